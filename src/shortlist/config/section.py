@@ -1,0 +1,58 @@
+"""The base of every group of settings."""
+
+from collections.abc import Mapping
+from typing import Any, Self, get_args
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from shortlist.errors import InputError, suggest
+
+
+class Section(BaseModel):
+    """Frozen settings that refuse unknown keys. An attribute's docstring is its reference text."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", use_attribute_docstrings=True, allow_inf_nan=False)
+
+    @classmethod
+    def parse(cls, values: Mapping[str, Any], where: str) -> Self:
+        """Validate what a user wrote; `where` opens the message of the `InputError` if it is wrong."""
+        try:
+            return cls.model_validate(values)
+        except ValidationError as error:
+            first = error.errors()[0]
+            path = cls._known_prefix(first["loc"])
+            name = ".".join(path)
+            if first["type"] == "extra_forbidden":
+                hint = suggest(path[-1], cls._section_at(path[:-1]).model_fields)
+                raise InputError(f"{where}: unknown setting '{name}'. {hint}") from None
+            reason = first["msg"].removeprefix("Value error, ").replace("Input should", "it should").rstrip(".")
+            if first["type"] == "missing":
+                raise InputError(f"{where}: the setting '{name}' is missing.") from None
+            subject = f"'{name}' cannot be {first['input']!r}: " if name else ""
+            raise InputError(f"{where}: {subject}{reason}.") from None
+
+    @classmethod
+    def _section_at(cls, path: list[str]) -> type["Section"]:
+        section: type[Section] = cls
+        for key in path:
+            section = _nested(section, key) or section
+        return section
+
+    @classmethod
+    def _known_prefix(cls, location: tuple[int | str, ...]) -> list[str]:
+        """The setting's path, without the list positions and union members that pydantic adds."""
+        path: list[str] = []
+        section: type[Section] | None = cls
+        for key in location:
+            if section is not None and isinstance(key, str):
+                path.append(key)
+                section = _nested(section, key)
+        return path
+
+
+def _nested(section: type[Section], key: str) -> type[Section] | None:
+    if key not in section.model_fields:
+        return None
+    annotation = section.model_fields[key].annotation
+    kinds = (annotation, *get_args(annotation))
+    return next((kind for kind in kinds if isinstance(kind, type) and issubclass(kind, Section)), None)

@@ -1,0 +1,20 @@
+"""The failures that Shortlist explains, as opposed to crashes."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class ShortlistError(Exception):
+    """A failure with a message that is ready for the user. Exit status 1."""
+
+
+class InputError(ShortlistError):
+    """Bad input or config. The message names the cause and the fix. Exit status 2."""
+
+
+def suggest(word: str, choices: Iterable[str]) -> str:
+    """A sentence that points from a mistyped word to the nearest choice, or lists them all."""
+    options = list(choices)
+    if nearest := get_close_matches(word.lower(), options, n=1):
+        return f"Did you mean '{nearest[0]}'?"
+    return f"Choose from: {', '.join(options)}." if options else "There are none to choose from."
