@@ -1,0 +1,77 @@
+"""The interface that every model implements."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import ClassVar, Generic, Self, TypeVar
+
+import numpy as np
+
+from shortlist.config.section import Section
+from shortlist.models.dataset import Dataset
+
+
+class ModelConfig(Section):
+    """A model's settings. Shared words: `rank`, `iterations`, `regularisation`, `learning_rate`, `neighbours`."""
+
+
+@dataclass(frozen=True)
+class Range:
+    """A span of values to search, whole numbers if both ends are."""
+
+    low: float
+    high: float
+    log: bool = False
+
+
+SearchSpace = Mapping[str, Range | tuple[object, ...]]
+ConfigT = TypeVar("ConfigT", bound=ModelConfig)
+
+
+class Model(ABC, Generic[ConfigT]):
+    """Scores items for users, by code. Ids, seen items, fallback, top-N and ties are the `Recommender`'s job.
+
+    The first line of a subclass's docstring describes it to users. What `fit` stores in public
+    attributes is what gets saved: numbers, text, arrays, sparse matrices, other models, or lists of them.
+    """
+
+    name: ClassVar[str]
+    Config: ClassVar[type[ModelConfig]] = ModelConfig
+    space: ClassVar[SearchSpace] = {}
+    scores_cold_items: ClassVar[bool] = False
+    """Whether its scores mean something for items that nobody has interacted with."""
+
+    def __init__(self, config: ConfigT) -> None:
+        self.config = config
+
+    @classmethod
+    def unsuited(cls, data: Dataset) -> str | None:
+        """Why the model cannot learn from this data, as in "needs ratings"; None if it can."""
+        return None
+
+    @abstractmethod
+    def fit(self, data: Dataset, seed: int) -> None:
+        """Learn from the data, which may hold users and items without a single pair."""
+
+    @abstractmethod
+    def score(self, data: Dataset, users: np.ndarray) -> np.ndarray:
+        """A fresh float32 block, `users` by items; -inf where there is no opinion. Called from several threads."""
+
+    def fold_in(self, data: Dataset) -> Self:
+        """This model for the users of other data over the same items, without retraining.
+
+        A model that keeps anything per user must override this.
+        """
+        return self
+
+
+class RatingModel(Model[ConfigT]):
+    """A model that also predicts ratings."""
+
+    @classmethod
+    def unsuited(cls, data: Dataset) -> str | None:
+        return None if data.ratings.nnz else "needs ratings"
+
+    @abstractmethod
+    def predict(self, data: Dataset, users: np.ndarray, items: np.ndarray) -> np.ndarray:
+        """One rating per pair, or NaN to fall back on the best known mean. The caller clips them to the scale."""

@@ -1,0 +1,177 @@
+"""Events as arrays of integer codes: the form in which splits and models take their input."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numba import njit
+
+NO_TIME = np.iinfo(np.int64).min
+"""The time of an event that has none, among others that do. It sorts first."""
+
+
+@dataclass(frozen=True)
+class Events:
+    """One entry per event, ordered by user, item, time and then arrival.
+
+    `rating`, `amount` and `time` are None when no event has one; a single gap is NaN or `NO_TIME`.
+    """
+
+    user_ids: pa.Array
+    """The id behind each user code."""
+    item_ids: pa.Array
+    """The id behind each item code. It may name items that no event does."""
+    user: np.ndarray
+    item: np.ndarray
+    rating: np.ndarray | None = None
+    amount: np.ndarray | None = None
+    """Negative for a refund."""
+    time: np.ndarray | None = None
+    """Microseconds since 1970, UTC."""
+    catalogue: pa.Table | None = None
+    """One row per item code: `listed` (it is in the item table), `title`, `category`, `postcode`, `tags`."""
+
+    @classmethod
+    def from_arrow(
+        cls,
+        table: pa.Table,
+        *,
+        user_ids: pa.Array | None = None,
+        item_ids: pa.Array | None = None,
+        catalogue: pa.Table | None = None,
+    ) -> Self:
+        """Code a table of `user_id`, `item_id` and, where present, `rating`, `amount` and `timestamp`.
+
+        Rows come in order of arrival. Ids are coded in text order unless `user_ids` or `item_ids`
+        gives the order, which must then name every id in the table. `catalogue` is keyed by `item_id`.
+        """
+        if user_ids is None:
+            user_ids = sorted_ids(table["user_id"])
+        if item_ids is None:
+            item_ids = sorted_ids(table["item_id"], *([] if catalogue is None else [catalogue["item_id"]]))
+        user, item = encode(table["user_id"], user_ids), encode(table["item_id"], item_ids)
+        if len(user) and min(user.min(), item.min()) < 0:
+            raise ValueError("the table holds an id that the given ids lack")
+        events = cls(
+            user_ids,
+            item_ids,
+            user,
+            item,
+            rating=_values(table, "rating", pa.float32(), np.nan),
+            amount=_values(table, "amount", pa.float64(), np.nan),
+            time=_values(table, "timestamp", pa.int64(), NO_TIME),
+            catalogue=None if catalogue is None else _aligned(catalogue, item_ids),
+        )
+        return events.select(events._order())
+
+    def __len__(self) -> int:
+        return len(self.user)
+
+    @property
+    def n_users(self) -> int:
+        return len(self.user_ids)
+
+    @property
+    def n_items(self) -> int:
+        return len(self.item_ids)
+
+    def select(self, rows: np.ndarray) -> Self:
+        """The events that a mask or rising positions pick out, under the same codes."""
+        return replace(
+            self,
+            user=self.user[rows],
+            item=self.item[rows],
+            rating=None if self.rating is None else self.rating[rows],
+            amount=None if self.amount is None else self.amount[rows],
+            time=None if self.time is None else self.time[rows],
+        )
+
+    def to_arrow(self) -> pa.Table:
+        """The events as a table, with dictionary-encoded ids."""
+        count, moment = len(self), pa.timestamp("us", "UTC")
+        rating, amount = (
+            pa.nulls(count, pa.float64()) if values is None else pa.array(values, from_pandas=True).cast(pa.float64())
+            for values in (self.rating, self.amount)
+        )
+        time = pa.nulls(count, moment) if self.time is None else pa.array(self.time, moment, mask=self.time == NO_TIME)
+        return pa.table(
+            {
+                "user_id": pa.DictionaryArray.from_arrays(self.user, self.user_ids),
+                "item_id": pa.DictionaryArray.from_arrays(self.item, self.item_ids),
+                "rating": rating,
+                "amount": amount,
+                "timestamp": time,
+            }
+        )
+
+    def _order(self) -> np.ndarray:
+        positions = np.arange(len(self), dtype=np.int32 if len(self) < 2**31 else np.int64)
+        order = _stable_sort(self.user, self.n_users, _stable_sort(self.item, self.n_items, positions))
+        if self.time is not None:
+            _sort_pairs_by_time(order, self.user[order], self.item[order], self.time)
+        return order
+
+
+def sorted_ids(*columns: pa.ChunkedArray | pa.Array) -> pa.Array:
+    """The distinct ids of some columns, plain or dictionary-encoded, in text order."""
+    distinct = pa.chunked_array([pc.unique(column).cast(pa.string()) for column in columns], pa.string())
+    return pc.unique(distinct).sort()
+
+
+def encode(column: pa.ChunkedArray | pa.Array, ids: pa.Array) -> np.ndarray:
+    """Each value's position in `ids`, or -1."""
+    if not pa.types.is_dictionary(column.type):
+        return pc.index_in(column.cast(ids.type), value_set=ids).fill_null(-1).to_numpy()
+    chunks = column.chunks if isinstance(column, pa.ChunkedArray) else [column]
+    # One look-up for the dictionaries of all chunks, since each call hashes `ids` afresh.
+    codes = encode(pa.chunked_array([chunk.dictionary for chunk in chunks], column.type.value_type), ids)
+    starts = np.cumsum([0, *(len(chunk.dictionary) for chunk in chunks)])
+    parts = [codes[start:][chunk.indices.to_numpy()] for start, chunk in zip(starts, chunks, strict=False)]
+    return np.concatenate([np.empty(0, np.int32), *parts])
+
+
+def _values(table: pa.Table, name: str, kind: pa.DataType, gap: float) -> np.ndarray | None:
+    if name not in table.column_names or table[name].null_count == table.num_rows:
+        return None
+    column = table[name]
+    if pa.types.is_timestamp(column.type):
+        column = column.cast(pa.timestamp("us", column.type.tz), safe=False)
+    return column.cast(kind, safe=False).fill_null(gap).to_numpy()
+
+
+def _aligned(catalogue: pa.Table, item_ids: pa.Array) -> pa.Table:
+    rows = pc.index_in(item_ids, value_set=catalogue["item_id"].combine_chunks().cast(item_ids.type))
+    table = catalogue.drop_columns("item_id").take(rows)
+    if "listed" not in table.column_names:
+        return table.append_column("listed", rows.is_valid())
+    return table.drop_columns("listed").append_column("listed", table["listed"].fill_null(False))
+
+
+@njit(cache=True, nogil=True)
+def _stable_sort(keys: np.ndarray, n_keys: int, positions: np.ndarray) -> np.ndarray:
+    starts = np.zeros(n_keys + 1, np.int64)
+    for key in keys:
+        starts[key + 1] += 1
+    for key in range(n_keys):
+        starts[key + 1] += starts[key]
+    ordered = np.empty_like(positions)
+    for position in positions:
+        key = keys[position]
+        ordered[starts[key]] = position
+        starts[key] += 1
+    return ordered
+
+
+@njit(cache=True, nogil=True)
+def _sort_pairs_by_time(order: np.ndarray, user: np.ndarray, item: np.ndarray, time: np.ndarray) -> None:
+    start, rising = 0, True
+    for at in range(1, len(order) + 1):
+        if at < len(order) and user[at] == user[start] and item[at] == item[start]:
+            rising = rising and time[order[at - 1]] <= time[order[at]]
+            continue
+        if not rising:
+            run = order[start:at].copy()
+            order[start:at] = run[np.argsort(time[run], kind="mergesort")]
+        start, rising = at, True

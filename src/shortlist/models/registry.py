@@ -1,0 +1,55 @@
+"""Finds models by name, and reads specs such as `als:rank=64,iterations=10`."""
+
+from dataclasses import dataclass, field
+from importlib import import_module
+from typing import Any
+
+from shortlist.config.spec import split_spec
+from shortlist.errors import InputError, suggest
+from shortlist.models.base import Model
+
+# Named by path, so that a model's module is imported only when it is used.
+BUILT_IN = {
+    "popular": "shortlist.models.popular:Popular",
+    "als": "shortlist.models.als:Als",
+    "als-explicit": "shortlist.models.als:ExplicitAls",
+    "sgd": "shortlist.models.sgd:Sgd",
+    "mllib-als": "shortlist.models.mllib:MllibAls",
+}
+
+
+def model_names() -> list[str]:
+    return list(BUILT_IN)
+
+
+def model_class(name: str) -> type[Model[Any]]:
+    if name not in BUILT_IN:
+        raise InputError(f"There is no model '{name}'. {suggest(name, model_names())} `shortlist models` lists them.")
+    module, _, attribute = BUILT_IN[name].partition(":")
+    return getattr(import_module(module), attribute)
+
+
+@dataclass(frozen=True)
+class ModelSpec:
+    """A model's name and the settings that the user fixed."""
+
+    name: str
+    fixed: dict[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def parse(cls, text: str) -> "ModelSpec":
+        name, written = split_spec(text)
+        config = model_class(name).Config.parse(written, f"Model '{name}'")
+        return cls(name, {key: getattr(config, key) for key in written})
+
+    @property
+    def model_class(self) -> type[Model[Any]]:
+        return model_class(self.name)
+
+    def build(self, **settings: Any) -> Model[Any]:
+        """An unfitted model with these settings, where the user fixed none."""
+        return self.model_class(self.model_class.Config.parse(settings | self.fixed, f"Model '{self.name}'"))
+
+    def __str__(self) -> str:
+        settings = ",".join(f"{key}={str(v).lower() if isinstance(v, bool) else v}" for key, v in self.fixed.items())
+        return f"{self.name}:{settings}" if settings else self.name
