@@ -8,7 +8,12 @@ from typing import ClassVar, Generic, Self, TypeVar
 import numpy as np
 
 from shortlist.config.section import Section
+from shortlist.models.best import Best
 from shortlist.models.dataset import Dataset
+from shortlist.models.threads import even_blocks
+
+SCORES_PER_BLOCK = 2**21
+"""How many scores a thread asks of a model at once, unless a single user's are more."""
 
 
 class ModelConfig(Section):
@@ -40,6 +45,12 @@ class Model(ABC, Generic[ConfigT]):
     space: ClassVar[SearchSpace] = {}
     scores_cold_items: ClassVar[bool] = False
     """Whether its scores mean something for items that nobody has interacted with."""
+    personal: ClassVar[bool] = True
+    """False for a baseline that does not try to learn who likes what, which the conformance suite then excuses."""
+    needs_spark: ClassVar[bool] = False
+    """Whether it trains on Apache Spark alone."""
+    reason: ClassVar[str] = "Matches this customer's history"
+    """Why an item is on a list. It must be true of every item that the model scores."""
 
     def __init__(self, config: ConfigT) -> None:
         self.config = config
@@ -57,6 +68,12 @@ class Model(ABC, Generic[ConfigT]):
     def score(self, data: Dataset, users: np.ndarray) -> np.ndarray:
         """A fresh float32 block, `users` by items; -inf where there is no opinion. Called from several threads."""
 
+    def offer(self, data: Dataset, users: np.ndarray, best: Best) -> None:
+        """Hand `best` the scores of its block of users. Override it only to skip items that cannot make a list."""
+        rows, items = np.arange(len(users)), np.arange(data.n_items, dtype=np.int32)
+        for part in even_blocks(len(users), max(1, SCORES_PER_BLOCK // data.n_items)):
+            best.offer(self.score(data, users[part]), rows[part], items)
+
     def fold_in(self, data: Dataset) -> Self:
         """This model for the users of other data over the same items, without retraining.
 
@@ -67,6 +84,8 @@ class Model(ABC, Generic[ConfigT]):
 
 class RatingModel(Model[ConfigT]):
     """A model that also predicts ratings."""
+
+    reason = "Among this customer's highest predicted ratings"
 
     @classmethod
     def unsuited(cls, data: Dataset) -> str | None:

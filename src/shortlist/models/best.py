@@ -1,0 +1,114 @@
+"""The running best items of a block of users, whose scores may arrive a tile at a time."""
+
+import numpy as np
+from numba import njit
+from numba.cpython.unsafe.numbers import trailing_zeros
+from scipy.sparse import csr_array
+
+from shortlist.models.simd import LANES, load, reaching, splat
+
+_LARGEST = np.finfo(np.float32).max
+_EMPTY = np.iinfo(np.int64).min
+_LOW_BITS = 2**31 - 1
+
+
+class Best:
+    """Keeps each user's `n` highest scores among the items that are allowed and that they have not seen.
+
+    A score and its item are packed in one integer, which orders by score and then by the lower item
+    code. So ties break the same way in whatever order the items are offered.
+    """
+
+    def __init__(self, seen: csr_array, users: np.ndarray, banned: np.ndarray, n: int) -> None:
+        """`users` are rows of `seen`, or -1 for no history. `banned` comes from `as_bits`."""
+        self._heaps = np.full((len(users), n), _EMPTY, np.int64)
+        self._barred = np.tile(banned, (len(users), 1))
+        _bar_seen(self._barred, seen.indptr, seen.indices, users.astype(np.int64))
+        self.floors = np.full(len(users), -_LARGEST, np.float32)
+        """The score that an item must reach to enter each user's list."""
+
+    def offer(self, scores: np.ndarray, rows: np.ndarray, items: np.ndarray) -> None:
+        """Consider a tile of scores for some rows of this block and some item codes. -inf and NaN never enter."""
+        if scores.shape != (len(rows), len(items)):
+            raise ValueError(f"expected {len(rows)} by {len(items)} scores, not {scores.shape}")
+        scores = np.require(scores, np.float32, ["C", "W"])
+        _offer(scores, rows, items.astype(np.int32, copy=False), self._heaps, self.floors, self._barred)
+
+    def lists(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each user's items, best first and padded with -1, and their scores."""
+        keys = np.sort(self._heaps, axis=1)[:, ::-1]
+        bits = (keys >> 32).astype(np.int32)
+        scores = (bits ^ (bits >> 31 & _LOW_BITS)).view(np.float32)
+        empty = keys == _EMPTY
+        return np.where(empty, -1, ~keys & _LOW_BITS).astype(np.int32), np.where(empty, -_LARGEST, scores)
+
+    def exclude(self, items: np.ndarray) -> None:
+        """Keep a row of item codes, padded with -1, from entering each user's list."""
+        rows, places = np.nonzero(items >= 0)
+        codes = items[rows, places]
+        np.bitwise_or.at(self._barred, (rows, codes >> 3), (1 << (codes & 7)).astype(np.uint8))
+
+    def offer_in_order(self, items: np.ndarray, scores: np.ndarray, tile: int = 256) -> None:
+        """Offer every user the same items, by falling score and then by code, until no list can change."""
+        rows = np.arange(len(self.floors))
+        for start in range(0, len(items), tile):
+            part = slice(start, start + tile)
+            self.offer(np.tile(scores[part], (len(rows), 1)), rows, items[part])
+            rows = rows[self._heaps[rows, 0] == _EMPTY]
+            if not len(rows):
+                return
+
+
+def as_bits(mask: np.ndarray) -> np.ndarray:
+    return np.packbits(mask, bitorder="little")
+
+
+@njit(cache=True, nogil=True)
+def _bar_seen(barred: np.ndarray, indptr: np.ndarray, indices: np.ndarray, users: np.ndarray) -> None:
+    for row, user in enumerate(users):
+        if user >= 0:
+            for at in range(indptr[user], indptr[user + 1]):
+                barred[row, indices[at] >> 3] |= 1 << (indices[at] & 7)
+
+
+@njit(cache=True, nogil=True)
+def _pack(score: float, item: int) -> int:
+    bits = np.int64(np.float32(min(score, _LARGEST) + np.float32(0)).view(np.int32))  # adding 0 turns -0 into 0
+    return (bits ^ (bits >> 31 & _LOW_BITS)) << 32 | _LOW_BITS - item
+
+
+@njit(cache=True, nogil=True)
+def _score_of(key: int) -> np.float32:
+    bits = key >> 32
+    return np.int32(bits ^ (bits >> 31 & _LOW_BITS)).view(np.float32)
+
+
+@njit(cache=True, nogil=True)
+def _offer(
+    scores: np.ndarray, rows: np.ndarray, items: np.ndarray, heaps: np.ndarray, floors: np.ndarray, barred: np.ndarray
+) -> None:
+    width, n = scores.shape[1], heaps.shape[1]
+    for line, row in enumerate(rows):
+        floor = floors[row]
+        for start in range(0, width, LANES):
+            whole = start + LANES <= width
+            hopeful = reaching(load(scores, line, start), splat(floor)) if whole else (1 << width - start) - 1
+            while hopeful:
+                column = start + trailing_zeros(hopeful)
+                hopeful &= hopeful - 1
+                item, score = items[column], scores[line, column]
+                if barred[row, item >> 3] >> (item & 7) & 1 or not score >= floor:
+                    continue
+                key, at = _pack(score, item), 0
+                if key < heaps[row, 0]:
+                    continue
+                while 2 * at + 1 < n:
+                    left = 2 * at + 1
+                    child = left + np.int64(heaps[row, min(left + 1, n - 1)] < heaps[row, left])
+                    if heaps[row, child] >= key:
+                        break
+                    heaps[row, at], at = heaps[row, child], child
+                heaps[row, at] = key
+                if heaps[row, 0] != _EMPTY:
+                    floor = _score_of(heaps[row, 0])
+        floors[row] = floor

@@ -1,0 +1,69 @@
+"""Models whose score is the dot product of a user's vector and an item's."""
+
+from abc import abstractmethod
+from copy import copy
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from shortlist.models.base import ConfigT, Model
+from shortlist.models.best import Best
+from shortlist.models.dataset import Dataset
+from shortlist.models.threads import even_blocks, run_blocks
+
+_ITEMS_PER_TILE = 512
+_ROUNDING_MARGIN = np.float32(1.001)
+
+
+class FactorModel(Model[ConfigT]):
+    """Scoring and fold-in for a model whose `fit` ends with `keep_factors`."""
+
+    user_factors: np.ndarray
+    item_factors: np.ndarray
+
+    @abstractmethod
+    def solve_users(self, data: Dataset) -> np.ndarray:
+        """The best factors for the users of `data`, with the items' held fixed."""
+
+    def keep_factors(self, users: np.ndarray, items: np.ndarray) -> None:
+        self.user_factors, self.item_factors = (np.ascontiguousarray(side, np.float32) for side in (users, items))
+        vars(self).pop("_longest_first", None)
+
+    def fold_in(self, data: Dataset) -> Self:
+        model = copy(self)
+        model.user_factors = np.ascontiguousarray(self.solve_users(data), np.float32)
+        return model
+
+    def score(self, data: Dataset, users: np.ndarray) -> np.ndarray:
+        return self.user_factors[users] @ self.item_factors.T
+
+    def offer(self, data: Dataset, users: np.ndarray, best: Best) -> None:
+        """Go from the longest item vectors to the shortest, and drop each user whose list can no longer change.
+
+        A dot product is at most the product of the two lengths, so this is exact.
+        """
+        rows, vectors = np.arange(len(users)), self.user_factors[users]
+        reach = np.linalg.norm(vectors, axis=1) * _ROUNDING_MARGIN
+        for items, tile, longest in self._longest_first:
+            still_open = reach * longest >= best.floors[rows]
+            if not still_open.all():
+                rows, vectors, reach = rows[still_open], vectors[still_open], reach[still_open]
+                if not len(rows):
+                    return
+            best.offer(vectors @ tile, rows, items)
+
+    def products(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
+        """The score of each pair."""
+
+        def multiply(part: slice) -> np.ndarray:
+            return np.einsum("ij,ij->i", self.user_factors[users[part]], self.item_factors[items[part]])
+
+        return np.concatenate([np.empty(0, np.float32), *run_blocks(multiply, even_blocks(len(users), 4096))])
+
+    @cached_property
+    def _longest_first(self) -> list[tuple[np.ndarray, np.ndarray, np.float32]]:
+        lengths = np.linalg.norm(self.item_factors, axis=1)
+        order = np.argsort(-lengths, kind="stable").astype(np.int32)
+        tiles = (order[part] for part in even_blocks(len(order), _ITEMS_PER_TILE))
+        return [(items, self.item_factors[items].T.copy(), lengths[items[0]]) for items in tiles]

@@ -1,0 +1,26 @@
+"""The baseline that every other model has to beat."""
+
+import numpy as np
+
+from shortlist.models.base import Model, ModelConfig
+from shortlist.models.best import Best
+from shortlist.models.dataset import Dataset
+
+
+class Popular(Model[ModelConfig]):
+    """The items with the most distinct customers, the same for everyone."""
+
+    name = "popular"
+    personal = False
+    scores_cold_items = True
+    reason = "Among the most popular items"
+
+    def fit(self, data: Dataset, seed: int) -> None:
+        self.share = (data.popularity / max(1, data.n_users)).astype(np.float32)
+        self.order = np.argsort(-self.share, kind="stable").astype(np.int32)
+
+    def score(self, data: Dataset, users: np.ndarray) -> np.ndarray:
+        return np.tile(self.share, (len(users), 1))
+
+    def offer(self, data: Dataset, users: np.ndarray, best: Best) -> None:
+        best.offer_in_order(self.order, self.share[self.order])

@@ -1,0 +1,120 @@
+"""Saves models as a JSON manifest beside NumPy and Arrow files. Loading runs no code from them."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from pyarrow import feather
+from scipy import sparse
+
+from shortlist.errors import InputError
+from shortlist.models.base import Model
+from shortlist.models.registry import model_class
+
+FORMAT = 1
+MANIFEST = "manifest.json"
+
+
+def save(value: Any, folder: Path) -> None:
+    """Write a value, replacing what an earlier call left in the folder. The manifest is written last."""
+    folder.mkdir(parents=True, exist_ok=True)
+    for stale in (folder / MANIFEST, *folder.glob("array-*.npy"), *folder.glob("table-*.arrow")):
+        stale.unlink(missing_ok=True)
+    manifest = {"format": FORMAT, "value": _Writer(folder).write(value)}
+    (folder / MANIFEST).write_text(json.dumps(manifest, indent=1), encoding="utf-8")
+
+
+def load(folder: Path) -> Any:
+    if not (folder / MANIFEST).is_file():
+        raise InputError(f"{folder} holds no saved model: it has no {MANIFEST}.")
+    try:
+        manifest = json.loads((folder / MANIFEST).read_text(encoding="utf-8"))
+        if manifest["format"] != FORMAT:
+            raise InputError(
+                f"The model in {folder} has format {manifest['format']}, and this version of Shortlist "
+                f"reads format {FORMAT}. Train it again, or use the version that saved it."
+            )
+        return _Reader(folder).read(manifest["value"])
+    except (FileNotFoundError, EOFError, ValueError, KeyError, TypeError) as error:
+        raise InputError(f"The model in {folder} is damaged or incomplete. Copy or train it again.") from error
+
+
+class _Writer:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.tables = 0
+        self.arrays: dict[object, tuple[int, np.ndarray]] = {}
+
+    def write(self, value: Any) -> Any:
+        match value:
+            case np.generic():
+                return value.item()
+            case None | bool() | int() | float() | str():
+                return value
+            case list():
+                return [self.write(entry) for entry in value]
+            case tuple():
+                return {"tuple": self.write(list(value))}
+            case dict() if all(isinstance(key, str) for key in value):
+                return {"fields": {key: self.write(entry) for key, entry in value.items()}}
+            case np.ndarray():
+                return {"array": self.write_array(value)}
+            case sparse.csr_array() | sparse.csc_array():
+                parts = self.write((value.data, value.indices, value.indptr))
+                return {"sparse": value.format, "parts": parts, "shape": self.write(value.shape)}
+            case pa.Array():
+                return {"column": self.write(pa.table({"values": value}))}
+            case pa.Table():
+                self.tables += 1
+                feather.write_feather(value, self.folder / f"table-{self.tables}.arrow", "uncompressed")
+                return {"table": self.tables}
+            case Model():
+                state = {key: entry for key, entry in vars(value).items() if key != "config" and key[0] != "_"}
+                return {"model": value.name, "config": value.config.model_dump(mode="json"), "state": self.write(state)}
+        raise TypeError(f"a {type(value).__name__} cannot be saved: keep it in an attribute that starts with _")
+
+    def write_array(self, array: np.ndarray) -> int:
+        """Matrices often share their index arrays, which are then written once."""
+        memory = (array.ctypes.data, array.shape, array.strides, array.dtype)
+        if memory not in self.arrays:
+            self.arrays[memory] = (len(self.arrays), array)  # held, so that its address is not used again
+            np.save(self.folder / f"array-{self.arrays[memory][0]}.npy", array, allow_pickle=False)
+        return self.arrays[memory][0]
+
+
+class _Reader:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.arrays: dict[int, np.ndarray] = {}
+
+    def read(self, entry: Any) -> Any:
+        match entry:
+            case list():
+                return [self.read(part) for part in entry]
+            case {"tuple": parts}:
+                return tuple(self.read(parts))
+            case {"fields": fields}:
+                return {key: self.read(part) for key, part in fields.items()}
+            case {"array": int(number)}:
+                if number not in self.arrays:
+                    self.arrays[number] = np.load(self.folder / f"array-{number}.npy", allow_pickle=False)
+                return self.arrays[number]
+            case {"sparse": layout, "parts": parts, "shape": shape}:
+                kind = sparse.csr_array if layout == "csr" else sparse.csc_array
+                matrix = kind(self.read(parts), shape=self.read(shape))
+                matrix.check_format()  # the kernels trust the indices
+                return matrix
+            case {"column": table}:
+                return self.read(table)["values"].combine_chunks()
+            case {"table": int(number)}:
+                return feather.read_table(self.folder / f"table-{number}.arrow", memory_map=False)
+            case {"model": name, "config": config, "state": state}:
+                family = model_class(name)
+                model = family(family.Config.parse(config, f"Saved model '{name}'"))
+                vars(model).update(self.read(state))
+                return model
+            case dict():
+                raise ValueError("an entry of an unknown kind")
+        return entry
