@@ -1,0 +1,39 @@
+"""Splits, metrics, tuning and the leaderboard: one fair bench for every model."""
+
+from shortlist.config.tuning import TuningSettings
+from shortlist.evaluation.assessing import assess
+from shortlist.evaluation.assessment import Assessment, FoldResult, Trial
+from shortlist.evaluation.bench import Bench
+from shortlist.evaluation.comparison import leaderboard
+from shortlist.evaluation.exports import write_similarity_file, write_split_file
+from shortlist.evaluation.folds import PART_NAMES, TEST, TRAIN, UNUSED, VALIDATION, default_split, make_folds
+from shortlist.evaluation.metrics import Metric, PerUser
+from shortlist.evaluation.proposers import check_tuning
+from shortlist.evaluation.ranking import ranking_metrics
+from shortlist.evaluation.ratings import rating_metrics
+from shortlist.evaluation.splits import SplitSpec
+
+__all__ = [
+    "PART_NAMES",
+    "TEST",
+    "TRAIN",
+    "UNUSED",
+    "VALIDATION",
+    "Assessment",
+    "Bench",
+    "FoldResult",
+    "Metric",
+    "PerUser",
+    "SplitSpec",
+    "Trial",
+    "TuningSettings",
+    "assess",
+    "check_tuning",
+    "default_split",
+    "leaderboard",
+    "make_folds",
+    "ranking_metrics",
+    "rating_metrics",
+    "write_similarity_file",
+    "write_split_file",
+]

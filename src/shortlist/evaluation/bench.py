@@ -1,0 +1,100 @@
+"""The data and the work that all models and trials share."""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from hashlib import sha256
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from shortlist.errors import InputError
+from shortlist.evaluation.folds import TEST, TRAIN, VALIDATION, deal_pairs
+from shortlist.evaluation.hashing import id_hashes
+from shortlist.evaluation.holdout import Holdout
+from shortlist.models.base import Model
+from shortlist.models.dataset import Dataset
+from shortlist.models.events import Events
+from shortlist.models.recommender import Recommender
+
+KEPT_EVENTS = 60_000_000
+"""Hold-outs are kept until they cover this many events, which takes about 3 GB. The one in use always stays."""
+
+
+class Bench:
+    """Events and their folds, from which hold-outs are built when first asked for.
+
+    `top` is the length of the lists. `prepare` is called on each model just before it is fitted.
+    """
+
+    def __init__(
+        self,
+        events: Events,
+        folds: Sequence[np.ndarray],
+        *,
+        top: int = 20,
+        seed: int = 0,
+        min_per_user: int = 1,
+        min_per_item: int = 1,
+        prepare: Callable[[Model[Any]], object] | None = None,
+    ) -> None:
+        if not len(folds) or any(len(fold) != len(events) for fold in folds):
+            raise InputError("The folds do not match the events. Make them with make_folds, from the same events.")
+        self.events, self.folds, self.top, self.seed = events, folds, top, seed
+        self.min_per_user, self.min_per_item, self._prepare = min_per_user, min_per_item, prepare
+        self._kept: dict[tuple[int, ...], Holdout] = {}
+
+    def validation(self, fold: int) -> Holdout:
+        """The validation part, to be predicted from the training part."""
+        parts = self.folds[fold]
+        return self._holdout((fold, VALIDATION), lambda: (parts == TRAIN, parts == VALIDATION))
+
+    def test(self, fold: int) -> Holdout:
+        """The test part, to be predicted from the training and validation parts."""
+        return self._holdout((fold, TEST), lambda: (self._not_test(fold), self.folds[fold] == TEST))
+
+    def cross_validation(self, fold: int, inner: int, of: int) -> Holdout:
+        """One of `of` shares of the pairs outside the test part, to be predicted from the others."""
+
+        def masks() -> tuple[np.ndarray, np.ndarray]:
+            usable, held = self._not_test(fold), deal_pairs(self.events, of, self.seed, "tuning") == inner
+            return usable & ~held, usable & held
+
+        return self._holdout((fold, inner, of), masks)
+
+    def everything(self) -> Dataset:
+        return Dataset.from_events(self.events, min_per_user=self.min_per_user, min_per_item=self.min_per_item)
+
+    def fit(self, model: Model[Any], data: Dataset) -> Recommender:
+        if self._prepare is not None:
+            self._prepare(model)
+        return Recommender.fit(model, data, self.seed)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Changes with anything here that could change a trial's result."""
+        events = self.events
+        digest = sha256(repr((self.top, self.seed, self.min_per_user, self.min_per_item)).encode())
+        ids = [id_hashes(side, 0, "fingerprint") for side in (events.user_ids, events.item_ids)]
+        for array in (*ids, events.user, events.item, events.rating, events.amount, events.time, *self.folds):
+            digest.update(b"-" if array is None else np.ascontiguousarray(array).data)
+        for batch in [] if events.catalogue is None else events.catalogue.to_batches(10_000):
+            digest.update(_as_text(batch))
+        return digest.hexdigest()
+
+    def _not_test(self, fold: int) -> np.ndarray:
+        return (self.folds[fold] == TRAIN) | (self.folds[fold] == VALIDATION)
+
+    def _holdout(self, key: tuple[int, ...], masks: Callable[[], tuple[np.ndarray, np.ndarray]]) -> Holdout:
+        if key not in self._kept:
+            # Hold-outs are used in a cycle, in which dropping the oldest would drop each just before its turn.
+            while self._kept and (len(self._kept) + 1) * len(self.events) > KEPT_EVENTS:
+                self._kept.popitem()
+            train, held = (self.events.select(mask) for mask in masks())
+            self._kept[key] = Holdout.build(train, held, self.seed, self.min_per_user, self.min_per_item)
+        return self._kept[key]
+
+
+def _as_text(batch: pa.RecordBatch) -> bytes:
+    """The values alone: Arrow's own bytes also depend on padding and on what lies under nulls."""
+    return repr(batch.to_pylist()).encode()

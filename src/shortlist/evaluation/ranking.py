@@ -1,0 +1,135 @@
+"""Metrics of top-N lists against held-out items."""
+
+from collections.abc import Iterable
+
+import numpy as np
+from numba import njit
+from scipy.sparse import csr_array
+
+from shortlist.errors import InputError
+from shortlist.evaluation.metrics import HIT_METRICS, PerUser, summarise
+
+
+def ranking_metrics(
+    lists: np.ndarray, truth: csr_array, cutoffs: Iterable[int] | None = None, *, graded: bool = False
+) -> dict[str, float]:
+    """MAP, NDCG, precision, recall, hit rate and MRR at each cutoff; by default, at the lists' length.
+
+    `lists` has a row of item codes for each row of `truth`, best first and padded with -1. Every entry
+    stored in `truth` is relevant. Users without one are left out, and users without a list score zero.
+    With `graded`, the entries are ratings, which adds `graded_ndcg`.
+    """
+    lists, truth = np.asarray(lists), csr_array(truth)
+    if lists.ndim != 2 or len(lists) != truth.shape[0] or lists.dtype.kind not in "iu":
+        raise InputError("The lists should be an array of item codes with one row for each row of the truth.")
+    if lists.size and lists.max() >= truth.shape[1]:
+        raise InputError("The lists hold an item code that is beyond the truth's last column.")
+    cutoffs = [max(lists.shape[1], 1)] if cutoffs is None else list(cutoffs)
+    if min(cutoffs, default=0) < 1:
+        raise InputError("Give at least one cutoff, each of 1 or more.")
+    if not truth.has_canonical_format:
+        truth = truth.copy()
+        truth.sum_duplicates()
+    gains = exponential_gains(truth.data) if graded else None
+    return summarise(hit_metrics(lists, np.arange(len(lists)), truth, cutoffs, gains))
+
+
+def hit_metrics(
+    lists: np.ndarray, users: np.ndarray, truth: csr_array, cutoffs: Iterable[int], gains: np.ndarray | None = None
+) -> dict[str, PerUser]:
+    """The metrics that count hits, for the rows `users` of `truth`. `gains` lines up with `truth.data`."""
+    relevant = np.diff(truth.indptr)[users]
+    if not relevant.all():
+        lists, users = lists[relevant > 0], users[relevant > 0]
+    scores: dict[str, PerUser] = {}
+    for cutoff in cutoffs:
+        discounts = 1 / np.log2(np.arange(min(cutoff, max(lists.shape[1], truth.shape[1]))) + 2)
+        grades = np.empty(0) if gains is None else gains
+        values = _count_hits(lists, users, truth.indptr, truth.indices, truth.shape[1], grades, discounts, cutoff)
+        scores |= {
+            f"{name}@{cutoff}": PerUser.mean_of(users, row) for name, row in zip(HIT_METRICS, values, strict=False)
+        }
+    return scores
+
+
+def exponential_gains(ratings: np.ndarray) -> np.ndarray:
+    """2^rating - 1, times a constant that NDCG cancels and that prevents overflow. No rating gains nothing."""
+    grades = ratings.astype(np.float64)
+    grades = np.nan_to_num(grades - np.fmin.reduce(grades, initial=0))  # a scale that starts below zero moves up
+    top = grades.max(initial=0)
+    return np.exp2(grades - top) - np.exp2(-top)
+
+
+def coverage(lists: np.ndarray, recommendable: np.ndarray) -> float:
+    """The share of the items in the mask `recommendable` that are in somebody's list."""
+    listed = np.zeros(len(recommendable) + 1, bool)  # the last place takes the padding
+    listed[lists] = True
+    return float(listed[:-1][recommendable].mean()) if len(lists) and recommendable.any() else np.nan
+
+
+def novelty(lists: np.ndarray, users: np.ndarray, popularity: np.ndarray, n_users: int) -> PerUser:
+    """The mean of -log2(the share of users who have the item) over listed items. A new item counts as having one."""
+    surprise = np.append(np.log2(max(n_users, 1) / np.maximum(popularity, 1)), 0)
+    return PerUser(users, surprise[lists].sum(axis=1), np.count_nonzero(lists >= 0, axis=1).astype(np.float64))
+
+
+def area_under_curve(scores: np.ndarray, relevant: np.ndarray, others: np.ndarray) -> float:
+    """The chance that a `relevant` item outscores one in the mask `others`; a tie counts half."""
+    rivals, own = np.sort(scores[others]), scores[relevant]
+    if not (len(rivals) and len(own)):
+        return np.nan
+    return float((rivals.searchsorted(own, "left") + rivals.searchsorted(own, "right")).mean() / (2 * len(rivals)))
+
+
+@njit(cache=True, nogil=True)
+def _count_hits(
+    lists: np.ndarray,
+    users: np.ndarray,
+    indptr: np.ndarray,
+    indices: np.ndarray,
+    n_items: int,
+    gains: np.ndarray,
+    discounts: np.ndarray,
+    cutoff: int,
+) -> np.ndarray:
+    """A row for each of `HIT_METRICS`, without the last if `gains` is empty."""
+    values = np.empty((8 if len(gains) else 7, len(users)))
+    ideal = np.cumsum(discounts)
+    entry_of = np.full(n_items, -1, np.int64)
+    for row, user in enumerate(users):
+        start, end = indptr[user], indptr[user + 1]
+        for entry in range(start, end):
+            entry_of[indices[entry]] = entry
+        hits, precisions, discounted, graded, reciprocal = 0, 0.0, 0.0, 0.0, 0.0
+        for place in range(min(cutoff, lists.shape[1])):
+            item = lists[row, place]
+            if item < 0 or not start <= entry_of[item] < end:
+                continue
+            if len(gains):
+                graded += gains[entry_of[item]] * discounts[place]
+            entry_of[item] = -1  # an item listed twice is a hit once
+            hits += 1
+            precisions += hits / (place + 1)
+            discounted += discounts[place]
+            reciprocal = max(reciprocal, 1 / (place + 1))
+        reachable = min(end - start, cutoff)
+        values[0, row] = precisions / reachable
+        values[1, row] = precisions / (end - start)
+        values[2, row] = discounted / ideal[reachable - 1]
+        values[3, row] = hits / cutoff
+        values[4, row] = hits / (end - start)
+        values[5, row] = hits > 0
+        values[6, row] = reciprocal
+        if len(gains):
+            values[7, row] = _share_of_ideal(graded, gains[start:end], discounts)
+    return values
+
+
+@njit(cache=True, nogil=True)
+def _share_of_ideal(gained: float, gains: np.ndarray, discounts: np.ndarray) -> float:
+    if gained == 0:
+        return 0.0 if gains.max() > 0 else np.nan
+    rising, ideal = np.sort(gains), 0.0
+    for place in range(min(len(gains), len(discounts))):
+        ideal += rising[-1 - place] * discounts[place]
+    return gained / ideal
