@@ -1,0 +1,150 @@
+"""How a user's files are read. Whatever is left unset is worked out from the file."""
+
+import codecs
+from typing import Annotated, Literal
+from zoneinfo import ZoneInfo
+
+from pydantic import BeforeValidator, field_validator
+
+from shortlist.config.section import Section
+
+
+def _position_as_text(value: object) -> object:
+    if isinstance(value, list):
+        return [_position_as_text(part) for part in value]
+    return str(value) if type(value) is int else value
+
+
+# A column is given by its name or its position from 1. `false` says that there is none, and none is to be guessed.
+Name = Annotated[str | None, BeforeValidator(_position_as_text)]
+Names = Annotated[str | list[str] | None, BeforeValidator(_position_as_text)]
+OptionalName = Annotated[str | Literal[False] | None, BeforeValidator(_position_as_text)]
+OptionalNames = Annotated[str | list[str] | Literal[False] | None, BeforeValidator(_position_as_text)]
+
+
+class FileSettings(Section):
+    """What every kind of table file has in common."""
+
+    delimiter: str | None = None
+    """What separates the columns of a text file. Comma, semicolon, tab, bar, space and `::` need no setting."""
+    header: bool | None = None
+    """Whether a text file or sheet has a row of column names."""
+    columns: list[str] = []
+    """The source's column names, in order. They name the columns of a file that has no header."""
+    encoding: str | None = None
+    """The encoding of text that is not UTF-8, such as `cp1251`. UTF-16 and Windows-1252 need no setting."""
+    sheet: str | None = None
+    """The sheet to read, in a workbook where several could be meant."""
+    member: str | None = None
+    """The file to read, in a zip archive that holds several."""
+    missing_ids: list[str] = []
+    """Texts that stand for "no id", such as `NULL` or `0`. Otherwise only a blank does, and `NA` is an id."""
+
+    @field_validator("delimiter")
+    @classmethod
+    def _usable_delimiter(cls, value: str | None) -> str | None:
+        if value is not None and (not value or set(value) & set('"\r\n\0')):
+            raise ValueError("it should be one or more characters, with no quote or line break")
+        return "\t" if value in ("tab", r"\t") else value
+
+    @field_validator("encoding")
+    @classmethod
+    def _known_encoding(cls, value: str | None) -> str | None:
+        try:
+            if value is not None:
+                "a".encode(codecs.lookup(value).name)
+        except (LookupError, ValueError):
+            raise ValueError("it should name an encoding, such as cp1252") from None
+        return value
+
+
+class SourceSettings(FileSettings):
+    """`[source]`: the files of ratings or transactions."""
+
+    user: Names = None
+    """The column of customer ids, or several that are joined into one id."""
+    item: Names = None
+    """The column of item ids, or several that are joined into one id, such as merchant name and town."""
+    rating: OptionalName = None
+    """The column of ratings; `false` for none."""
+    amount: OptionalName = None
+    """The column of amounts paid, negative for refunds; `false` for no amounts at all."""
+    quantity: OptionalName = None
+    """The column of quantities, negative for returns; `false` for none. With no amount, it is multiplied by price."""
+    price: OptionalName = None
+    """The column of unit prices; `false` for none."""
+    time: OptionalNames = None
+    """The column of times, or a date column and a time-of-day column; `false` for none."""
+    event_id: OptionalNames = None
+    """The column, or columns, that identify one event; `false` for none."""
+    title: OptionalName = None
+    """The column with the item's title, where the events carry it; `false` for none."""
+    category: OptionalName = None
+    """The column with the item's category, where the events carry it; `false` for none."""
+    postcode: OptionalName = None
+    """The column with the item's postcode, where the events carry it; `false` for none."""
+    decimal: Literal[".", ","] | None = None
+    """The decimal mark, for a file whose numbers leave it open (1,234 throughout)."""
+    date_order: Literal["dmy", "mdy", "ymd"] | None = None
+    """The order of day, month and year, for a file whose dates leave it open (03/04/2024 throughout)."""
+    date_format: str | None = None
+    """A `strptime` pattern for times in an unusual spelling, such as `%Y.%j`. It is tried first."""
+    time_zone: str | None = None
+    """The zone of times that name none, such as `Europe/London`. UTC if unset."""
+
+    @field_validator("time_zone")
+    @classmethod
+    def _known_zone(cls, value: str | None) -> str | None:
+        try:
+            if value is not None:
+                ZoneInfo(value)
+        except (KeyError, ValueError, OSError):
+            raise ValueError("it should name a time zone, such as Europe/London") from None
+        return value
+
+
+class TagTableSettings(FileSettings):
+    """`[items.tag_table]`: a file with one row for each tag given to an item."""
+
+    path: str
+    """The file, relative to the settings file."""
+    item: Names = None
+    """Its column that points to an item."""
+    joins: Names = None
+    """The column of the item table that `item` points to. The item's id if unset."""
+    tag: Name = None
+    """Its column of tags, or of tag ids."""
+    weight: OptionalName = None
+    """Its column of counts or weights; `false` for none, when each row counts once."""
+    names: str | None = None
+    """A file that gives the name of each tag id, relative to the settings file."""
+
+
+class ItemTableSettings(FileSettings):
+    """`[items]`: the catalogue."""
+
+    id: Names = None
+    """The column of item ids, or several that are joined as in `source.item`."""
+    title: OptionalName = None
+    """The column of titles; `false` for none."""
+    category: OptionalName = None
+    """The column of categories; `false` for none."""
+    postcode: OptionalName = None
+    """The column of postcodes; `false` for none."""
+    tags: OptionalNames = None
+    """The column, or columns, of tags or genres; `false` for none. A 0/1 column is a tag of its own name."""
+    tag_separator: str | None = None
+    """What separates the tags in one cell. If unset: a bar, else a semicolon, else a comma."""
+    attributes: list[str] | None = None
+    """The other columns to keep. All of them if unset."""
+    tag_table: TagTableSettings | None = None
+    """A separate file that links items to tags."""
+
+
+class UserTableSettings(FileSettings):
+    """`[users]`: the customers' attributes."""
+
+    id: Names = None
+    """The column of customer ids, or several that are joined as in `source.user`."""
+    attributes: list[str] | None = None
+    """The other columns to keep. All of them if unset."""

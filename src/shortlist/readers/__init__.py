@@ -1,0 +1,21 @@
+"""Users' files and frames, as Arrow data with known columns."""
+
+from shortlist.readers.attributes import ITEM_SCHEMA, USER_SCHEMA, AttributeFile, read_items, read_users
+from shortlist.readers.events import EVENT_SCHEMA, EventFile, open_events, read_pairs
+from shortlist.readers.files import find_files
+from shortlist.readers.frames import frame_columns, frame_to_events
+
+__all__ = [
+    "EVENT_SCHEMA",
+    "ITEM_SCHEMA",
+    "USER_SCHEMA",
+    "AttributeFile",
+    "EventFile",
+    "find_files",
+    "frame_columns",
+    "frame_to_events",
+    "open_events",
+    "read_items",
+    "read_pairs",
+    "read_users",
+]

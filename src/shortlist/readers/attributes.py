@@ -1,0 +1,177 @@
+"""The tables of items and of customers."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Generic, TypeVar
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from shortlist.config.source import ItemTableSettings, TagTableSettings, UserTableSettings
+from shortlist.errors import InputError
+from shortlist.readers import layouts
+from shortlist.readers.columns import ColumnFinder, Given, as_list, as_setting
+from shortlist.readers.event_roles import ITEM_DETAILS
+from shortlist.readers.formats import open_table
+from shortlist.readers.names import CATALOGUE, candidates, plain
+from shortlist.readers.table import NO_TEXT, Table, to_mask, trimmed
+from shortlist.readers.tags import Tags, read_links, tags_in_column
+from shortlist.readers.values import Problems, Values
+
+Settings = TypeVar("Settings", ItemTableSettings, UserTableSettings)
+
+_TEXT = pa.string()
+_TAGS = pa.map_(_TEXT, pa.float64())
+_REST = {"attributes": pa.map_(_TEXT, _TEXT), "raw": _TEXT, "problem": _TEXT}
+USER_SCHEMA = pa.schema({"line": pa.int64(), "user_id": _TEXT} | _REST)
+ITEM_SCHEMA = pa.schema(
+    {"line": pa.int64(), "item_id": _TEXT} | dict.fromkeys(ITEM_DETAILS, _TEXT) | {"tags": _TAGS} | _REST
+)
+_MISSING = ["NA", "N/A", "n/a", "#N/A", "NULL", "null", "NaN", "nan", r"\N"]
+
+
+@dataclass(frozen=True)
+class AttributeFile(Generic[Settings]):
+    """A table with one row per row of data, the columns used for each role, and the settings worth keeping."""
+
+    table: pa.Table
+    mapping: dict[str, str]
+    learned: Settings
+
+
+def read_users(path: str | Path, settings: UserTableSettings, base: Path) -> AttributeFile[UserTableSettings]:
+    """Read a customer table as `USER_SCHEMA`."""
+    with open_table(Path(path), settings, "users") as table:
+        return _Rows(table, settings, "user", layouts.headerless_users).finish({}, USER_SCHEMA)
+
+
+def read_items(path: str | Path, settings: ItemTableSettings, base: Path) -> AttributeFile[ItemTableSettings]:
+    """Read a catalogue as `ITEM_SCHEMA`. Paths in the settings are relative to `base`."""
+    with open_table(Path(path), settings, "items") as table:
+        rows = _Rows(table, settings, "item", layouts.headerless_items)
+        finder = rows.finder
+        if settings.tags is None and finder.columns[5:] == layouts.MOVIELENS_GENRES:
+            finder.take_named("tags", layouts.MOVIELENS_GENRES)
+        for role in (*ITEM_DETAILS, "tags"):
+            finder.take_named(role, getattr(settings, role))
+        for role in (*ITEM_DETAILS, "tags"):
+            finder.take_usual(role, getattr(settings, role), may_doubt=role == "title")
+        if settings.title is None and (titles := candidates("title", finder.roles["item"], CATALOGUE)):
+            finder.roles.setdefault("title", titles[:1])
+
+        found = dict.fromkeys(ITEM_DETAILS, pa.nulls(len(rows.ids), _TEXT))
+        for role in finder.roles.keys() & ITEM_DETAILS:
+            found[role] = (rows.text if role == "title" else rows.known)(finder.roles[role][0])
+        tags: list[Tags] = [{} for _ in range(len(rows.ids))]
+        for column in finder.roles.get("tags", []):
+            for own, more in zip(tags, tags_in_column(column, rows.known(column), settings.tag_separator), strict=True):
+                own.update(dict.fromkeys(more, 1.0))
+        if settings.tag_table:
+            _add_links(tags, rows, settings.tag_table, base)
+        return rows.finish(found | {"tags": pa.array(tags, _TAGS)}, ITEM_SCHEMA)
+
+
+def _add_links(tags: list[Tags], rows: "_Rows", settings: TagTableSettings, base: Path) -> None:
+    link_column, links = read_links(settings, base)
+    joins: Given = settings.joins
+    if not joins and plain(link_column) == "goodreadsbookid":
+        joins = "book_id" if layouts.is_first_goodbooks(rows.finder.columns) else link_column
+    keys = (rows.read_ids(rows.locate("tag_table.joins", joins))[0] if joins else rows.ids).to_pylist()
+    if links.keys().isdisjoint(keys):
+        raise InputError(
+            f"{settings.path}: its '{link_column}' matches no item. "
+            "Name the catalogue's column that it points to as items.tag_table.joins in shortlist.toml."
+        )
+    for own, key in zip(tags, keys, strict=True):
+        for tag, weight in links.get(key, {}).items():
+            own[tag] = own.get(tag, 0.0) + weight
+
+
+class _Rows(Generic[Settings]):
+    """An attribute table in memory, with its id column found."""
+
+    def __init__(
+        self, table: Table, settings: Settings, role: str, layout: Callable[[Sequence[str]], list[str] | None]
+    ) -> None:
+        self._settings: Settings = settings
+        self._role = role
+        first = table.first
+        columns, given = table.columns, settings.id
+        if not table.has_header:
+            row = [cells.drop_null()[0].as_py().strip() if len(cells.drop_null()) else "" for cells in first.cells]
+            numbered = [f"column {name}" for name in columns]
+            columns = settings.columns if len(settings.columns) == len(row) else layout(row) or numbered
+            given = given or (None if candidates(role, columns) else "1")
+        self.finder = ColumnFinder(table.name, columns, settings, f"{role}s", CATALOGUE)
+        self._find_id(given)
+        self._chunks = list(table.chunks())
+        self._values = Values(table, columns, settings, f"{role}s")
+        self.ids, self._problem = self.read_ids(self.finder.roles[role])
+
+    def _find_id(self, given: Given) -> None:
+        finder, role = self.finder, self._role
+        finder.take_named(role, given)
+        bare = finder.locate("id")
+        if role not in finder.roles and bare and (not given or finder.may_stand_in(role, given)):
+            rivals = [name for name in candidates(role, finder.columns) if not candidates("title", [name])]
+            if rivals and not layouts.is_first_goodbooks(finder.columns):
+                raise finder.doubt("id", [bare, *rivals])
+            finder.roles[role] = [bare]
+        finder.take_usual(role, given, "id")
+        finder.require(role, "id")
+
+    def locate(self, key: str, given: Given) -> list[str]:
+        found = [column for name in as_list(given) if (column := self.finder.locate(name)) is not None]
+        if len(found) < len(as_list(given)):
+            raise self.finder.absent(key, given)
+        return found
+
+    def read_ids(self, columns: list[str]) -> tuple[pa.Array, pa.Array]:
+        """The ids that some columns make, and each row's problem."""
+        ids, reasons = [], []
+        for chunk in self._chunks:
+            problems = Problems(chunk)
+            ids.append(self._values.ids(chunk, columns, problems, self._role))
+            problems.add_missing(ids[-1], f"no {self._role} id")
+            reasons.append(problems.reasons)
+        return pa.concat_arrays(ids), pa.concat_arrays(reasons)
+
+    def text(self, column: str) -> pa.Array:
+        return pa.concat_arrays([trimmed(self._values.cells(chunk, column)) for chunk in self._chunks])
+
+    def known(self, column: str) -> pa.Array:
+        """A column's text, null where it says that the value is missing."""
+        text = self.text(column)
+        return pc.if_else(pc.is_in(text, pa.array(_MISSING)), NO_TEXT, text)
+
+    def finish(self, found: dict[str, pa.Array], schema: pa.Schema) -> AttributeFile[Settings]:
+        settings, roles = self._settings, self.finder.roles
+        kept = self.finder.free() if settings.attributes is None else self.locate("attributes", settings.attributes)
+        kept = list(dict.fromkeys(kept))
+        found = found | {
+            "line": np.concatenate([chunk.lines for chunk in self._chunks]),
+            f"{self._role}_id": self.ids,
+            "attributes": self._as_map(kept),
+            "raw": pa.concat_arrays([chunk.raw() for chunk in self._chunks]),
+            "problem": self._problem,
+        }
+        mapping = {"id" if role == self._role else role: " + ".join(columns) for role, columns in roles.items()}
+        learned = {
+            "id": settings.id or as_setting(roles[self._role]),
+            "columns": settings.columns or self.finder.columns,
+        }
+        return AttributeFile(pa.table(found, schema), mapping, settings.model_copy(update=learned))
+
+    def _as_map(self, columns: list[str]) -> pa.Array:
+        count = len(self.ids)
+        # An attribute is the same number whether or not a blank made its column a float: 35.0 is 35.
+        texts = [pc.replace_substring_regex(self.known(column), r"^(-?\d+)\.0$", r"\1") for column in columns]
+        values = pa.chunked_array(texts, _TEXT).combine_chunks()
+        present = to_mask(values.is_valid()).reshape(len(columns), count).T
+        row, column = np.nonzero(present)
+        offsets = np.concatenate([[0], present.sum(axis=1).cumsum()]).astype(np.int32)
+        return pa.MapArray.from_arrays(
+            offsets, pa.array(columns, _TEXT).take(column), values.take(column * count + row)
+        )

@@ -1,0 +1,144 @@
+"""A file of ratings or transactions, as events."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from shortlist.config.source import SourceSettings
+from shortlist.errors import InputError
+from shortlist.readers.columns import as_setting
+from shortlist.readers.event_roles import ITEM_DETAILS, ROLES, find_roles, name_by_position
+from shortlist.readers.formats import open_table
+from shortlist.readers.table import Chunk, Table, in_parallel, trimmed
+from shortlist.readers.times import INSTANT
+from shortlist.readers.values import Problems, Values
+
+EVENT_SCHEMA = pa.schema(
+    {
+        "line": pa.int64(),
+        "user_id": pa.string(),
+        "item_id": pa.string(),
+        "rating": pa.float64(),
+        "amount": pa.float64(),
+        "timestamp": INSTANT,
+        "event_id": pa.string(),
+        "title": pa.string(),
+        "category": pa.string(),
+        "postcode": pa.string(),
+        "raw": pa.string(),
+        "problem": pa.string(),
+    }
+)
+_NUMERIC = ("rating", "amount", "quantity", "price")
+
+
+class EventReader:
+    """Turns a table's chunks into events, given the columns of each role."""
+
+    def __init__(
+        self, table: Table, columns: list[str], roles: dict[str, list[str]], settings: SourceSettings, section: str
+    ) -> None:
+        self._roles = roles
+        self.values = Values(table, columns, settings, section, [roles[role][0] for role in _NUMERIC if role in roles])
+
+    def read(self, chunk: Chunk, schema: pa.Schema = EVENT_SCHEMA) -> pa.RecordBatch:
+        roles, values, problems = self._roles, self.values, Problems(chunk)
+        found = {"line": pa.array(chunk.lines)}
+        found["user_id"] = values.ids(chunk, roles["user"], problems, "user")
+        found["item_id"] = values.ids(chunk, roles["item"], problems, "item")
+        problems.add_missing(found["item_id"], "no item id")
+        if "rating" in roles:
+            found["rating"] = self._number(chunk, "rating", problems)
+            problems.add_missing(found["rating"], "no rating")
+        if roles.keys() & {"amount", "quantity", "price"}:
+            found["amount"] = self._amount(chunk, problems)
+        if "time" in roles:
+            found["timestamp"] = values.times(chunk, roles["time"], problems)
+        if "event_id" in roles:
+            found["event_id"] = values.ids(chunk, roles["event_id"], problems, "event")
+        for role in roles.keys() & ITEM_DETAILS:
+            found[role] = trimmed(values.cells(chunk, roles[role][0]))
+        if "raw" in schema.names:
+            found["raw"] = chunk.raw()
+        found["problem"] = problems.reasons
+        arrays = [found[field.name] if field.name in found else pa.nulls(len(chunk), field.type) for field in schema]
+        return pa.RecordBatch.from_arrays(arrays, schema=schema)
+
+    def _number(self, chunk: Chunk, role: str, problems: Problems) -> pa.Array:
+        numbers, bad = self.values.numbers(chunk, self._roles[role][0])
+        problems.add(bad, f"{role} is not a number")
+        return numbers
+
+    def _amount(self, chunk: Chunk, problems: Problems) -> pa.Array:
+        parts = {role: self._number(chunk, role, problems) for role in _NUMERIC[1:] if role in self._roles}
+        if len(parts) == 1:
+            return next(iter(parts.values()))
+        quantity = parts["quantity"]
+        if "amount" in parts:
+            amount = parts["amount"]
+        else:
+            # Rounded, so that 3 x 4.95 is the 14.85 that a refund of it will be written as.
+            product = pc.multiply(quantity, parts["price"]).to_numpy(zero_copy_only=False)
+            problems.add(abs(product) > 1e200, "amount is not a number")
+            amount = pa.array(product.clip(-1e200, 1e200).round(8), from_pandas=True)
+        returned = pc.coalesce(pc.subtract(0.0, pc.abs(amount)), quantity)
+        return pc.if_else(pc.less(quantity, 0).fill_null(False), returned, amount)
+
+
+class EventFile:
+    """An open file of events: `columns` are its own, and `mapping` says which were used for each role."""
+
+    def __init__(self, table: Table, settings: SourceSettings) -> None:
+        first = table.first
+        self.columns, settings = (table.columns, settings) if table.has_header else name_by_position(table, settings)
+        self._table, self._settings = table, settings
+        cells = dict(zip(self.columns, first.cells, strict=True))
+        self._roles = find_roles(table.name, self.columns, cells.__getitem__, settings, "source")
+        self.mapping = {role: " + ".join(columns) for role, columns in self._roles.items()}
+        self._reader = EventReader(table, self.columns, self._roles, settings, "source")
+        # Read now, so that doubtful dates or numbers refuse the file before anything is done with it.
+        self._first_batch = self._reader.read(first)
+
+    @property
+    def learned(self) -> SourceSettings:
+        """The given settings, with the gaps that this file has filled."""
+        values = self._reader.values
+        found: dict[str, object] = {"columns": self.columns}
+        found |= {"decimal": values.proved_decimal(), "date_order": values.proved_order}
+        # What is named becomes required, and a later file is as good without the extras.
+        extras = {*ITEM_DETAILS, "event_id", *(["quantity"] if "amount" in self._roles else [])}
+        if self._settings.amount or self._settings.quantity or self._settings.price:
+            extras |= {"amount"}
+        found |= {role: as_setting(columns) for role, columns in self._roles.items() if role not in extras}
+        gaps = {key: value for key, value in found.items() if getattr(self._settings, key) in (None, [])}
+        return self._settings.model_copy(update={key: value for key, value in gaps.items() if value})
+
+    def batches(self) -> Iterator[pa.RecordBatch]:
+        """Every row of data, good or bad, in file order, as `EVENT_SCHEMA`."""
+        chunks = self._table.chunks()
+        next(chunks, None)
+        yield self._first_batch
+        yield from in_parallel(self._reader.read, chunks)
+
+
+@contextmanager
+def open_events(path: str | Path, settings: SourceSettings) -> Iterator[EventFile]:
+    """Open a file of events. Whatever refuses the whole file raises `InputError`, mostly now, else when read."""
+    with open_table(Path(path), settings, "source") as table:
+        yield EventFile(table, settings)
+
+
+def read_pairs(path: str | Path, settings: SourceSettings | None = None) -> pa.Table:
+    """The `user_id` and `item_id` of every row, in order. `settings` can name the two columns."""
+    settings = (settings or SourceSettings()).model_copy(update=dict.fromkeys(ROLES[2:], False))
+    with open_table(Path(path), settings, "source") as table:
+        if not table.has_header and len(table.columns) != len(settings.columns):
+            settings = settings.model_copy(update={"columns": [], "user": "1", "item": "2"})
+        rows = pa.Table.from_batches(EventFile(table, settings).batches())
+    problem = pc.coalesce(rows["problem"], pc.if_else(rows["user_id"].is_null(), "no user id", None))
+    if (at := pc.index(problem.is_valid(), True).as_py()) >= 0:
+        raise InputError(f"{path}, line {rows['line'][at]}: {problem[at]}. Correct or remove the row.")
+    return rows.select(["user_id", "item_id"])

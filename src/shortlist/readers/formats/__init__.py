@@ -1,0 +1,72 @@
+"""Opening a file of any format as a `Table`. Its content decides the format, not its name."""
+
+import re
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+from shortlist.config.source import FileSettings
+from shortlist.errors import InputError
+from shortlist.readers.files import is_delta_table
+from shortlist.readers.formats.arff import open_arff
+from shortlist.readers.formats.columnar import open_delta, open_feather, open_parquet
+from shortlist.readers.formats.delimited import open_delimited
+from shortlist.readers.formats.json_rows import open_json
+from shortlist.readers.formats.packing import Source, refusing_damage, unpack
+from shortlist.readers.formats.text import Text
+from shortlist.readers.formats.workbook import open_workbook
+from shortlist.readers.table import Chunk, Table
+
+_ARFF = re.compile(r"(\s*%.*\n)*+\s*@(relation|attribute)\s", re.I)
+_JSON = re.compile(r'\s*(\[\s*)?\{\s*["}]|\s*\[\s*\]\s*$')
+
+
+@contextmanager
+def open_table(path: Path, settings: FileSettings, section: str) -> Iterator[Table]:
+    """`section` is where the settings stand in shortlist.toml, for messages."""
+    with ExitStack() as cleanup:
+        with refusing_damage(str(path)):
+            table = _open(path, settings, section, cleanup)
+
+        def read() -> Iterator[Chunk]:
+            with refusing_damage(str(path)):
+                yield from table.read()
+
+        yield replace(table, read=read)
+
+
+def _open(path: Path, settings: FileSettings, section: str, cleanup: ExitStack) -> Table:
+    if is_delta_table(path):
+        return open_delta(path)
+    if not path.exists():
+        raise InputError(f"{path}: no such file.")
+    if not path.is_file():
+        raise InputError(f"{path}: it is not a file or a Delta table. Name one file.")
+    source = unpack(path, settings, section, cleanup)
+    start = source.start()
+    if start.startswith(b"PAR1"):
+        return open_parquet(source.name, source.on_disk(cleanup))
+    if start.startswith(b"ARROW1"):
+        return open_feather(source.name, source.on_disk(cleanup))
+    if start.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+        return open_workbook(source.name, source.on_disk(cleanup), settings, section)
+    return _open_text(source, settings, section)
+
+
+def _open_text(source: Source, settings: FileSettings, section: str) -> Table:
+    text = Text(source, settings.encoding)
+    if not text.sample.strip():
+        raise InputError(f"{source.name}: the file is empty.")
+    if text.sample.count("\0") > len(text.sample) // 8 or re.match(
+        r"%PDF|\s*<(\?xml|!doctype|html)", text.sample, re.I
+    ):
+        raise InputError(
+            f"{source.name}: it is not a table in a known format. Save it as CSV, Parquet, JSON Lines or Excel; "
+            f"if it is text, set {section}.encoding in shortlist.toml."
+        )
+    if _ARFF.match(text.sample):
+        return open_arff(text)
+    if _JSON.match(text.sample) or re.search(r"\.(jsonl|ndjson)\b", Path(source.name).name):
+        return open_json(text)
+    return open_delimited(text, settings, section)
