@@ -10,9 +10,10 @@ from shortlist.evaluation.assessment import Assessment, FoldResult, Trial
 from shortlist.evaluation.bench import Bench
 from shortlist.evaluation.holdout import Holdout
 from shortlist.evaluation.metrics import Metric, PerUser, summarise
-from shortlist.evaluation.scoring import score_all
+from shortlist.evaluation.scoring import Scores, can_learn, score_all
 from shortlist.evaluation.search import Search
 from shortlist.models.base import Model
+from shortlist.models.recommender import Recommender
 from shortlist.models.registry import ModelSpec
 
 USUAL_CUTOFF = 10
@@ -40,34 +41,34 @@ def assess(
     for fold in range(len(bench.folds)):
         result.recommender = None  # so that two fitted models are never in memory together
         search = Search(spec, bench, fold, tuning, metric, first_number=len(result.trials))
-        model = spec.build(**search.run(storage, on_trial))
+        chosen = search.run(storage, on_trial)
         result.trials += search.trials
-        settings = model.config.model_dump(mode="json")
-        validation = _validate(spec.build(**settings), bench, bench.validation(fold), cutoffs)
-        holdout = bench.test(fold)
-        if not _can_learn(model, holdout):
-            result.folds.append(FoldResult(settings, validation, {}, 0.0, 0.0))
-            continue
-        started = perf_counter()
-        result.recommender = bench.fit(model, holdout.data)
-        fit_seconds = perf_counter() - started
-        scores, score_seconds = score_all(result.recommender, holdout, cutoffs)
+        validation = _validate(spec.build(**chosen), bench, bench.validation(fold), cutoffs)
+        result.recommender, scores, seconds = _test(spec.build(**chosen), bench, bench.test(fold), cutoffs)
         test = summarise(scores)
-        result.folds.append(FoldResult(settings, validation, test, fit_seconds, score_seconds))
+        result.folds.append(FoldResult(spec.build(**chosen).config.model_dump(mode="json"), validation, test, *seconds))
         if str(metric) in test and isinstance(by_user := scores[str(metric)], PerUser):
             per_user.append(by_user)
-        del holdout
     result.per_user = PerUser.pooled(per_user) if per_user else None
     if result.recommender is None:  # so little data that the split left nothing to learn from
-        result.recommender = bench.fit(model, bench.everything())
+        result.recommender = bench.fit(spec.build(**chosen), bench.everything())
     return result
 
 
 def _validate(model: Model[Any], bench: Bench, holdout: Holdout, cutoffs: list[int]) -> dict[str, float]:
-    if not (len(holdout.users) and _can_learn(model, holdout)):
+    if not (len(holdout.users) and can_learn(model, holdout)):
         return {}
     return summarise(score_all(bench.fit(model, holdout.data), holdout, cutoffs)[0])
 
 
-def _can_learn(model: Model[Any], holdout: Holdout) -> bool:
-    return holdout.data.counts.nnz > 0 and not model.unsuited(holdout.data)
+def _test(
+    model: Model[Any], bench: Bench, holdout: Holdout, cutoffs: list[int]
+) -> tuple[Recommender | None, Scores, tuple[float, float]]:
+    """The fitted model, its metrics, and the seconds that fitting and making lists took."""
+    if not can_learn(model, holdout):
+        return None, {}, (0.0, 0.0)
+    started = perf_counter()
+    recommender = bench.fit(model, holdout.data)
+    fit_seconds = perf_counter() - started
+    scores, score_seconds = score_all(recommender, holdout, cutoffs)
+    return recommender, scores, (fit_seconds, score_seconds)

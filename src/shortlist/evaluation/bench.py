@@ -12,10 +12,12 @@ from shortlist.errors import InputError
 from shortlist.evaluation.folds import TEST, TRAIN, VALIDATION, deal_pairs
 from shortlist.evaluation.hashing import id_hashes
 from shortlist.evaluation.holdout import Holdout
+from shortlist.evaluation.metrics import MAX_CUTOFF
 from shortlist.models.base import Model
 from shortlist.models.dataset import Dataset
 from shortlist.models.events import Events
 from shortlist.models.recommender import Recommender
+from shortlist.models.threads import one_blas_thread
 
 KEPT_EVENTS = 60_000_000
 """Hold-outs are kept until they cover this many events, which takes about 3 GB. The one in use always stays."""
@@ -40,6 +42,8 @@ class Bench:
     ) -> None:
         if not len(folds) or any(len(fold) != len(events) for fold in folds):
             raise InputError("The folds do not match the events. Make them with make_folds, from the same events.")
+        if not 1 <= top <= MAX_CUTOFF:
+            raise InputError(f"Lists of {top} items cannot be evaluated. Choose a length from 1 to {MAX_CUTOFF}.")
         self.events, self.folds, self.top, self.seed = events, folds, top, seed
         self.min_per_user, self.min_per_item, self._prepare = min_per_user, min_per_item, prepare
         self._kept: dict[tuple[int, ...], Holdout] = {}
@@ -68,7 +72,10 @@ class Bench:
     def fit(self, model: Model[Any], data: Dataset) -> Recommender:
         if self._prepare is not None:
             self._prepare(model)
-        return Recommender.fit(model, data, self.seed)
+        recommender = Recommender.fit(model, data, self.seed)
+        if _has_diverged(recommender):
+            raise InputError(f"Model '{model.name}' diverged. Lower its learning rate, or raise its regularisation.")
+        return recommender
 
     @cached_property
     def fingerprint(self) -> str:
@@ -93,6 +100,15 @@ class Bench:
             train, held = (self.events.select(mask) for mask in masks())
             self._kept[key] = Holdout.build(train, held, self.seed, self.min_per_user, self.min_per_item)
         return self._kept[key]
+
+
+def _has_diverged(recommender: Recommender) -> bool:
+    """Whether its scores are widely not numbers. The fallback would step in, and be measured under its name."""
+    data = recommender.data
+    users = np.flatnonzero(np.diff(data.counts.indptr))[:2]
+    with one_blas_thread:
+        scores = recommender.model.score(data, users)[:, data.popularity > 0]
+    return bool((np.isnan(scores) | np.isposinf(scores)).mean() > 0.25)
 
 
 def _as_text(batch: pa.RecordBatch) -> bytes:

@@ -63,7 +63,7 @@ def make_folds(events: Events, spec: SplitSpec, seed: int, test_pairs: pa.Table 
             return [_parts(validation, dealt == fold) for fold in range(spec.folds)]
         case _:
             test = _listed(events, test_pairs)
-            return [_parts(below(pair_hashes(events, seed, "validation"), min(float(test.mean()), 0.5)), test)]
+            return [_parts(_cut_like(test, events, seed), test)]
 
 
 def deal_pairs(events: Events, folds: int, seed: int, purpose: str) -> np.ndarray:
@@ -113,6 +113,16 @@ def _latest(events: Events, time: np.ndarray, seed: int, *, share: float = 0.0, 
     hashes = event_hashes(events, seed, "ties")
     test = latest_of_each_user(events.user, time, hashes, np.ones(len(events), bool), share, count)
     return _parts(latest_of_each_user(events.user, time, hashes, ~test, share, count), test)
+
+
+def _cut_like(test: np.ndarray, events: Events, seed: int) -> np.ndarray:
+    """A validation part to match a given test part: the period before it if it is the latest period, else pairs."""
+    share = min(float(test.mean()), 0.5)
+    if events.time is not None:
+        start, rest = events.time[test].min(), events.time[~test]
+        if NO_TIME < rest.max(initial=NO_TIME) < start:
+            return events.time >= cut_by_share(rest, share)
+    return below(pair_hashes(events, seed, "validation"), share)
 
 
 def _listed(events: Events, pairs: pa.Table | None) -> np.ndarray:

@@ -9,7 +9,7 @@ from numba import njit
 from scipy.sparse import csr_array
 
 from shortlist.evaluation.hashing import id_hashes
-from shortlist.evaluation.ranking import exponential_gains
+from shortlist.evaluation.ranking import graded_gains
 from shortlist.models.dataset import Dataset
 from shortlist.models.events import Events
 
@@ -92,7 +92,7 @@ class Holdout:
 
     @cached_property
     def gains(self) -> np.ndarray | None:
-        return exponential_gains(self.truth.data) if len(self.rated.ratings) else None
+        return graded_gains(self.truth) if len(self.rated.ratings) else None
 
     @cached_property
     def facts(self) -> dict[str, float]:

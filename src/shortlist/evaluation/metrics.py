@@ -34,7 +34,7 @@ class Metric:
             if at:
                 raise InputError(f"The metric '{family}' has no cutoff. Write it without '@{cutoff}'.")
             return cls(family)
-        if at and not (cutoff.isdecimal() and len(cutoff) < 10 and 1 <= int(cutoff) <= max(MAX_CUTOFF, top)):
+        if at and not (cutoff.isdecimal() and len(cutoff) < 10 and 1 <= int(cutoff) <= MAX_CUTOFF):
             raise InputError(f"In the metric '{text}', the cutoff should be a whole number from 1 to {MAX_CUTOFF}.")
         return cls(family, int(cutoff) if at else top)
 

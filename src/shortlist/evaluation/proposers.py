@@ -1,7 +1,6 @@
 """Where a search gets the next settings to try: from a grid, or from Optuna."""
 
 import logging
-import warnings
 from collections.abc import Iterator, Mapping
 from itertools import product
 from math import prod
@@ -49,9 +48,7 @@ class OptunaProposer(Proposer):
         # Choices go to Optuna by position, since it takes only the plainest types.
         self._choices = {name: values for name, values in space.items() if not isinstance(values, Range)}
         self._distributions = {name: _distribution(values) for name, values in space.items()}
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", optuna.exceptions.ExperimentalWarning)
-            sampler = optuna.samplers.TPESampler(n_startup_trials=min(max(budget // 4, 4), 10), seed=seed % 2**32)
+        sampler = optuna.samplers.TPESampler(n_startup_trials=min(max(budget // 4, 4), 10), seed=seed % 2**32)
         pruner = optuna.pruners.MedianPruner(n_startup_trials=4)
         self._study = optuna.create_study(direction="maximize", sampler=sampler, pruner=pruner)
         self._study.enqueue_trial(self._nearest(space, first))

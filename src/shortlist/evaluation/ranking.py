@@ -30,26 +30,31 @@ def ranking_metrics(
     if not truth.has_canonical_format:
         truth = truth.copy()
         truth.sum_duplicates()
-    gains = exponential_gains(truth.data) if graded else None
-    return summarise(hit_metrics(lists, np.arange(len(lists)), truth, cutoffs, gains))
+    return summarise(hit_metrics(lists, np.arange(len(lists)), truth, cutoffs, graded_gains(truth) if graded else None))
 
 
 def hit_metrics(
     lists: np.ndarray, users: np.ndarray, truth: csr_array, cutoffs: Iterable[int], gains: np.ndarray | None = None
 ) -> dict[str, PerUser]:
-    """The metrics that count hits, for the rows `users` of `truth`. `gains` lines up with `truth.data`."""
+    """The metrics that count hits, for the rows `users` of `truth`. `gains` is from `graded_gains`."""
     relevant = np.diff(truth.indptr)[users]
     if not relevant.all():
         lists, users = lists[relevant > 0], users[relevant > 0]
+    grades = np.empty((2, 0)) if gains is None else gains
     scores: dict[str, PerUser] = {}
     for cutoff in cutoffs:
         discounts = 1 / np.log2(np.arange(min(cutoff, max(lists.shape[1], truth.shape[1]))) + 2)
-        grades = np.empty(0) if gains is None else gains
         values = _count_hits(lists, users, truth.indptr, truth.indices, truth.shape[1], grades, discounts, cutoff)
         scores |= {
             f"{name}@{cutoff}": PerUser.mean_of(users, row) for name, row in zip(HIT_METRICS, values, strict=False)
         }
     return scores
+
+
+def graded_gains(truth: csr_array) -> np.ndarray:
+    """Two rows: the gain of each entry of `truth`, and each user's gains in the ideal order."""
+    gains = exponential_gains(truth.data)
+    return np.stack([gains, _falling_within_rows(gains, truth.indptr)])
 
 
 def exponential_gains(ratings: np.ndarray) -> np.ndarray:
@@ -88,11 +93,12 @@ def _count_hits(
     indptr: np.ndarray,
     indices: np.ndarray,
     n_items: int,
-    gains: np.ndarray,
+    grades: np.ndarray,
     discounts: np.ndarray,
     cutoff: int,
 ) -> np.ndarray:
-    """A row for each of `HIT_METRICS`, without the last if `gains` is empty."""
+    """A row for each of `HIT_METRICS`, without the last if `grades` is empty."""
+    gains, best_first = grades[0], grades[1]
     values = np.empty((8 if len(gains) else 7, len(users)))
     ideal = np.cumsum(discounts)
     entry_of = np.full(n_items, -1, np.int64)
@@ -121,15 +127,16 @@ def _count_hits(
         values[5, row] = hits > 0
         values[6, row] = reciprocal
         if len(gains):
-            values[7, row] = _share_of_ideal(graded, gains[start:end], discounts)
+            best = 0.0
+            for place in range(reachable):
+                best += best_first[start + place] * discounts[place]
+            values[7, row] = graded / best if best > 0 else np.nan
     return values
 
 
 @njit(cache=True, nogil=True)
-def _share_of_ideal(gained: float, gains: np.ndarray, discounts: np.ndarray) -> float:
-    if gained == 0:
-        return 0.0 if gains.max() > 0 else np.nan
-    rising, ideal = np.sort(gains), 0.0
-    for place in range(min(len(gains), len(discounts))):
-        ideal += rising[-1 - place] * discounts[place]
-    return gained / ideal
+def _falling_within_rows(values: np.ndarray, indptr: np.ndarray) -> np.ndarray:
+    ordered = values.copy()
+    for row in range(len(indptr) - 1):
+        ordered[indptr[row] : indptr[row + 1]][::-1].sort()
+    return ordered

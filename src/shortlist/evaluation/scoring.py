@@ -58,9 +58,13 @@ def score_one(recommender: Recommender, holdout: Holdout, metric: Metric, users:
     return score.overall if isinstance(score, PerUser) else score
 
 
+def can_learn(model: Model, holdout: Holdout) -> bool:
+    return holdout.data.counts.nnz > 0 and not model.unsuited(holdout.data)
+
+
 def can_score(model: Model, holdout: Holdout, metric: Metric) -> bool:
     """Whether the model can learn from the hold-out's data, and has something to be measured against."""
-    if not holdout.data.counts.nnz or model.unsuited(holdout.data):
+    if not can_learn(model, holdout):
         return False
     if metric.needs_predictions:
         fewest = 1 if metric.family in ERROR_METRICS else 2

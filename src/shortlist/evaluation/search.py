@@ -3,6 +3,7 @@
 import inspect
 import json
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 from hashlib import sha256
 from importlib.metadata import version
@@ -48,12 +49,13 @@ class Search:
         journal = Journal(storage, subject, self._fingerprint() if storage else "")
         proposer = self._proposer(journal.start)
         for position, proposal in enumerate(proposer):
-            if position < len(journal.trials):
-                trial = journal.trials[position]
+            recorded = position < len(journal.trials)
+            if trial := journal.trials[position] if recorded else self._repeat_of(proposal):
                 for step, value in enumerate(trial.checkpoints):
                     proposer.is_hopeless(step, value)
             else:
                 trial = self._attempt(proposal, holdouts, proposer)
+            if not recorded:
                 journal.record(trial)
             proposer.tell(trial)
             self.trials.append(trial)
@@ -84,14 +86,25 @@ class Search:
         settings = first.config.model_dump()
         return OptunaProposer(self._space, settings, self.tuning.trials, self.metric.sign, self.bench.seed)
 
+    def _repeat_of(self, proposal: dict[str, Any]) -> Trial | None:
+        """An earlier trial of the same settings, under the next number. Fitting again would give the same result."""
+        for trial in [] if self._grid else self.trials:
+            if proposal.items() <= trial.settings.items():
+                return replace(trial, number=self._next_number, seconds=0.0, resumed=False)
+        return None
+
+    @property
+    def _next_number(self) -> int:
+        return self._first_number + len(self.trials)
+
     def _attempt(self, proposal: dict[str, Any], holdouts: list[Callable[[], Holdout]], proposer: Proposer) -> Trial:
         started, settings = perf_counter(), proposal | self.spec.fixed
         values: list[float] = []
         checkpoints: list[float] = []
 
         def ended(state: Any, value: float | None, error: str | None = None) -> Trial:
-            number, seconds = self._first_number + len(self.trials), perf_counter() - started
-            return Trial(number, self.fold, settings, state, value, values, seconds, error, checkpoints)
+            seconds = perf_counter() - started
+            return Trial(self._next_number, self.fold, settings, state, value, values, seconds, error, checkpoints)
 
         try:
             settings = self.spec.build(**proposal).config.model_dump(mode="json")

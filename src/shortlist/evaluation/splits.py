@@ -33,7 +33,7 @@ class SplitSpec(Section):
 
     def __str__(self) -> str:
         written = self.model_dump(mode="json", by_alias=True, exclude_unset=True, exclude_none=True)
-        settings = ",".join(f"{key}={value}" for key, value in written.items())
+        settings = ",".join(f"{key}={_as_written(value)}" for key, value in written.items())
         return f"{self.kind}:{settings}" if settings else self.kind
 
 
@@ -143,6 +143,10 @@ class PredefinedSplit(SplitSpec):
     @property
     def file(self) -> str:
         return self.path
+
+
+def _as_written(value: object) -> str:
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
 
 
 KINDS: dict[str, type[SplitSpec]] = {split.kind: split for split in SplitSpec.__subclasses__()}
