@@ -9,7 +9,7 @@ from shortlist.evaluation.holdout import Holdout, RatedPairs
 from shortlist.evaluation.metrics import ERROR_METRICS, Metric, PerUser
 from shortlist.evaluation.ranking import area_under_curve, coverage, hit_metrics, novelty
 from shortlist.evaluation.ratings import error_metrics, order_metrics
-from shortlist.models.base import SCORES_PER_BLOCK, Model, RatingModel
+from shortlist.models.base import SCORES_PER_BLOCK, Model
 from shortlist.models.recommender import Recommender
 from shortlist.models.threads import one_blas_thread
 
@@ -18,10 +18,6 @@ TRAINING_RATINGS = 100_000
 """AUC needs every item's score, and training errors a prediction for each rating, so both come from samples."""
 
 Scores = dict[str, PerUser | float]
-
-
-def predicts_ratings(model: Model) -> bool:
-    return isinstance(model, RatingModel)
 
 
 def score_all(recommender: Recommender, holdout: Holdout, cutoffs: Collection[int]) -> tuple[Scores, float]:
@@ -36,7 +32,7 @@ def score_all(recommender: Recommender, holdout: Holdout, cutoffs: Collection[in
     with_cold = hit_metrics(lists, users, holdout.truth, cutoffs)
     scores |= {f"overall_{name}": score for name, score in with_cold.items() if name.startswith(("map@", "ndcg@"))}
     scores["auc"] = _auc(recommender, holdout)
-    if predicts_ratings(recommender.model) and len(holdout.rated.users):
+    if recommender.model.predicts_ratings and len(holdout.rated.users):
         given = _predicted(recommender, holdout.rated, holdout)
         scores |= error_metrics(*given) | order_metrics(*given)
         fitted = error_metrics(*_predicted(recommender, holdout.rated_in_training(TRAINING_RATINGS), holdout))
@@ -68,7 +64,7 @@ def can_score(model: Model, holdout: Holdout, metric: Metric) -> bool:
         return False
     if metric.needs_predictions:
         fewest = 1 if metric.family in ERROR_METRICS else 2
-        return predicts_ratings(model) and np.diff(holdout.rated.bounds).max(initial=0) >= fewest
+        return model.predicts_ratings and np.diff(holdout.rated.bounds).max(initial=0) >= fewest
     return len(holdout.known_users) > 0 and (metric.family != "graded_ndcg" or holdout.gains is not None)
 
 

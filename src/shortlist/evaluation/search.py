@@ -71,10 +71,10 @@ class Search:
 
     def _holdouts(self) -> list[Callable[[], Holdout]]:
         """The hold-outs that can judge a trial, as calls, so that the bench decides which stay in memory."""
-        count, model = self.tuning.folds or 0, self.spec.build()
+        count, models = self.tuning.folds or 0, [self.spec.build(**point) for point in self._grid or [{}]]
         inner = [partial(self.bench.cross_validation, self.fold, number, count) for number in range(count)]
         calls = inner or [partial(self.bench.validation, self.fold)]
-        return [call for call in calls if can_score(model, call(), self.metric)]
+        return [call for call in calls if any(can_score(model, call(), self.metric) for model in models)]
 
     def _proposer(self, last_best: dict[str, Any]) -> Proposer:
         if self._grid:
