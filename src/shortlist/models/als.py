@@ -1,53 +1,115 @@
 """Alternating least squares for implicit feedback (Hu, Koren and Volinsky 2008; Rendle and others 2021)."""
 
+from typing import ClassVar
+
 import numpy as np
 from pydantic import Field
 from scipy.sparse import csr_array
 
-from shortlist.models.base import ModelConfig, Range
+from shortlist.models.base import ModelConfig, Range, SearchSpace
 from shortlist.models.dataset import Dataset
-from shortlist.models.factors import FactorModel
-from shortlist.models.least_squares import solve_rows
+from shortlist.models.factors import FactorModel, random_factors
+from shortlist.models.least_squares import TO_CONVERGENCE, Rows, solve_implicit
+from shortlist.models.recency import age_in_history, age_on_calendar
 from shortlist.models.simd import aligned_zeros, padded
+
+_STEPS, _LAST_STEPS = 2, 5
+_TREND_HALF_LIFE = 0.2  # of the median age
+_RECENCY_HALF_LIFE = 0.1  # of a user's history
 
 
 class AlsConfig(ModelConfig):
-    rank: int = Field(64, ge=1, le=2048)
-    """The length of each user's and item's vector."""
+    rank: int = Field(128, ge=1, le=2048)
+    """The length of each user's and each item's vector."""
     iterations: int = Field(10, ge=1, le=10_000)
-    regularisation: float = Field(30.0, gt=0)
-    alpha: float = Field(3.0, ge=0)
+    """How many times the items and then the users are solved."""
+    regularisation: float = Field(0.8, ge=1e-4, le=100)
+    """How hard the vectors are pulled to zero. It is relative to the data: near 1 suits any size."""
+    alpha: float = Field(0.4, ge=1e-3, le=1000)
+    """The weight of what users chose against what they did not. It is relative to the data's density."""
+    trend: float = Field(3.0, ge=0, le=1000)
+    """The extra weight of the newest events in learning the items, where there are times. 0 turns it off."""
+    recency: float = Field(10.0, ge=0, le=1000)
+    """The extra weight of a user's own latest events in their list, where there are times. 0 turns it off."""
 
 
 class Als(FactorModel[AlsConfig]):
-    """Matrix factorisation of who chose what, by alternating least squares."""
+    """Matrix factorisation of who chose what, by alternating least squares.
+
+    Every score is pulled to 0 with weight 1, and a chosen pair's also to 1, with a weight that grows with
+    repeats, the rating and recency.
+    """
 
     name = "als"
     Config = AlsConfig
-    space = {"regularisation": Range(1.0, 300.0, log=True), "alpha": Range(0.5, 30.0, log=True)}
+    space: ClassVar[SearchSpace] = {
+        "rank": (32, 64, 128, 256),
+        "regularisation": Range(0.2, 2.0, log=True),
+        "alpha": Range(0.05, 3.0, log=True),
+        "trend": (0.0, 3.0, 10.0),
+        "recency": (0.0, 3.0, 10.0, 30.0),
+    }
 
     def fit(self, data: Dataset, seed: int) -> None:
-        rank = self.config.rank
-        by_user = data.matrix(np.full(data.counts.nnz, self.config.alpha, np.float32))
-        by_item = by_user.T.tocsr()
-        users = aligned_zeros(data.n_users, rank)
-        items = padded(np.random.default_rng(seed).normal(0, 0.1, (data.n_items, rank)))
-        for _ in range(self.config.iterations):
-            self._half(by_user, items, users, 3)
-            self._half(by_item, users, items, 3)
-        self.keep_factors(users[:, :rank], items[:, :rank])
+        config, per_user = self.config, np.diff(data.counts.indptr)
+        rated = data.ratings.data if data.rating is not None else np.empty(0)
+        self.rating_scale = [float(of(rated)) for of in (np.min, np.mean, np.max)] if len(rated) else None
+        strength = self._strength(data)
+        mean_weight = config.alpha / _density(per_user, data.popularity)
+        self.weight_scale = mean_weight / float(strength.mean(dtype=np.float64))
+        weights = strength * np.float32(self.weight_scale)
 
-    def _half(self, rows: csr_array, fixed: np.ndarray, factors: np.ndarray, steps: int) -> np.ndarray:
-        rank = self.config.rank
-        diagonal = np.zeros(fixed.shape[1])
-        diagonal[:rank], turn = np.linalg.eigh(fixed[:, :rank].T @ fixed[:, :rank])
-        fixed[:, :rank], factors[:, :rank] = fixed[:, :rank] @ turn, factors[:, :rank] @ turn
-        ridge = np.full(len(factors), self.config.regularisation)
-        solve_rows(rows, fixed, factors, diagonal, ridge, implicit=True, steps=steps)
-        return turn
+        # The penalty follows the size of the singular values that chance alone would give the matrix.
+        n_users, n_items = np.count_nonzero(per_user), np.count_nonzero(data.popularity)
+        self.penalty = config.regularisation * mean_weight * (len(weights) / (n_users * n_items) ** 0.5) ** 0.5
+        self.user_weight = mean_weight * len(weights) / n_users
+        trending = weights
+        if data.time is not None and config.trend:
+            boost = 1 + config.trend * np.exp2(age_on_calendar(data.time) / -_TREND_HALF_LIFE)
+            trending = weights * boost / boost.mean()
+        by_user = self._rows(data.matrix(trending), self.user_weight)
+        by_item = self._rows(by_user.weights.T.tocsr(), self.user_weight * n_users / n_items)
+
+        users = random_factors(per_user > 0, config.rank, np.random.default_rng(seed))
+        items = aligned_zeros(data.n_items, config.rank)
+        for iteration in range(config.iterations):
+            if iteration:
+                solve_implicit(by_user, items, users, config.rank, _STEPS)
+            solve_implicit(by_item, users, items, config.rank, _STEPS)
+        served = by_user if data.time is None else self._histories(data, weights)
+        solve_implicit(served, items, users, config.rank, _LAST_STEPS)
+        self.keep_factors(users[:, : config.rank], items[:, : config.rank])
 
     def solve_users(self, data: Dataset) -> np.ndarray:
-        users = aligned_zeros(data.n_users, self.config.rank)
-        rows = data.matrix(np.full(data.counts.nnz, self.config.alpha, np.float32))
-        turn = self._half(rows, padded(self.item_factors), users, 30)
-        return users[:, : self.config.rank] @ turn.T
+        rank, users = self.config.rank, aligned_zeros(data.n_users, self.config.rank)
+        rows = self._histories(data, self._strength(data) * np.float32(self.weight_scale))
+        turn = solve_implicit(rows, padded(self.item_factors), users, rank, TO_CONVERGENCE)
+        return (users @ turn.T)[:, :rank]
+
+    def _strength(self, data: Dataset) -> np.ndarray:
+        """How much each pair says that the user likes the item."""
+        strength = 1 + np.log(data.counts.data)
+        if self.rating_scale and self.rating_scale[0] < self.rating_scale[2]:
+            lowest, mean, highest = self.rating_scale
+            rating = mean if data.rating is None else np.where(np.isnan(data.rating), mean, data.rating)
+            strength *= (0.2 + 0.8 * np.clip((rating - lowest) / (highest - lowest), 0, 1)) ** 2
+        return strength
+
+    def _histories(self, data: Dataset, weights: np.ndarray) -> Rows:
+        """The users' rows as their lists are made from them. No row depends on another, so fold-in gives the same."""
+        if data.time is not None and self.config.recency:
+            indptr, sizes = data.counts.indptr, np.diff(data.counts.indptr)
+            boost = 1 + self.config.recency * np.exp2(age_in_history(indptr, data.time) / -_RECENCY_HALF_LIFE)
+            means = (data.matrix(boost).sum(axis=1) / sizes.clip(min=1)).astype(np.float32)
+            weights = weights * boost / np.repeat(means, sizes)
+        return self._rows(data.matrix(weights), self.user_weight)
+
+    def _rows(self, weights: csr_array, mean_row_weight: float) -> Rows:
+        ridge = self.penalty * np.sqrt((1 + weights.sum(axis=1) / mean_row_weight) / 2)
+        return Rows(weights, weights.data, ridge)
+
+
+def _density(per_user: np.ndarray, per_item: np.ndarray) -> float:
+    """How full the matrix is around a typical pair. Unlike the plain density, a long tail hardly changes it."""
+    users, items = per_user.astype(np.float64), per_item.astype(np.float64)
+    return float((users @ users) * (items @ items) / users.sum() ** 3)

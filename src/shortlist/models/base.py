@@ -60,6 +60,11 @@ class Model(ABC, Generic[ConfigT]):
         """Why the model cannot learn from this data, as in "needs ratings"; None if it can."""
         return None
 
+    @property
+    def predicts_ratings(self) -> bool:
+        """Whether it does with these settings. Ask this rather than test for `RatingModel`."""
+        return False
+
     @abstractmethod
     def fit(self, data: Dataset, seed: int) -> None:
         """Learn from the data, which may hold users and items without a single pair."""
@@ -90,6 +95,10 @@ class RatingModel(Model[ConfigT]):
     @classmethod
     def unsuited(cls, data: Dataset) -> str | None:
         return None if data.ratings.nnz else "needs ratings"
+
+    @property
+    def predicts_ratings(self) -> bool:
+        return True
 
     @abstractmethod
     def predict(self, data: Dataset, users: np.ndarray, items: np.ndarray) -> np.ndarray:

@@ -10,6 +10,7 @@ import numpy as np
 from shortlist.models.base import ConfigT, Model
 from shortlist.models.best import Best
 from shortlist.models.dataset import Dataset
+from shortlist.models.simd import aligned_zeros
 from shortlist.models.threads import even_blocks, run_blocks
 
 _ITEMS_PER_TILE = 512
@@ -67,3 +68,10 @@ class FactorModel(Model[ConfigT]):
         order = np.argsort(-lengths, kind="stable").astype(np.int32)
         tiles = (order[part] for part in even_blocks(len(order), _ITEMS_PER_TILE))
         return [(items, self.item_factors[items].T.copy(), lengths[items[0]]) for items in tiles]
+
+
+def random_factors(active: np.ndarray, rank: int, random: np.random.Generator, spread: float = 0.1) -> np.ndarray:
+    """Padded factors to start from. Rows that are not `active` are zero, and use up no random numbers."""
+    factors = aligned_zeros(len(active), rank)
+    factors[active, :rank] = (random.random((np.count_nonzero(active), rank), np.float32) - 0.5) * (spread * 12**0.5)
+    return factors

@@ -1,73 +1,104 @@
-"""The kernel behind every ALS: many small ridge regressions, one for each sparse row.
+"""The kernels behind every ALS: many small ridge regressions, one for each sparse row.
 
-With y the fixed factors of a row's entries, its own factors x solve
+Each entry of a row has a weight w, a target t and the fixed factors y of its column. The row's own
+factors x solve
 
-    (diagonal + ridge + sum of w y y') x = sum of t y
+    (shared + ridge + sum of w y y') x = sum of t y
 
-For implicit feedback an entry's value is its extra confidence: w = value and t = 1 + value.
-For ratings it is the target: w = 1 and t = value. Factors are laid out by `simd.padded`.
+`shared` is the same matrix for all rows. Factors are laid out by `simd.padded`.
 """
+
+from dataclasses import dataclass
 
 import numpy as np
 from numba import njit
 from scipy.sparse import csr_array
 
-from shortlist.models.simd import LANES, load, prefetch, splat, store, total
-from shortlist.models.threads import balanced_blocks, run_blocks
+from shortlist.models.simd import LANES, load, splat, store, total
+from shortlist.models.threads import balanced_blocks, even_blocks, run_blocks
+
+TO_CONVERGENCE = 100
+"""A number of steps that a row solved from nothing seldom uses up: it stops once it is solved."""
 
 _SOLUTION, _RESIDUAL, _DIRECTION, _PRODUCT, _SCALE, _PENALTY = range(6)
-_SOLVED = 1e-10
-_AHEAD = 16
+_SOLVED = 1e-8
+_DENSE_ROWS = 2048
+
+
+@dataclass(frozen=True)
+class Rows:
+    """The regressions of one side. `targets` lines up with `weights.data`; `ridge` is above zero for each row."""
+
+    weights: csr_array
+    targets: np.ndarray
+    ridge: np.ndarray
+
+    def block(self, rows: slice) -> tuple[np.ndarray, ...]:
+        """Some rows, as the first five arguments of a kernel."""
+        indptr, ridge = self.weights.indptr[rows.start : rows.stop + 1], self.ridge[rows].astype(np.float32)
+        return indptr, self.weights.indices, self.weights.data, self.targets, ridge
 
 
 def solve_rows(
-    rows: csr_array,
-    fixed: np.ndarray,
-    factors: np.ndarray,
-    diagonal: np.ndarray,
-    ridge: np.ndarray,
-    *,
-    implicit: bool,
-    steps: int,
+    rows: Rows, fixed: np.ndarray, factors: np.ndarray, steps: int, shared: np.ndarray | None = None
 ) -> None:
-    """Improve `factors` in place, on threads. `diagonal` has a penalty for each column, `ridge` for each row."""
-    diagonal, ridge = diagonal.astype(np.float32), ridge.astype(np.float32)
+    """Improve `factors` in place, on threads. `shared` is given as its diagonal."""
+    diagonal = np.zeros((1, fixed.shape[1]), np.float32)
+    if shared is not None:
+        diagonal[0, : len(shared)] = shared
+    blocks = balanced_blocks(rows.weights.indptr)
+    run_blocks(lambda part: solve_block(*rows.block(part), fixed, factors[part], diagonal, steps), blocks)
 
-    def solve(block: slice) -> None:
-        indptr = rows.indptr[block.start : block.stop + 1]
-        solve_block(indptr, rows.indices, rows.data, fixed, factors[block], diagonal, ridge[block], implicit, steps)
 
-    run_blocks(solve, balanced_blocks(rows.indptr))
+def solve_implicit(rows: Rows, fixed: np.ndarray, factors: np.ndarray, rank: int, steps: int) -> np.ndarray:
+    """As `solve_rows`, with every absent entry a zero of weight 1, which makes `shared` the Gramian of `fixed`.
+
+    Both sides are first turned, in place, to the axes on which the Gramian is diagonal. That changes no
+    score, saves a matrix product in every step, and makes the diagonal a good preconditioner. Returns the turn.
+    """
+    spread, axes = np.linalg.eigh(gramian(fixed)[:rank, :rank])
+    turn = np.eye(fixed.shape[1], dtype=np.float32)
+    turn[:rank, :rank] = axes
+    parts = [side[part] for side in (fixed, factors) for part in even_blocks(len(side), _DENSE_ROWS)]
+    run_blocks(lambda part: np.copyto(part, part @ turn), parts)
+    solve_rows(rows, fixed, factors, steps, spread.clip(min=0))
+    return turn
+
+
+def gramian(factors: np.ndarray) -> np.ndarray:
+    blocks = even_blocks(len(factors), max(_DENSE_ROWS, len(factors) // 32))
+    parts = run_blocks(lambda part: factors[part].T @ factors[part], blocks)
+    return sum(parts, np.zeros((factors.shape[1],) * 2))
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
 def solve_block(
     indptr: np.ndarray,
     indices: np.ndarray,
-    values: np.ndarray,
+    weights: np.ndarray,
+    targets: np.ndarray,
+    ridge: np.ndarray,
     fixed: np.ndarray,
     factors: np.ndarray,
     diagonal: np.ndarray,
-    ridge: np.ndarray,
-    implicit: bool,
     steps: int,
 ) -> None:
     """Take some steps of conjugate gradient, scaled by the diagonal, from each row's present factors."""
     width = fixed.shape[1]
     memory = np.empty(6 * width + LANES, np.float32)
     skip = (-np.int64(memory.ctypes.data) >> 2) % LANES
-    work, shared = memory[skip : skip + 6 * width].reshape(6, width), diagonal.reshape(1, width)
+    work = memory[skip : skip + 6 * width].reshape(6, width)
     for row in range(len(indptr) - 1):
         start, stop = indptr[row], indptr[row + 1]
         for at in range(0, width, LANES):
             x = load(factors, row, at) if stop > start else splat(0)
-            penalty = load(shared, 0, at) + splat(ridge[row])
+            penalty = load(diagonal, 0, at) + splat(ridge[row])
             store(work, _SOLUTION, at, x)
             store(work, _PENALTY, at, penalty)
             store(work, _SCALE, at, penalty)
             store(work, _RESIDUAL, at, splat(0) - penalty * x)
             store(work, _DIRECTION, at, splat(0))
-        _add_entries(indices, values, start, stop, fixed, work, implicit, True)
+        _add_entries(indices, weights, targets, start, stop, fixed, work, True)
         first = before = np.float32(1)
         for step in range(steps):
             lanes = splat(0)
@@ -84,7 +115,7 @@ def solve_block(
                 direction = load(work, _PRODUCT, at) + splat(left / before) * load(work, _DIRECTION, at)
                 store(work, _DIRECTION, at, direction)
                 store(work, _PRODUCT, at, load(work, _PENALTY, at) * direction)
-            _add_entries(indices, values, start, stop, fixed, work, implicit, False)
+            _add_entries(indices, weights, targets, start, stop, fixed, work, False)
             lanes = splat(0)
             for at in range(0, width, LANES):
                 lanes = lanes + load(work, _DIRECTION, at) * load(work, _PRODUCT, at)
@@ -99,31 +130,27 @@ def solve_block(
 @njit(cache=True, nogil=True, error_model="numpy")
 def _add_entries(
     indices: np.ndarray,
-    values: np.ndarray,
+    weights: np.ndarray,
+    targets: np.ndarray,
     start: int,
     stop: int,
     fixed: np.ndarray,
     work: np.ndarray,
-    implicit: bool,
     opening: bool,
 ) -> None:
     """Add a row's entries to the residual and the scale if `opening`, or else to the product with the direction.
 
     Four entries at a time share the loads and stores of the sum, and overlap their latencies.
     """
-    width, last, one, zero = fixed.shape[1], stop - 1, np.float32(1), np.float32(0)
+    width, last = fixed.shape[1], np.uint64(stop - 1)
     source = _SOLUTION if opening else _DIRECTION
     for entry in range(start, stop, 4):
-        # A short last group repeats the last entry with no weight.
-        e1, e2, e3 = min(entry + 1, last), min(entry + 2, last), min(entry + 3, last)
-        i0, i1, i2, i3 = indices[entry], indices[e1], indices[e2], indices[e3]
-        on1, on2, on3 = (
-            one if entry + 1 < stop else zero,
-            one if entry + 2 < stop else zero,
-            one if entry + 3 < stop else zero,
-        )
-        v0, v1, v2, v3 = values[entry], values[e1] * on1, values[e2] * on2, values[e3] * on3
-        w0, w1, w2, w3 = (v0, v1, v2, v3) if implicit else (one, on1, on2, on3)
+        # A short last group repeats the last entry with no weight. Unsigned positions spare a test for negatives.
+        e0 = np.uint64(entry)
+        e1, e2, e3 = min(np.uint64(entry + 1), last), min(np.uint64(entry + 2), last), min(np.uint64(entry + 3), last)
+        on1, on2, on3 = np.float32(e1 > e0), np.float32(e2 > e1), np.float32(e3 > e2)
+        i0, i1, i2, i3 = indices[e0], indices[e1], indices[e2], indices[e3]
+        w0, w1, w2, w3 = weights[e0], weights[e1] * on1, weights[e2] * on2, weights[e3] * on3
         s0 = s1 = s2 = s3 = splat(0)
         for at in range(0, width, LANES):
             x = load(work, source, at)
@@ -131,7 +158,7 @@ def _add_entries(
             s2, s3 = s2 + x * load(fixed, i2, at), s3 + x * load(fixed, i3, at)
         c0, c1, c2, c3 = w0 * total(s0), w1 * total(s1), w2 * total(s2), w3 * total(s3)
         if opening:
-            t0, t1, t2, t3 = (v0 + one, v1 + on1, v2 + on2, v3 + on3) if implicit else (v0, v1, v2, v3)
+            t0, t1, t2, t3 = targets[e0], targets[e1] * on1, targets[e2] * on2, targets[e3] * on3
             for at in range(0, width, LANES):
                 y0, y1, y2, y3 = load(fixed, i0, at), load(fixed, i1, at), load(fixed, i2, at), load(fixed, i3, at)
                 change = splat(t0 - c0) * y0 + splat(t1 - c1) * y1 + splat(t2 - c2) * y2 + splat(t3 - c3) * y3

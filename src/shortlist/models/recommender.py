@@ -43,7 +43,7 @@ class Recommender:
     def __init__(self, model: Model[Any], data: Dataset, fallback: Fallback | None = None) -> None:
         self.model = model
         self.data = data
-        self._fallback = fallback or Fallback.of(data, with_ratings=isinstance(model, RatingModel))
+        self._fallback = fallback or Fallback.of(data, with_ratings=model.predicts_ratings)
 
     @classmethod
     def fit(cls, model: Model[Any], data: Dataset, seed: int = 0) -> Self:
@@ -138,7 +138,7 @@ class Recommender:
 
     def predict_codes(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
         """A rating on the training scale for each pair of codes. A code of -1 is unknown, and gets a mean."""
-        if not isinstance(self.model, RatingModel) or not len(self._fallback.item_means):
+        if not (isinstance(self.model, RatingModel) and self.model.predicts_ratings):
             raise InputError(f"Model '{self.model.name}' predicts no ratings. Use one that does, such as 'sgd'.")
         if len(users) != len(items):
             raise InputError(f"There are {len(users)} users and {len(items)} items. Give one of each for every pair.")

@@ -12,7 +12,7 @@ from shortlist.models.base import Model
 BUILT_IN = {
     "popular": "shortlist.models.popular:Popular",
     "als": "shortlist.models.als:Als",
-    "als-explicit": "shortlist.models.als:ExplicitAls",
+    "als-explicit": "shortlist.models.als_explicit:ExplicitAls",
     "sgd": "shortlist.models.sgd:Sgd",
     "mllib-als": "shortlist.models.mllib:MllibAls",
 }

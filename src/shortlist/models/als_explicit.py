@@ -1,0 +1,59 @@
+"""Alternating least squares on ratings (Zhou and others 2008), with biases."""
+
+from typing import ClassVar
+
+import numpy as np
+from pydantic import Field
+
+from shortlist.models.base import ModelConfig, Range, SearchSpace
+from shortlist.models.biased import PRIOR_RATINGS, BiasedFactors
+from shortlist.models.dataset import Dataset
+from shortlist.models.factors import random_factors
+from shortlist.models.least_squares import Rows
+from shortlist.models.nonnegative import solve_nonnegative
+from shortlist.models.simd import aligned_zeros
+
+_STEPS = 3
+
+
+class ExplicitAlsConfig(ModelConfig):
+    rank: int = Field(63, ge=1, le=2048)
+    """The length of each user's and each item's vector, not counting the bias. One under a multiple of 16 is fastest."""
+    iterations: int = Field(10, ge=1, le=10_000)
+    """How many times the users and the items are solved."""
+    regularisation: float = Field(0.85, ge=1e-4, le=1e4)
+    """How hard vectors and biases are pulled to zero. It is scaled by the root of each one's number of ratings."""
+    nonnegative: bool = False
+    """Keep the vectors at or above zero. The biases may still be negative."""
+
+
+class ExplicitAls(BiasedFactors[ExplicitAlsConfig]):
+    """Matrix factorisation of ratings with biases, by alternating least squares."""
+
+    name = "als-explicit"
+    Config = ExplicitAlsConfig
+    space: ClassVar[SearchSpace] = {"rank": (15, 31, 63, 127), "regularisation": Range(0.3, 2.5, log=True)}
+
+    def fit(self, data: Dataset, seed: int) -> None:
+        rank = self.config.rank
+        self.learn_scale(data)
+        by_user = self.standardised(data)
+        by_item = by_user.T.tocsr()
+        users = aligned_zeros(data.n_users, rank + 1)
+        items = random_factors(np.diff(by_item.indptr) > 0, rank + 1, np.random.default_rng(seed))
+        items[:, rank] = 0
+        if self.config.nonnegative:
+            items.clip(min=0, out=items)
+        for _ in range(self.config.iterations):
+            self.solve_side(by_user, items, users, rank, _STEPS)
+            self.solve_side(by_item, users, items, rank, _STEPS)
+        self.keep_items(data, items, rank)
+
+    def ridge(self, counts: np.ndarray) -> np.ndarray:
+        return self.config.regularisation * np.sqrt(counts + PRIOR_RATINGS)
+
+    def solve(self, rows: Rows, fixed: np.ndarray, side: np.ndarray, steps: int) -> None:
+        if self.config.nonnegative:
+            solve_nonnegative(rows, fixed, side, self.config.rank, steps)
+        else:
+            super().solve(rows, fixed, side, steps)
