@@ -4,7 +4,7 @@ import codecs
 from typing import Annotated, Literal
 from zoneinfo import ZoneInfo
 
-from pydantic import BeforeValidator, field_validator
+from pydantic import BeforeValidator, Field, field_validator
 
 from shortlist.config.section import Section
 
@@ -29,7 +29,7 @@ class FileSettings(Section):
     """What separates the columns of a text file. Comma, semicolon, tab, bar, space and `::` need no setting."""
     header: bool | None = None
     """Whether a text file or sheet has a row of column names."""
-    columns: list[str] = []
+    columns: list[str] = Field(default_factory=list)
     """The source's column names, in order. They name the columns of a file that has no header."""
     encoding: str | None = None
     """The encoding of text that is not UTF-8, such as `cp1251`. UTF-16 and Windows-1252 need no setting."""
@@ -37,7 +37,7 @@ class FileSettings(Section):
     """The sheet to read, in a workbook where several could be meant."""
     member: str | None = None
     """The file to read, in a zip archive that holds several."""
-    missing_ids: list[str] = []
+    missing_ids: list[str] = Field(default_factory=list)
     """Texts that stand for "no id", such as `NULL` or `0`. Otherwise only a blank does, and `NA` is an id."""
 
     @field_validator("delimiter")

@@ -1,5 +1,6 @@
 """The tables of items and of customers."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,7 +19,7 @@ from shortlist.readers.formats import open_table
 from shortlist.readers.names import CATALOGUE, candidates, plain
 from shortlist.readers.table import NO_TEXT, Table, to_mask, trimmed
 from shortlist.readers.tags import Tags, read_links, tags_in_column
-from shortlist.readers.values import Problems, Values
+from shortlist.readers.values import TOTAL, Problems, Values
 
 Settings = TypeVar("Settings", ItemTableSettings, UserTableSettings)
 
@@ -115,11 +116,14 @@ class _Rows(Generic[Settings]):
         finder.take_named(role, given)
         bare = finder.locate("id")
         if role not in finder.roles and bare and (not given or finder.may_stand_in(role, given)):
-            rivals = [name for name in candidates(role, finder.columns) if not candidates("title", [name])]
+            rivals: list[str] = [name for name in candidates(role, finder.columns) if not candidates("title", [name])]
             if rivals and not layouts.is_first_goodbooks(finder.columns):
                 raise finder.doubt("id", [bare, *rivals])
             finder.roles[role] = [bare]
         finder.take_usual(role, given, "id")
+        # A name is the id only where it leads the table. Further along, the id is in a column of unusual name.
+        if not given and candidates("title", found := finder.roles.get(role, [])) and found != finder.columns[:1]:
+            del finder.roles[role]
         finder.require(role, "id")
 
     def locate(self, key: str, given: Given) -> list[str]:
@@ -135,6 +139,8 @@ class _Rows(Generic[Settings]):
             problems = Problems(chunk)
             ids.append(self._values.ids(chunk, columns, problems, self._role))
             problems.add_missing(ids[-1], f"no {self._role} id")
+            if chunk is self._chunks[-1] and re.match(TOTAL, ids[-1][-1].as_py() or ""):
+                problems.add(chunk.lines == chunk.lines[-1], "a row of totals")
             reasons.append(problems.reasons)
         return pa.concat_arrays(ids), pa.concat_arrays(reasons)
 
@@ -159,7 +165,7 @@ class _Rows(Generic[Settings]):
         }
         mapping = {"id" if role == self._role else role: " + ".join(columns) for role, columns in roles.items()}
         learned = {
-            "id": settings.id or as_setting(roles[self._role]),
+            "id": as_setting(roles[self._role]),
             "columns": settings.columns or self.finder.columns,
         }
         return AttributeFile(pa.table(found, schema), mapping, settings.model_copy(update=learned))
@@ -172,6 +178,9 @@ class _Rows(Generic[Settings]):
         present = to_mask(values.is_valid()).reshape(len(columns), count).T
         row, column = np.nonzero(present)
         offsets = np.concatenate([[0], present.sum(axis=1).cumsum()]).astype(np.int32)
+        # An attribute keeps the spelling that it first had.
+        spelling = {plain(name): name for name in self._settings.columns if name not in columns}
+        columns = [name if name in self._settings.columns else spelling.get(plain(name), name) for name in columns]
         return pa.MapArray.from_arrays(
             offsets, pa.array(columns, _TEXT).take(column), values.take(column * count + row)
         )

@@ -9,11 +9,14 @@ from dateutil import parser
 ORDERS = ("dmy", "mdy", "ymd")
 _NUMERIC = re.compile(r"(\d{1,4})([-/. ]) ?(\d{1,2})\2 ?(\d{1,4})\.?", re.ASCII)
 _YEAR_FIRST = re.compile(r"(\d{4})年?(\d\d|\d(?=月))月?(\d\d|\d(?=日))日?", re.ASCII)
+_WEEKDAY = re.compile(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? +", re.I)
+_MONTH = re.compile(r"jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec", re.I)
 
 
 @lru_cache(maxsize=65_536)
 def readings(text: str) -> dict[str, date]:
     """The date that a text means in each order that makes sense of it; under "any" if the order plays no part."""
+    text = _WEEKDAY.sub("", text)
     if match := _YEAR_FIRST.fullmatch(text):
         found = {"any": _date(*match.groups())}
     elif not (match := _NUMERIC.fullmatch(text)):
@@ -38,7 +41,7 @@ def _date(year: str, month: str, day: str) -> date | None:
 
 
 def _named_month(text: str) -> date | None:
-    if len(text) > 40 or not re.search(r"[A-Za-z]{3}", text):
+    if len(text) > 40 or not _MONTH.search(text):
         return None
     try:
         # The parser fills gaps from a default, so a complete date is one that two defaults agree on.

@@ -13,7 +13,7 @@ from shortlist.readers.table import Table, trimmed
 
 ITEM_DETAILS = ("title", "category", "postcode")
 ROLES = ("user", "item", "rating", "amount", "quantity", "price", "time", "event_id", *ITEM_DETAILS)
-_MONEY = ("amount", "quantity", "price")
+MONEY = ("amount", "quantity", "price")
 
 _CLOCK = r"(?i)^\d{1,2}:\d\d(:\d\d([.,]\d+)?)?\s*([ap]\.?m\.?)?$"
 _TIME = r"^\d{8,19}(\.\d+)?$|\d[-/.]\d+[-/.]\d|\d:\d\d|[A-Za-z]{3}.*\d{4}"
@@ -52,15 +52,15 @@ def find_roles(
 def _find_money(finder: ColumnFinder, settings: SourceSettings) -> None:
     """An amount, or a quantity and a price. Either form stands in for the other."""
     roles = finder.roles
-    given = {role: getattr(settings, role) for role in _MONEY}
+    given = {role: getattr(settings, role) for role in MONEY}
     if given["amount"] is False and not (given["quantity"] or given["price"]):
         return
-    absent = [role for role in _MONEY if given[role] and role not in roles]
+    absent = [role for role in MONEY if given[role] and role not in roles]
     for role in absent:
         if not finder.may_stand_in(role, given[role]):
             raise finder.absent(role, given[role])
     product_is_named = not given["amount"] and not absent and ("quantity" in roles or "price" in roles)
-    for role in _MONEY:
+    for role in MONEY:
         is_needed = not product_is_named if role == "amount" else "amount" not in roles
         has_stand_in = any(plain(name) not in finder.remembered for name in candidates(role, finder.free()))
         if (is_needed or role == "quantity") and (has_stand_in or not given[role]):
@@ -109,7 +109,7 @@ def name_by_position(table: Table, settings: SourceSettings) -> tuple[list[str],
             at[role] = [free.pop(0)]
     for position in free if width <= 4 else []:
         cells = table.first.cells[position]
-        has_value = settings.rating is not None or any(role in at for role in ("rating", *_MONEY))
+        has_value = settings.rating is not None or any(role in at for role in ("rating", *MONEY))
         if "time" not in at and settings.time is None and _mostly(cells, _TIME):
             at["time"] = [position]
         elif not has_value and _mostly(cells, _SMALL_NUMBER, 0.9, among=_NUMBER):

@@ -9,8 +9,8 @@ import pyarrow.compute as pc
 
 from shortlist.config.source import SourceSettings
 from shortlist.errors import InputError
-from shortlist.readers.columns import as_setting
-from shortlist.readers.event_roles import ITEM_DETAILS, ROLES, find_roles, name_by_position
+from shortlist.readers.columns import as_list, as_setting
+from shortlist.readers.event_roles import ITEM_DETAILS, MONEY, ROLES, find_roles, name_by_position
 from shortlist.readers.formats import open_table
 from shortlist.readers.table import Chunk, Table, in_parallel, trimmed
 from shortlist.readers.times import INSTANT
@@ -32,7 +32,7 @@ EVENT_SCHEMA = pa.schema(
         "problem": pa.string(),
     }
 )
-_NUMERIC = ("rating", "amount", "quantity", "price")
+_NUMERIC = ("rating", *MONEY)
 
 
 class EventReader:
@@ -53,7 +53,7 @@ class EventReader:
         if "rating" in roles:
             found["rating"] = self._number(chunk, "rating", problems)
             problems.add_missing(found["rating"], "no rating")
-        if roles.keys() & {"amount", "quantity", "price"}:
+        if roles.keys() & MONEY:
             found["amount"] = self._amount(chunk, problems)
         if "time" in roles:
             found["timestamp"] = values.times(chunk, roles["time"], problems)
@@ -73,7 +73,7 @@ class EventReader:
         return numbers
 
     def _amount(self, chunk: Chunk, problems: Problems) -> pa.Array:
-        parts = {role: self._number(chunk, role, problems) for role in _NUMERIC[1:] if role in self._roles}
+        parts = {role: self._number(chunk, role, problems) for role in MONEY if role in self._roles}
         if len(parts) == 1:
             return next(iter(parts.values()))
         quantity = parts["quantity"]
@@ -110,10 +110,14 @@ class EventFile:
         found |= {"decimal": values.proved_decimal(), "date_order": values.proved_order}
         # What is named becomes required, and a later file is as good without the extras.
         extras = {*ITEM_DETAILS, "event_id", *(["quantity"] if "amount" in self._roles else [])}
-        if self._settings.amount or self._settings.quantity or self._settings.price:
-            extras |= {"amount"}
+        if any(getattr(self._settings, role) for role in MONEY):
+            extras |= set(MONEY)
         found |= {role: as_setting(columns) for role, columns in self._roles.items() if role not in extras}
         gaps = {key: value for key, value in found.items() if getattr(self._settings, key) in (None, [])}
+        # A position would point to another column in a file that has them in another order.
+        for role, columns in self._roles.items():
+            if any(name.isdecimal() for name in as_list(getattr(self._settings, role))):
+                gaps[role] = as_setting(columns)
         return self._settings.model_copy(update={key: value for key, value in gaps.items() if value})
 
     def batches(self) -> Iterator[pa.RecordBatch]:

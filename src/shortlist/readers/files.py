@@ -8,7 +8,9 @@ from pathlib import Path
 from shortlist.errors import InputError
 
 _PASSED_OVER = re.compile(
-    r"[._].*|~\$.*|.*~|.*\.(tmp|temp|part|partial|filepart|crdownload|swp|crc)|thumbs\.db|desktop\.ini", re.I | re.S
+    r"\..*|~\$.*|.*~|.*\.(tmp|temp|part|partial|filepart|crdownload|swp|crc)|thumbs\.db|desktop\.ini|__macosx"
+    r"|_(success|temporary|(common_|spark_)?metadata|(started|committed)_\d+)|(readme|licen[cs]e)(\.txt|\.md)?",
+    re.I | re.S,
 )
 
 
@@ -26,7 +28,7 @@ def is_delta_table(path: Path) -> bool:
 
 
 def is_passed_over(name: str) -> bool:
-    """Whether a name is that of a hidden, temporary or marker file."""
+    """Whether a name is that of a hidden, temporary, marker or read-me file."""
     return _PASSED_OVER.fullmatch(name) is not None
 
 

@@ -19,7 +19,8 @@ _ID = "id no num nr number code key ref"
 _PEOPLE = "user customer cust client member household shopper reader reviewer visitor buyer cardholder subscriber"
 _THINGS = "item product prod movie film book article song track game anime recipe video course"
 _SELLERS = "merchant business vendor supplier retailer restaurant artist"
-_EVENTS = "transaction trans txn tx invoice order purchase event rating review payment sale sales"
+_SALES = "transaction trans txn tx invoice order purchase payment sale sales"
+_EVENTS = _SALES + " event rating review"
 
 # For each role, groups of names from the most telling down. Two columns from one group are a doubt, never a guess.
 USUAL: dict[str, list[set[str]]] = {
@@ -35,13 +36,15 @@ USUAL: dict[str, list[set[str]]] = {
         _each(_SELLERS, _ID),
         _each(_SELLERS) | _each(_SELLERS, "name") | _each(_THINGS, "name title") | {"title"},
     ],
-    "rating": [_each("rating ratings") | _each("user book movie item product star review", "rating")]
-    + [_each("stars score overall reviewscore")],
+    "rating": [
+        _each("rating ratings ratingvalue") | _each("user book movie item product star review", "rating"),
+        _each("stars score overall reviewscore"),
+    ],
     "amount": [
-        _each("amount amt salesvalue linetotal") | _each(_EVENTS + " line", "amount amt value"),
+        _each("amount amt salesvalue linetotal") | _each(_SALES + " line", "amount amt value"),
         _each("total totalamount totalprice spend spent revenue sales paid amountpaid"),
     ],
-    "quantity": [_each("quantity qty units"), _each("plays playcount")],
+    "quantity": [_each("quantity qty units"), _each("count plays playcount")],
     "price": [_each("unitprice priceeach priceperunit itemprice"), {"price"}],
     "time": [
         _each("timestamp datetime ts unixtime unixreviewtime epoch") | _each(_EVENTS, "timestamp datetime ts"),

@@ -18,6 +18,9 @@ _POINT_OR_THOUSANDS = r"^[-+]?[1-9]\d{0,2}\.\d{3}$"
 _BLANKS = {"na", "n/a", "#n/a", "null", "none", "\\n", "-"}
 _CODES = "USD|EUR|GBP|CHF|JPY|CNY|CAD|AUD|NZD|SEK|NOK|DKK|PLN|CZK|HUF|INR|BRL|MXN|ZAR|SGD|HKD|KRW|RUB|TRY|AED"
 _CURRENCY = re.compile(rf"(?:US|CA|AU|NZ|HK|[ACRS])?¤|{_CODES}|kr\.?|zł|Kč|Fr\.|Rs\.?", re.I)
+# Typographic spaces, minus signs and apostrophes, and full-width digits and punctuation.
+_AS_ASCII = str.maketrans("\u00a0\u202f\u2009\u2212\u2013\u2019", "   --'")
+_AS_ASCII |= {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
 _SIGNED = re.compile(r"\+?(?P<plus>[^-+()]+)|-(?P<a>[^-+()]+)|(?P<b>[^-+()]+)-|\((?P<c>[^-+()]+)\)")
 
 
@@ -37,7 +40,7 @@ class Readings(NamedTuple):
 
 
 def parse_numbers(cells: pa.Array, decimal_mark: Callable[[], str]) -> tuple[pa.Array, np.ndarray]:
-    """The numbers, null where blank or bad, and which are bad. `decimal_mark` is asked only about the likes of 1,234."""
+    """The numbers, null where blank or bad, and which are bad. Only the likes of 1,234 need `decimal_mark`."""
     if is_number_type(cells.type) or pa.types.is_boolean(cells.type):
         # Through text, a 32-bit 4.1 or a decimal becomes the same double as it does from a CSV file.
         if pa.types.is_float32(cells.type):
@@ -89,8 +92,7 @@ def _read(text: str) -> Readings:
     if len(text) > 64:
         return Readings(np.nan, np.nan)
     text = "".join("¤" if unicodedata.category(char) == "Sc" else char for char in text)
-    text = re.sub(r"[\u00a0\u202f\u2009]", " ", re.sub(r"[\u2212\u2013]", "-", text)).replace("\u2019", "'")
-    text = _CURRENCY.sub("", text.removeprefix("'"), count=1).strip()
+    text = _CURRENCY.sub("", text.translate(_AS_ASCII).removeprefix("'"), count=1).strip()
     signed = _SIGNED.fullmatch(re.sub(r"(?<=\d[.,])-$", "", text))  # 12,- is twelve, not a refund.
     if not signed:
         return Readings(np.nan, np.nan)

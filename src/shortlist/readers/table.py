@@ -7,7 +7,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain, islice
-from typing import TypeVar
+from typing import Literal, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -52,8 +52,8 @@ class Table:
     columns: list[str]
     read: Callable[[], Iterator[Chunk]]
     has_header: bool = True
-    # Whether the format itself suggests that 1.234 is a little over one.
-    writes_decimal_point: bool = True
+    # How far the format itself says that 1.234 is a little over one.
+    decimal_point: Literal["certain", "likely", "unknown"] = "likely"
 
     def __post_init__(self) -> None:
         check_width(self.name, len(self.columns))

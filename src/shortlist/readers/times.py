@@ -22,6 +22,7 @@ _EARLIEST, _LATEST = (int(np.datetime64(day, "us").astype(np.int64)) for day in 
 _EXCEL_DAYS_TO_1970 = 25_569
 
 _NUMBER = r"^-?\d{1,19}([.,]\d+)?([eE]\+?\d\d?)?$"
+_GROUPED_NUMBER = r"^\d{1,3}([^\d:/-]\d{3}){2,}$"
 _DAY_AND_CLOCK = (
     r"(?i)^(?P<day>.*?)(?:(?:,? at |,? - |[T\s,_:]+)(?P<hour>\d{1,2})(?::(?P<minute>\d\d)(?::(?P<second>\d\d)"
     r"(?:[.,](?P<fraction>\d+))?)?)\s*(?:(?P<half>[ap])\.?m\.?)?\s*(?P<zone>Z|UTC|GMT|[CEMP][SD]T|CES?T|BST)?"
@@ -90,6 +91,8 @@ def _from_text(text: pa.Array, spelling: TimeFormat) -> np.ndarray:
                 return _to_micros(parse_times(text.cast(kind), spelling))
     distinct = text.dictionary_encode()
     values = distinct.dictionary
+    if to_mask(grouped := pc.match_substring_regex(values, _GROUPED_NUMBER)).any():
+        values = pc.if_else(grouped, pc.replace_substring_regex(values, r"\D", ""), values)
     micros = np.full(len(values) + 1, _NAT)
     if spelling.pattern:
         micros[:-1] = _from_pattern(values, spelling.pattern, spelling.zone)

@@ -21,6 +21,8 @@ from shortlist.readers.times import TimeFormat, order_evidence, parse_times, sma
 
 T = TypeVar("T")
 
+TOTAL = r"(?i)^(grand |sub)?totals?:?$"
+
 
 class Problems:
     """The first problem of each row of a chunk."""
@@ -82,6 +84,8 @@ class Values:
 
     def proved_decimal(self) -> str | None:
         """The decimal mark, if the file's first rows show one and only one."""
+        if self._table.decimal_point == "certain":
+            return None  # The format chose it, which says nothing about the source's text files.
         evidence = self._once("first decimals", lambda: self._decimal_evidence(self._table.first))
         return next(iter(evidence)) if len(evidence) == 1 else None
 
@@ -95,9 +99,9 @@ class Values:
         return all(all_numeric(self._of_data_rows(chunk, column), self._missing) for chunk in self._table.chunks())
 
     def _of_data_rows(self, chunk: Chunk, column: str) -> pa.Array:
-        """A column without the likes of a closing "Total", which must not change the ids above it."""
+        """A column without a closing "Total", which must not change the ids above it."""
         cells = self.cells(chunk, column)
-        return cells.filter(pc.invert(pc.match_substring_regex(trimmed(cells), r"(?i)^(grand |sub)?totals?:?$")))
+        return cells.filter(pc.invert(pc.match_substring_regex(trimmed(cells), TOTAL)))
 
     def _time_cells(self, chunk: Chunk, columns: Sequence[str]) -> pa.Array:
         if len(columns) == 1:
@@ -121,13 +125,16 @@ class Values:
         for marks in (own, evidence):
             if len(marks) == 1:
                 return next(iter(marks))
+        only_points = not has_commas and not evidence
+        if only_points and self._table.decimal_point == "certain":
+            return "."
         if self._known.decimal:
             return self._known.decimal
-        if self._table.writes_decimal_point and not has_commas and not evidence:
+        if only_points and self._table.decimal_point == "likely":
             return "."
         raise InputError(
-            f"{self._table.name}: in '{column}', a number such as 1,234 or 1.234 could be about one or over a thousand. "
-            f'Set {setting_name(self._section, "decimal")} to "." or ",".'
+            f"{self._table.name}: in '{column}', a number such as 1,234 or 1.234 could be about one or over a "
+            f'thousand. Set {setting_name(self._section, "decimal")} to "." or ",".'
         )
 
     def _order(self, columns: Sequence[str]) -> str:

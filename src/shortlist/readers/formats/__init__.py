@@ -18,7 +18,9 @@ from shortlist.readers.formats.text import Text
 from shortlist.readers.formats.workbook import open_workbook
 from shortlist.readers.table import Chunk, Table
 
-_ARFF = re.compile(r"(\s*%.*\n)*+\s*@(relation|attribute)\s", re.I)
+_ARFF = re.compile(r"(\s*%[^\r\n]*)*+\s*@(relation|attribute)\s", re.I)
+_CONTROL = re.compile(r"[\x00\x02-\x08\x0e-\x19]")
+_DOCUMENT = re.compile(r"%PDF|\s*<(\?xml|!doctype|html)", re.I)
 _JSON = re.compile(r'\s*(\[\s*)?\{\s*["}]|\s*\[\s*\]\s*$')
 
 
@@ -56,17 +58,15 @@ def _open(path: Path, settings: FileSettings, section: str, cleanup: ExitStack) 
 
 def _open_text(source: Source, settings: FileSettings, section: str) -> Table:
     text = Text(source, settings.encoding)
-    if not text.sample.strip():
+    if not text.start.strip():
         raise InputError(f"{source.name}: the file is empty.")
-    if text.sample.count("\0") > len(text.sample) // 8 or re.match(
-        r"%PDF|\s*<(\?xml|!doctype|html)", text.sample, re.I
-    ):
+    if len(_CONTROL.findall(text.start[:4096])) > len(text.start[:4096]) / 10 or _DOCUMENT.match(text.start):
         raise InputError(
             f"{source.name}: it is not a table in a known format. Save it as CSV, Parquet, JSON Lines or Excel; "
             f"if it is text, set {section}.encoding in shortlist.toml."
         )
-    if _ARFF.match(text.sample):
+    if _ARFF.match(text.start):
         return open_arff(text)
-    if _JSON.match(text.sample) or re.search(r"\.(jsonl|ndjson)\b", Path(source.name).name):
+    if _JSON.match(text.start) or re.search(r"\.(jsonl|ndjson)\b", Path(source.name).name):
         return open_json(text)
     return open_delimited(text, settings, section)

@@ -33,9 +33,7 @@ class _Attribute:
 def open_arff(text: Text) -> Table:
     attributes, data_line = _read_header(text)
     names = [attribute.name for attribute in attributes]
-    is_wide = _is_one_user_per_row(names)
-    item_count = _item_count(names) if is_wide else 0
-    if is_wide:
+    if item_count := _item_count(attributes):
         # PREA declares times whether or not it has any.
         has_times = any(
             index > item_count for _, values, _ in _data(text, data_line, len(names)) for index in _indexes(values)
@@ -44,12 +42,12 @@ def open_arff(text: Text) -> Table:
 
     def read() -> Iterator[Chunk]:
         data = _data(text, data_line, len(attributes))
-        rows = _ratings(data, item_count, len(names)) if is_wide else _events(data, attributes)
+        rows = _ratings(data, item_count, len(names)) if item_count else _events(data, attributes)
         while block := list(islice(rows, CHUNK_ROWS)):
             lines, cells, raw = zip(*block, strict=True)
             yield chunk_from_rows(lines, cells, len(names), pa.array(raw, pa.string()))
 
-    return Table(text.name, names, read)
+    return Table(text.name, names, read, decimal_point="certain")
 
 
 def _content(text: Text) -> Iterator[tuple[int, str]]:
@@ -77,21 +75,19 @@ def _read_header(text: Text) -> tuple[list[_Attribute], int]:
     raise InputError(f"{text.name}: the ARFF file has no @data line. It may be cut short.")
 
 
-def _is_one_user_per_row(names: list[str]) -> bool:
-    """PREA names its attributes after items, with the id in square brackets."""
-    if len(names) > 1 and all(re.search(r"\[.+\]", name) for name in names[1:]):
-        return True
-    numbered = all(re.search(r"\d", name) for name in names[1:])
-    return len(names) > 2 and numbered and bool(candidates("user", names[:1])) and not candidates("item", names)
-
-
-def _item_count(names: list[str]) -> int:
-    """The ratings come first. A time for each follows if the second half is named for times or repeats the ids."""
-    half, uneven = divmod(len(names) - 1, 2)
-    ids = [re.findall(r"\d+", name) for name in names[1:]]
-    if not uneven and (ids[:half] == ids[half:] or re.search("time|date", names[-1], re.I)):
-        return half
-    return len(names) - 1
+def _item_count(attributes: list[_Attribute]) -> int:
+    """How many items there are if each row is one user's ratings, followed perhaps by a time for each; else 0."""
+    user, *others = attributes
+    names = [attribute.name for attribute in others]
+    # PREA names its attributes after items, with the id in square brackets.
+    bracketed = [re.findall(r"\[([^][]+)\]", name)[-1:] for name in names]
+    numbered = len(names) > 1 and all(re.search(r"\d", name) for name in names) and candidates("user", [user.name])
+    if not names or not (all(bracketed) or numbered):
+        return 0
+    half, uneven = divmod(len(names), 2)
+    repeats_ids = all(bracketed) and bracketed[:half] == bracketed[half:]
+    ends_in_times = others[-1].default is None or all(re.search("time|date", name, re.I) for name in names[half:])
+    return half if not uneven and (repeats_ids or ends_in_times) else len(names)
 
 
 Values = dict[int, str | None] | str

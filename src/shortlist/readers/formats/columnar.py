@@ -12,11 +12,15 @@ import pyarrow.parquet as pq
 from shortlist.errors import InputError
 from shortlist.readers.table import CHUNK_ROWS, Chunk, Table, to_mask
 
+_CHUNK_BYTES = 16 * 2**20
+
 
 def open_parquet(name: str, path: Path) -> Table:
     def batches() -> Iterator[pa.RecordBatch]:
         with pq.ParquetFile(path, pre_buffer=False, buffer_size=2**20) as file:
-            yield from file.iter_batches(CHUNK_ROWS)
+            groups = map(file.metadata.row_group, range(file.num_row_groups))
+            row_bytes = max((group.total_byte_size // max(group.num_rows, 1) for group in groups), default=0)
+            yield from file.iter_batches(min(CHUNK_ROWS, 1 + _CHUNK_BYTES // max(row_bytes, 1)))
 
     with pq.ParquetFile(path) as file:
         return _table(name, file.schema_arrow, batches)

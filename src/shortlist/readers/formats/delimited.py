@@ -40,15 +40,16 @@ class _Records:
 
 
 def open_delimited(text: Text, settings: FileSettings, section: str) -> Table:
-    layout = find_layout(text.name, text.sample, settings)
+    layout = find_layout(text.name, text.sample(), settings)
     if layout is None:
         raise no_rows(text.name)
+    layout.header.check(text.name, section)
     return Table(
         text.name,
         layout.header.columns,
         lambda: in_parallel(partial(_split, layout), _records(text, layout)),
         has_header=layout.header.present,
-        writes_decimal_point=layout.dialect.delimiter in (",", "::", " "),
+        decimal_point="likely" if layout.dialect.delimiter in (",", "::", " ") else "unknown",
     )
 
 

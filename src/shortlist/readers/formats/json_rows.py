@@ -2,33 +2,32 @@
 
 import json
 from collections.abc import Callable, Iterator
+from contextlib import suppress
+from itertools import chain
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from shortlist.errors import InputError
 from shortlist.readers import limits
 from shortlist.readers.formats.text import Text
-from shortlist.readers.table import CHUNK_ROWS, UNREADABLE, Chunk, Table, check_width, no_rows, value_as_text
+from shortlist.readers.table import CHUNK_ROWS, UNREADABLE, Chunk, Table, no_rows, value_as_text
 
-_decode = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=lambda word: None if word == "NaN" else word)
+_decoder = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=lambda word: None if word == "NaN" else word)
 _NOT_AN_OBJECT = "not a JSON object"
 
 Rows = list[tuple[int, str]]
 
 
 def open_json(text: Text) -> Table:
-    blocks = _document(text) if text.sample.lstrip().startswith("[") else lambda: _lines(text)
-    names: dict[str, None] = {}
-    for _, row in next(filter(None, blocks()), []):
-        names.update(dict.fromkeys(_parse(row) or ()))
-        check_width(text.name, len(names))
+    blocks = _document(text) if text.start.lstrip().startswith("[") else lambda: _lines(text)
+    objects = _parse_all([line for _, line in next(filter(None, blocks()), [])])
+    names = list(dict.fromkeys(chain.from_iterable(filter(None, objects))))
     if not names:
-        raise InputError(
-            f"{text.name}: it has no rows. Each line should be one JSON object, or the file a list of them."
-        )
-    return Table(text.name, list(names), lambda: (_chunk(rows, list(names)) for rows in blocks()))
+        raise InputError(f"{text.name}: it has no rows. It should be a JSON object on each line, or a list of them.")
+    return Table(text.name, names, lambda: (_chunk(rows, names) for rows in blocks()), decimal_point="certain")
 
 
 def _lines(text: Text) -> Iterator[Rows]:
@@ -51,10 +50,20 @@ def _document(text: Text) -> Callable[[], Iterator[Rows]]:
     return lambda: (rows[start : start + CHUNK_ROWS] for start in range(0, len(rows), CHUNK_ROWS))
 
 
+def _parse_all(lines: list[str]) -> list[dict[str, Any] | None]:
+    """Lines that are each one flat object are parsed in one call, which is several times quicker."""
+    joined = ",\n".join(lines)
+    if joined.count("{") == joined.count("},\n{") + 1 == len(lines) and joined.startswith("{") and joined.endswith("}"):
+        with suppress(ValueError, RecursionError):
+            if len(objects := _decoder.decode(f"[{joined}]")) == len(lines):
+                return objects
+    return list(map(_parse, lines))
+
+
 def _parse(line: str) -> dict[str, Any] | None:
     """An object's values, with those of the objects inside it under dotted names."""
     try:
-        row = _decode.decode(line)
+        row = _decoder.decode(line)
         if not isinstance(row, dict):
             return None
         return dict(_flatten(row, "")) if line.count("{") > 1 else row
@@ -71,17 +80,18 @@ def _flatten(row: dict[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:
 
 
 def _chunk(rows: Rows, names: list[str]) -> Chunk:
-    parsed = [_parse(line) for _, line in rows]
+    lines = [line for _, line in rows]
+    parsed = _parse_all(lines)
     reasons = [
         None if row is not None else UNREADABLE if "\0" in line else _NOT_AN_OBJECT
-        for row, (_, line) in zip(parsed, rows, strict=True)
+        for row, line in zip(parsed, lines, strict=True)
     ]
     objects = [row or {} for row in parsed]
     return Chunk(
         np.array([number for number, _ in rows], np.int64),
         [_column([row.get(name) for row in objects]) for name in names],
         pa.array(reasons, pa.string()),
-        pa.array([line.replace("\0", "\\") for _, line in rows], pa.string()),
+        pc.replace_substring(pa.array(lines, pa.string()), "\0", "\\"),
     )
 
 

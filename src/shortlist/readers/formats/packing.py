@@ -103,9 +103,7 @@ def _choose_member(name: str, archive: zipfile.ZipFile, wanted: str | None, sect
     members = [
         member
         for member in archive.infolist()
-        if not member.is_dir()
-        and not any(map(is_passed_over, PurePosixPath(member.filename).parts))
-        and not PurePosixPath(member.filename).name.lower().startswith(("readme", "license", "licence"))
+        if not member.is_dir() and not any(map(is_passed_over, PurePosixPath(member.filename).parts))
     ]
     named = [member for member in members if wanted in (member.filename, PurePosixPath(member.filename).name)]
     if len(named or members) == 1:

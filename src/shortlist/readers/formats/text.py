@@ -4,7 +4,6 @@ import codecs
 import re
 from collections.abc import Iterator
 
-import charset_normalizer
 import numpy as np
 import pyarrow as pa
 
@@ -14,6 +13,8 @@ from shortlist.readers.formats.packing import Source
 
 BLOCK_BYTES = 4 * limits.MB
 _SAMPLE_BYTES = 256 * 1024
+# What other scripts look like in Windows-1252: words with no plain letter, and symbols inside words.
+_NOT_WESTERN = re.compile(r"[¡-ÿ]{3}|[²-¾÷ÿ][¡-ÿ]|\ufffd|[£¥¯³¹¾][a-zà-ÿ]|[a-z][¿ŽŸ]")
 
 
 def _mark_unreadable(error: UnicodeError) -> tuple[str, int]:
@@ -27,13 +28,17 @@ codecs.register_error(_MARK, _mark_unreadable)
 
 
 class Text:
-    """Lines end in a line feed, whatever they ended in. `sample` is the file's start."""
+    """Lines end in a line feed, whatever they ended in. `start` is enough to tell the format by."""
 
     def __init__(self, source: Source, encoding: str | None) -> None:
         self.name, self._source, self._given = source.name, source, encoding
         self._encoding: str | None = None
-        start = next(self.blocks(_SAMPLE_BYTES), b"")
-        self.sample = start.decode()
+        start = next(self._pieces(_SAMPLE_BYTES), b"")
+        self.start = start.decode("utf-8-sig", "replace")
+
+    def sample(self) -> str:
+        """The first lines."""
+        return next(self.blocks(_SAMPLE_BYTES), b"").decode()
 
     def blocks(self, size: int | None = None) -> Iterator[bytes]:
         rest = b""
@@ -93,16 +98,18 @@ class Text:
 
 
 def _encoding_of(data: bytes, given: str | None) -> str:
-    """UTF-8 proves itself, even with a few damaged bytes. What nothing can read stays UTF-8, and its rows are bad."""
-    sample = b"\n".join(re.findall(rb"(?m)^[\x00-\x09\x0b-\x7f]*+[^\n]+", data)[:5000])
-    text = sample.decode("utf-8", "replace")
+    """UTF-8 proves itself, even with a few damaged bytes. Other text is in the given encoding, or else Windows-1252.
+
+    If it makes no sense in that, it stays UTF-8, so that its rows are set aside as unreadable and not misread.
+    """
+    lines = re.findall(rb"(?m)^[\x00-\x09\x0b-\x7f]*+[^\n]+", data)[:5000]
+    text = b"".join(lines).decode("utf-8", "replace")
     damaged = text.count("\ufffd")
-    if len(text) - len(text.encode("ascii", "ignore")) >= 2 * damaged:
-        return "utf-8"
+    sound = len(text) - len(text.encode("ascii", "ignore")) - damaged
     if given and b"\0" not in "a".encode(given):
-        return given
-    match = charset_normalizer.from_bytes(sample, cp_isolation=["cp1252"]).best()
-    return match.encoding if match else "utf-8"
+        return "utf-8" if sound >= 10 * damaged else given
+    foreign = sum(bool(_NOT_WESTERN.search(line.decode("cp1252", "replace"))) for line in lines)
+    return "utf-8" if sound >= damaged or foreign > len(lines) / 5 else "cp1252"
 
 
 def line_offsets(block: bytes) -> np.ndarray:

@@ -32,6 +32,7 @@ def open_workbook(name: str, path: Path, settings: FileSettings, section: str) -
     except CalamineError:
         raise InputError(f"{name}: the workbook is damaged or has a password. Save it again without one.") from None
     header = sheet.header
+    header.check(name, section)
 
     def read() -> Iterator[Chunk]:
         rows = _rows(sheet.cells)
@@ -42,7 +43,7 @@ def open_workbook(name: str, path: Path, settings: FileSettings, section: str) -
             width = len(header.columns)
             yield chunk_from_rows([number for number, _ in block], [row[:width] for _, row in block], width, None)
 
-    return Table(name, header.columns, read, has_header=header.present)
+    return Table(name, header.columns, read, has_header=header.present, decimal_point="certain")
 
 
 def _choose_sheet(name: str, book: CalamineWorkbook, settings: FileSettings, section: str) -> _Sheet:

@@ -1,0 +1,107 @@
+import tomllib
+from pathlib import Path
+
+import pytest
+
+from shortlist.config.source import ItemTableSettings, SourceSettings, UserTableSettings
+from shortlist.errors import InputError
+from shortlist.readers import ITEM_SCHEMA, read_items, read_users
+
+
+def items(read, content, **settings):
+    table = read_items(read.write(content), ItemTableSettings(**settings), read.folder).table
+    assert table.schema == ITEM_SCHEMA
+    return table.to_pylist(maps_as_pydicts="strict")
+
+
+def users(read, content, **settings):
+    return read_users(read.write(content), UserTableSettings(**settings), read.folder).table.to_pylist(
+        maps_as_pydicts="strict"
+    )
+
+
+def test_a_catalogue_row_has_its_details_tags_and_other_columns(read):
+    content = (
+        "Product ID,Name,Category,Postcode,Tags,size,year\n7.0,NA,Tea,B1 1AA,hot; green,N/A,2008.0\n,x,,,,,\n8,short\n"
+    )
+    good, no_id, short = items(read, content)
+    assert good == {
+        "line": 2,
+        "item_id": "7",
+        "title": "NA",
+        "category": "Tea",
+        "postcode": "B1 1AA",
+        "tags": {"hot": 1, "green": 1},
+        "attributes": {"year": "2008"},
+        "raw": content.splitlines()[1],
+        "problem": None,
+    }
+    assert (no_id["problem"], short["problem"]) == ("no item id", "wrong number of columns")
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        'movieId,title,genres\n1,"Misérables, Les (1995)",Action|Western\n2,Up,(no genres listed)\n'.encode(),
+        "1::Misérables, Les (1995)::Action|Western\n2::Up::\n".encode("latin-1"),
+        f"1|Misérables, Les (1995)|01-Jan-1995||http://x/?a,b|0|1{'|0' * 16}|1\n2|Up|||{'|0' * 19}\n".encode("latin-1"),
+        """id,title,genres\n1,"Misérables, Les (1995)","['Action', 'Western']"\n2,Up,[]\n""".encode(),
+    ],
+)
+def test_every_movielens_edition_gives_titles_and_genres(read, content):
+    rows = [(row["item_id"], row["title"], row["tags"]) for row in items(read, content)]
+    assert rows == [("1", "Misérables, Les (1995)", {"Action": 1, "Western": 1}), ("2", "Up", {})]
+
+
+@pytest.mark.parametrize("content", ["1|24|M|7|05201\n", "1::M::24::7::05201\n"])
+def test_movielens_users_get_their_column_names(read, content):
+    (row,) = users(read, content)
+    assert row["user_id"] == "1"
+    assert row["attributes"] == {"age": "24", "gender": "M", "occupation": "7", "zip_code": "05201"}
+
+
+def test_goodbooks_ratings_join_the_id_and_its_tags_the_book_id(read):
+    read.write("goodreads_book_id,tag_id,count\n2,0,5\n2,1,-1\n2,0,2\n1,1,3\n", "links.csv")
+    read.write("tag_id,tag_name\n0,fantasy\n1,1984\n", "names.csv")
+    books = "id,book_id,best_book_id,work_id,title\n1,2,2,8,One\n2,1,1,9,Two\n"
+    rows = items(read, books, tag_table={"path": "links.csv", "names": "names.csv"})
+    assert [(row["item_id"], row["tags"]) for row in rows] == [("1", {"fantasy": 7}), ("2", {"1984": 3})]
+
+
+def test_tags_given_by_users_are_counted(read):
+    read.write("userId,movieId,tag\n1,1,funny\n2,1,funny\n2,1,Comedy\n", "tags.csv")
+    (row,) = items(read, "movieId,genres\n1,Comedy\n", tag_table={"path": "tags.csv"})
+    assert row["tags"] == {"Comedy": 2, "funny": 2}
+    with pytest.raises(InputError, match="matches no item"):
+        items(read, "movieId,genres\n5,Comedy\n", tag_table={"path": "tags.csv"})
+
+
+@pytest.mark.parametrize("content", ["id,product_id,title\n1,2,Mug\n", "ref,title\n1,Mug\n"])
+def test_a_doubtful_id_column_is_not_guessed(read, content):
+    with pytest.raises(InputError, match=r"items\.id"):
+        items(read, content)
+
+
+def test_a_joined_id_matches_that_of_the_events(read):
+    (row,) = items(read, "Merchant Name,Town\nSpar,Bath\n", id=["merchant name", "town"])
+    assert [row["item_id"]] == read("card,merchant,town\n1,Spar,Bath\n", "item_id", item=["merchant", "town"])
+    assert row["title"] == "Spar"
+
+
+def test_attributes_can_be_chosen_and_keep_their_first_spelling(read):
+    content = "Details,Values,,\ncustomer_id,Age,Town,email\n007,34,,a@example.com\nTotal,34,,\n"
+    first, total = users(read, content, attributes=["age", "town"])
+    assert (first["user_id"], first["attributes"], total["problem"]) == ("007", {"Age": "34"}, "a row of totals")
+    learned = read_users(read.write(content), UserTableSettings(), read.folder).learned
+    assert users(read, "AGE;user\n35;007\n", **learned.model_dump())[0]["attributes"] == {"Age": "35"}
+    with pytest.raises(InputError, match=r"no column 'agee'.*users\.attributes"):
+        users(read, content, attributes=["agee"])
+
+
+@pytest.mark.parametrize(
+    "path", sorted(Path(__file__).parents[2].glob("examples/*/shortlist.toml")), ids=lambda p: p.parent.name
+)
+def test_the_examples_hold_valid_settings(path):
+    sections = {"source": SourceSettings, "items": ItemTableSettings, "users": UserTableSettings}
+    parsed = [sections[name].parse(values, str(path)) for name, values in tomllib.loads(path.read_text()).items()]
+    assert isinstance(parsed[0], SourceSettings)
