@@ -1,0 +1,49 @@
+"""Ratings or transactions in, recommendation tables out."""
+
+import os
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from shortlist.errors import InputError, ShortlistError
+
+if TYPE_CHECKING:
+    from shortlist.api.comparing import evaluate
+    from shortlist.api.frames import FittedModel, fit, predict, recommend
+    from shortlist.api.runs import FilesTurnedAway, RunResult, ingest, init, run
+    from shortlist.api.tables import export, table
+
+# These libraries report their use to their makers unless told not to.
+os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
+os.environ.setdefault("DAGSTER_DISABLE_TELEMETRY", "true")
+os.environ.setdefault("GX_ANALYTICS_ENABLED", "false")
+
+# Imported on first use, so that a command which needs none of them starts at once.
+_MODULES = {
+    **dict.fromkeys(("FittedModel", "fit", "predict", "recommend"), "frames"),
+    "evaluate": "comparing",
+    **dict.fromkeys(("FilesTurnedAway", "RunResult", "ingest", "init", "run"), "runs"),
+    **dict.fromkeys(("export", "table"), "tables"),
+}
+
+__all__ = [
+    "FilesTurnedAway",
+    "FittedModel",
+    "InputError",
+    "RunResult",
+    "ShortlistError",
+    "evaluate",
+    "export",
+    "fit",
+    "ingest",
+    "init",
+    "predict",
+    "recommend",
+    "run",
+    "table",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module 'shortlist' has no attribute '{name}'")
+    return getattr(import_module(f"shortlist.api.{_MODULES[name]}"), name)

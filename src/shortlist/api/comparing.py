@@ -1,0 +1,106 @@
+"""Compares models without publishing: on a frame, on files, or on what a home has loaded."""
+
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from shortlist.api.frames import as_frame, events_of, library_of
+from shortlist.api.options import PathLike, as_paths, overrides
+from shortlist.config.settings import Settings
+from shortlist.errors import InputError
+from shortlist.evaluation import Bench, SplitSpec, assess, default_split, leaderboard, make_folds
+from shortlist.home import Home, merged, write_atomically
+from shortlist.pipeline.candidates import candidates, check_settings, why_unsuited
+from shortlist.pipeline.workspace import log
+from shortlist.readers import find_files, open_events, read_pairs
+
+_ABOUT_THE_DATA = {"source", "items", "users", "validation", "ingest"}
+
+
+def evaluate(data: Any = None, *, home: PathLike | None = None, **options: Any) -> Any:
+    """The leaderboard of `models` under a `split`, best on validation first.
+
+    `data` is a frame, or files, which leave the home alone. With none, the home's data is used and the
+    results are tracked in it. The other options are those of `fit` and `run`.
+    """
+    in_memory = not (data is None or isinstance(data, str | Path | list | tuple))
+    rows = _on_frame(data, **options) if in_memory else compare(as_paths(data), home, **options)
+    columns = dict.fromkeys(name for row in rows for name in row)
+    table = pa.table({name: [row.get(name) for row in rows] for name in columns})
+    return as_frame(table, library_of(data) if in_memory else "pandas")
+
+
+def compare(files: list[str], home: PathLike | None, **options: Any) -> list[dict[str, Any]]:
+    place = Home.at(home)
+    items, users = (as_paths(options.pop(name, None)) for name in ("items", "users"))
+    if files:
+        return _on_files(files, items, users, place, overrides(options))
+    if items or users:
+        raise InputError("--items and --users go with a file to evaluate. To add them to the home, use `ingest`.")
+    from shortlist.api.runs import execute_job
+    from shortlist.lake import Lake
+
+    check_settings(place.require().settings(overrides(options)))
+    execute_job(place, "evaluate", overrides(options))
+    rows = Lake(place.lake).get("leaderboard").sort_by("place").drop_columns(["place", "settings"]).to_pylist()
+    return [{name: value for name, value in row.items() if value is not None} for row in rows]
+
+
+def _on_frame(data: Any, items: Any = None, **options: Any) -> list[dict[str, Any]]:
+    settings = Settings.parse(overrides(options), "Options")
+    check_settings(settings)
+    events = events_of(data, items, settings)
+    spec = SplitSpec.parse(settings.split) if settings.split else default_split(events)
+    folds = make_folds(events, spec, settings.seed, read_pairs(spec.file) if spec.file else None)
+    return _rank(Bench(events, folds, top=settings.top, seed=settings.seed, **settings.training.model_dump()), settings)
+
+
+def _on_files(
+    files: list[str], items: list[str], users: list[str], home: Home, changes: dict[str, Any]
+) -> list[dict[str, Any]]:
+    """The same stages as a run, in a home that is thrown away."""
+    from shortlist.pipeline import admission, attributes, landing, preparation, training
+    from shortlist.pipeline.ledger import Ledger
+    from shortlist.pipeline.workspace import Workspace
+
+    settings = home.settings(changes)
+    check_settings(settings)
+    borrowed = settings.model_dump(mode="json", exclude_unset=True)
+    if not _is_from_the_same_source(find_files(files)[0], settings):
+        borrowed = merged({key: value for key, value in borrowed.items() if key not in _ABOUT_THE_DATA}, changes)
+    with tempfile.TemporaryDirectory(prefix="shortlist-") as folder:
+        scratch = Home.at(folder).create()
+        # No pseudonym leaves this folder, and a fixed secret makes the figures the same each time.
+        write_atomically(scratch.root / "secret", "a home for one evaluation")
+        with Workspace(scratch, borrowed, base=home.root) as work:
+            attributes.load_attributes(work, "items", items)
+            attributes.load_attributes(work, "users", users)
+            landing.land(work, landing.Request(files))
+            admission.admit(work)
+            if reasons := [load.reason for load in Ledger.open(work.lake).loads if load.status in ("refused", "held")]:
+                raise InputError("\n".join(reasons))
+            preparation.write_catalogue(work)
+            preparation.write_splits(work)
+            return _rank(training.bench(work), work.settings)
+
+
+def _is_from_the_same_source(file: Path, settings: Settings) -> bool:
+    try:
+        with open_events(file, settings.source) as opened:
+            return not settings.source.columns or set(opened.columns) == set(settings.source.columns)
+    except InputError:
+        return not settings.source.columns
+
+
+def _rank(bench: Bench, settings: Settings) -> list[dict[str, Any]]:
+    everything = bench.everything()
+    suited = [spec for spec in candidates(settings).values() if not why_unsuited(spec, everything, settings)]
+    del everything
+    results = []
+    for spec in suited:
+        log.info("Measuring %s", spec)
+        results.append(assess(spec, bench, settings.tuning))
+        results[-1].recommender = None
+    return leaderboard(results)

@@ -1,0 +1,45 @@
+"""The demo: the whole pipeline on a town's card transactions, which it generates."""
+
+import os
+from typing import Any
+
+from shortlist.api.options import PathLike
+from shortlist.api.runs import RunResult, run
+from shortlist.errors import InputError
+from shortlist.home import Home, write_atomically
+from shortlist.lake import Lake
+from shortlist.pipeline.workspace import log
+from shortlist.town import generate_town
+
+DEMO_HOME = "shortlist-demo"
+_SETTINGS = """\
+# The demo's home. Its data is generated: no customer or merchant in it exists.
+
+[source]
+item = ["merchant", "town"]
+
+[items]
+id = ["merchant", "town"]
+title = "sign"
+"""
+
+
+def demo(home: PathLike | None = None, **options: Any) -> RunResult:
+    """Generate the data and run on it. A home that has data of its own is never used."""
+    ambient = os.environ.get("SHORTLIST_HOME")
+    place = Home.at(home or (ambient if ambient and _is_free(Home.at(ambient)) else DEMO_HOME))
+    if not _is_free(place):
+        raise InputError(f"{place.root} has data of its own. Give the demo another folder with --home.")
+    if not _is_demo(place):
+        write_atomically(place.create().config, _SETTINGS)
+    log.info("Generating a town's card transactions. The customers and merchants are made up.")
+    files = generate_town(place.root / "generated")
+    return run(files.transactions, items=files.merchants, users=files.customers, home=place.root, **options)
+
+
+def _is_demo(home: Home) -> bool:
+    return home.config.exists() and home.config.read_bytes().startswith(_SETTINGS.splitlines()[0].encode())
+
+
+def _is_free(home: Home) -> bool:
+    return _is_demo(home) or not (Lake(home.lake).exists("ledger") or home.settings().model_fields_set)

@@ -1,0 +1,128 @@
+"""Models on data in memory: pandas, Polars or Arrow frames with the user's own ids. No engine starts."""
+
+import tempfile
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from shortlist.api.options import overrides
+from shortlist.config.settings import Settings
+from shortlist.config.source import SourceSettings
+from shortlist.errors import InputError
+from shortlist.models.dataset import Dataset
+from shortlist.models.events import Events, encode
+from shortlist.models.recommender import Recommender
+from shortlist.models.registry import ModelSpec
+from shortlist.readers import frame_columns, frame_to_events, read_items
+from shortlist.schema import ITEM_DETAILS
+
+
+@dataclass(frozen=True)
+class FittedModel:
+    """A model with the data that it learnt from. Results are frames of the kind, and ids of the type, that it was given."""
+
+    recommender: Recommender
+    source: SourceSettings
+    library: str
+    id_types: dict[str, pa.DataType]
+
+    def recommend(self, users: Any = None, n: int = 20, *, histories: Any = None) -> Any:
+        """`n` unseen items for each of some users, or of all. With `histories`, for the users of that frame."""
+        recommender = self.recommender
+        if histories is not None:
+            recommender = recommender.for_histories(frame_to_events(histories, self.source))
+        lists = recommender.recommend(None if users is None else self._as_ids(users), n)
+        if recommender.data.catalogue is not None:
+            titles = recommender.data.catalogue["title"].take(encode(lists["item_id"], recommender.data.item_ids))
+            lists = lists.append_column("title", titles)
+        return self._as_given(lists)
+
+    def predict(self, pairs: Any) -> Any:
+        """`user_id, item_id, prediction` for each row of a frame of pairs, in its order."""
+        ids_alone = self.source.model_copy(
+            update=dict.fromkeys(("rating", "amount", "quantity", "price", "time"), False)
+        )
+        table = frame_to_events(pairs, ids_alone).select(["user_id", "item_id"])
+        if table.num_rows < len(next(iter(pairs.values())) if isinstance(pairs, dict) else pairs):
+            raise InputError("Some pairs have no user id. Fill them in or leave them out.")
+        predictions = self.recommender.predict(table["user_id"], table["item_id"])
+        return self._as_given(table.append_column("prediction", pa.array(predictions)))
+
+    def _as_ids(self, users: Any) -> pa.Array:
+        """Through the reader, so that 7, 7.0 and "7" are the same user here as in the data."""
+        given = [users] if isinstance(users, str | int | float) or not hasattr(users, "__len__") else list(users)
+        if not given:
+            return pa.array([], pa.string())
+        return frame_to_events({"user_id": given, "item_id": ["-"] * len(given)}, SourceSettings())["user_id"]
+
+    def _as_given(self, table: pa.Table) -> Any:
+        for name, kind in self.id_types.items():
+            with suppress(pa.ArrowInvalid):  # an unknown user may have been asked for by a name that is no number
+                table = table.set_column(table.column_names.index(name), name, table[name].cast(kind))
+        return as_frame(table, self.library)
+
+
+def fit(data: Any, model: str = "als", *, items: Any = None, **options: Any) -> FittedModel:
+    """Fit one model, named by a spec such as `als:rank=64`, on all of a frame.
+
+    `user`, `item`, `rating`, `amount` and `time` name columns where the usual names do not, and
+    `items` is a frame of titles and tags.
+    """
+    settings = Settings.parse(overrides(options), "Options")
+    spec = ModelSpec.parse(model)
+    dataset = Dataset.from_events(events_of(data, items, settings), **settings.training.model_dump())
+    columns = frame_columns(data, settings.source)
+    kinds = {f"{role}_id": _numeric_type(data, columns[role]) for role in ("user", "item")}
+    id_types = {name: kind for name, kind in kinds.items() if kind is not None}
+    return FittedModel(
+        Recommender.fit(spec.build(), dataset, settings.seed), settings.source, library_of(data), id_types
+    )
+
+
+def recommend(model: FittedModel, users: Any = None, n: int = 20, *, histories: Any = None) -> Any:
+    """As `FittedModel.recommend`."""
+    return model.recommend(users, n, histories=histories)
+
+
+def predict(model: FittedModel, pairs: Any) -> Any:
+    """As `FittedModel.predict`."""
+    return model.predict(pairs)
+
+
+def events_of(data: Any, items: Any, settings: Settings) -> Events:
+    catalogue = None if items is None else _catalogue(items, settings)
+    return Events.from_arrow(frame_to_events(data, settings.source), catalogue=catalogue)
+
+
+def library_of(frame: Any) -> str:
+    return type(frame).__module__.partition(".")[0]
+
+
+def as_frame(table: pa.Table, library: str) -> Any:
+    if library == "polars":
+        import polars
+
+        return polars.from_arrow(table)
+    return table if library == "pyarrow" else table.to_pandas()
+
+
+def _catalogue(items: Any, settings: Settings) -> pa.Table:
+    """Read as a file would be, so that a frame of items means just the same."""
+    import pyarrow.parquet as pq
+
+    with tempfile.TemporaryDirectory() as folder:
+        pq.write_table(pa.table(items), f"{folder}/items.parquet")
+        rows = read_items(f"{folder}/items.parquet", settings.items, Path.cwd()).table
+    rows = rows.filter(rows["problem"].is_null()).sort_by([("line", "descending")])  # the last row for an id wins
+    return rows.select(["item_id", *ITEM_DETAILS, "tags"])
+
+
+def _numeric_type(data: Any, column: str) -> pa.DataType | None:
+    with suppress(KeyError, pa.ArrowException):
+        values = data[column]
+        kind = values.type if isinstance(values, pa.ChunkedArray) else pa.array(values[:1000]).type
+        return kind if pa.types.is_integer(kind) or pa.types.is_floating(kind) else None
+    return None

@@ -1,0 +1,36 @@
+"""Turns a call's keywords, or a command's flags, into settings that override `shortlist.toml`."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from shortlist.home import merged
+
+PathLike = str | Path
+_SECTION_OF = {
+    **dict.fromkeys(("user", "item", "rating", "amount", "time", "event_id"), "source"),
+    **dict.fromkeys(("mode", "overlap"), "ingest"),
+    **dict.fromkeys(("min_per_user", "min_per_item"), "training"),
+    "trials": "tuning",
+}
+
+
+def overrides(options: Mapping[str, Any]) -> dict[str, Any]:
+    """Common settings have short names, such as `user`. Any other is given as in the file: `tuning={"folds": 5}`."""
+    result: dict[str, Any] = {}
+    for name, value in options.items():
+        if value is None or value == []:
+            continue
+        if name in ("model", "models"):
+            name, value = "models", [value] if isinstance(value, str) else list(value)
+        result = merged(result, {_SECTION_OF[name]: {name: value}} if name in _SECTION_OF else {name: value})
+    return result
+
+
+def as_paths(given: Any) -> list[str]:
+    """None, one path, or any nesting of lists of them, as a flat list."""
+    if given is None:
+        return []
+    if isinstance(given, str | Path | int):
+        return [str(given)]
+    return [path for part in given for path in as_paths(part)]

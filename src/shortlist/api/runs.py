@@ -1,0 +1,156 @@
+"""Runs of the pipeline on a home."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from shortlist.api.options import PathLike, as_paths, overrides
+from shortlist.api.tables import table
+from shortlist.config.settings import Settings
+from shortlist.errors import InputError
+from shortlist.home import Home
+from shortlist.lake import Lake
+from shortlist.pipeline.arrivals import inbox_files, named_files
+from shortlist.pipeline.ledger import Ledger, Load
+from shortlist.readers import open_events, read_items, read_users
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Paths = PathLike | Sequence[PathLike]
+
+
+@dataclass(frozen=True)
+class RunResult:
+    home: Path
+    run_id: str
+    """Dagster's."""
+    loads: list[Load]
+    """What became of each new file."""
+    published: bool
+    """False after `ingest`, and after a `run` that found nothing new."""
+
+    @property
+    def leaderboard(self) -> "pd.DataFrame":
+        return table("leaderboard", home=self.home)
+
+    @property
+    def recommendations(self) -> "pd.DataFrame":
+        return table("recommendations", home=self.home)
+
+
+class FilesTurnedAway(InputError):
+    """Some files were refused or held. The others were loaded, and `result` is what the run did with them."""
+
+    def __init__(self, message: str, result: RunResult) -> None:
+        super().__init__(message)
+        self.result = result
+
+
+def init(home: PathLike | None = None) -> Path:
+    """Make a home, or leave one as it is. Returns its folder."""
+    place = Home.at(home)
+    place.settings()
+    return place.create().root
+
+
+def run(*files: Paths, home: PathLike | None = None, force: bool = False, **options: Any) -> RunResult:
+    """Take in the files and the inbox, compare the models, and publish the best one's lists.
+
+    The options are those of `ingest`, and `models`, `split`, `top`, `spark` or any other setting.
+    Nothing is retrained while the data and the settings are unchanged, unless `force` is set.
+    """
+    return _execute("refresh", files, Home.at(home), skip_unchanged=not force, **options)
+
+
+def ingest(*files: Paths, home: PathLike | None = None, **options: Any) -> RunResult:
+    """Take in the files and the inbox, as far as `interactions`.
+
+    `user`, `item`, `rating`, `amount` and `time` name columns. `items` and `users` are files of attributes.
+    `replace` and `withdraw` name loaded files, and `reload` reads the given ones again.
+    """
+    return _execute("ingest", files, Home.at(home), **options)
+
+
+def maintain(home: PathLike | None = None) -> None:
+    """Compact the tables, and delete what is past the retention period."""
+    execute_job(Home.at(home).require(), "maintenance", {})
+
+
+def execute_job(
+    home: Home, job: str, changes: dict[str, Any], ops: dict[str, Any] | None = None, **resource: Any
+) -> str:
+    from shortlist.orchestration.definitions import build_definitions
+    from shortlist.orchestration.instance import execute
+
+    return execute(home, build_definitions(home, changes, **resource), job, ops or {})
+
+
+def _execute(
+    job: str,
+    files: Any,
+    home: Home,
+    *,
+    items: Paths | None = None,
+    users: Paths | None = None,
+    replace: Paths | int | None = None,
+    withdraw: Paths | int | None = None,
+    reload: bool = False,
+    skip_unchanged: bool = False,
+    **options: Any,
+) -> RunResult:
+    changes, lake = overrides(options), Lake(home.lake)
+    named = {"raw_interactions": files, "items": items, "users": users}
+    ops: dict[str, dict[str, Any]] = {
+        asset: {"files": [str(arrival.path) for arrival in named_files(as_paths(given))]}
+        for asset, given in named.items()
+    }
+    ops["raw_interactions"] |= {"replace": as_paths(replace), "withdraw": as_paths(withdraw), "reload": reload}
+    _check_first(home, home.settings(changes), ops, job)
+    run_id = execute_job(home, job, changes, ops, skip_unchanged=skip_unchanged)
+    loads = [load for load in Ledger.open(lake).loads if load.run == run_id]
+    result = RunResult(home.root, run_id, loads, published=lake.note("recommendations").get("run") == run_id)
+    if reasons := [load.reason for load in loads if load.status in ("refused", "held")]:
+        raise FilesTurnedAway("\n".join(reasons), result)
+    return result
+
+
+def _check_first(home: Home, settings: Settings, ops: dict[str, dict[str, Any]], job: str) -> None:
+    """Raise for the mistakes that can be seen before anything is written."""
+    request = ops["raw_interactions"]
+    _require_one_readable(request["files"], settings)
+    for path in ops["items"]["files"]:
+        read_items(path, settings.items, home.root)
+    for path in ops["users"]["files"]:
+        read_users(path, settings.users, home.root)
+    from shortlist.pipeline.candidates import check_settings
+    from shortlist.pipeline.landing import find_loaded
+
+    check_settings(settings)
+    ledger = Ledger.open(Lake(home.lake))
+    for name in request["replace"] + request["withdraw"]:
+        find_loaded(ledger, name)
+    if (request["replace"] or request["reload"]) and not request["files"]:
+        raise InputError("--replace and --reload need a file to load. To take one out, use --withdraw.")
+    waiting = request["files"] or ledger.having("loaded", "landed") or inbox_files(home)
+    attributes = (
+        ops["items"]["files"] or ops["users"]["files"] or inbox_files(home, "items") or inbox_files(home, "users")
+    )
+    if not (waiting or (job == "ingest" and attributes)):
+        raise InputError(
+            f"There is nothing to load. Name a file of ratings or transactions, or put one in {home.inbox}."
+        )
+
+
+def _require_one_readable(files: list[str], settings: Settings) -> None:
+    """One unreadable file among several must not block the rest, and is told of after the run."""
+    errors = []
+    for path in files:
+        try:
+            with open_events(path, settings.source):
+                return
+        except InputError as error:
+            errors.append(error)
+    if errors:
+        raise errors[0]

@@ -1,0 +1,115 @@
+"""Reads and exports a home's tables, with no engine."""
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pyarrow as pa
+import pyarrow.dataset as ds
+
+from shortlist.api.options import PathLike
+from shortlist.errors import InputError, suggest
+from shortlist.home import Home
+from shortlist.lake import Lake
+from shortlist.schema import RESTRICTED, TABLES
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_FORMATS = {".csv": "csv", ".parquet": "parquet", ".jsonl": "json", ".ndjson": "json"}
+_ORDER = {
+    "raw_interactions": ("batch", "row"),
+    "interactions": ("batch", "row"),
+    "quarantine": ("batch", "line"),
+    "recommendations": ("user_id", "rank"),
+    "splits": ("position",),
+}
+_INTERNAL = {"fingerprint", "position"}
+# A spreadsheet runs a cell that starts like this as a formula. A plain negative number is harmless.
+_FORMULA = r"^(\s*[=+\-@]|[\t\r])"
+_NUMBER = r"-\d+(\.\d+)?"
+
+
+def open_lake(home: PathLike | None, name: str) -> Lake:
+    """The home's lake, which must have the table."""
+    if name not in TABLES:
+        raise InputError(f"There is no table '{name}'. {suggest(name, TABLES)}")
+    lake = Lake(Home.at(home).require().lake)
+    if not lake.exists(name):
+        raise InputError(f"The table '{name}' has not been made yet. `shortlist run` makes it.")
+    return lake
+
+
+def table(name: str, *, home: PathLike | None = None) -> "pd.DataFrame":
+    """One of the home's tables, as a pandas frame."""
+    rows = open_lake(home, name).get(name)
+    rows = rows.sort_by([(column, "ascending") for column in _ORDER.get(name, rows.column_names[:1])])
+    return rows.select([column for column in rows.column_names if column not in _INTERNAL]).to_pandas()
+
+
+def export(name: str, file: PathLike, *, home: PathLike | None = None) -> int:
+    """Write a table as CSV, Parquet or JSON Lines, by the file's ending. Returns the number of rows."""
+    import duckdb
+
+    target = Path(file)
+    if (kind := _FORMATS.get(target.suffix.lower())) is None:
+        raise InputError(f"{target.name}: end the name with .csv, .parquet or .jsonl, to choose the format.")
+    rows = open_lake(home, name).dataset(name)
+    columns = ", ".join(_column(field, kind) for field in rows.schema if field.name not in _INTERNAL)
+    order = ", ".join(f"source.{_quoted(column)}" for column in _ORDER.get(name, rows.schema.names[:1]))
+    draft = target.resolve().with_name(f".{target.name}.{os.getpid()}.tmp")
+    offline = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
+    try:
+        draft.parent.mkdir(parents=True, exist_ok=True)
+        draft.touch(mode=0o600 if name in RESTRICTED else 0o666)
+        with duckdb.connect(config=offline | {"temp_directory": f"{draft}.spill"}) as database:  # type: ignore[arg-type]
+            database.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
+            database.register("source", rows)
+            query = f"COPY (SELECT {columns} FROM source ORDER BY {order}) TO ? (FORMAT {kind}, USE_TMP_FILE false)"
+            (count,) = database.execute(query, [str(draft)]).fetchall()[0]
+        draft.replace(target)
+    except (OSError, duckdb.IOException) as error:
+        raise InputError(f"Cannot write {target}: {getattr(error, 'strerror', None) or error}.") from None
+    finally:
+        if draft.parent.is_dir():
+            draft.unlink(missing_ok=True)
+    return count
+
+
+def _column(field: pa.Field, kind: str) -> str:
+    name = _quoted(field.name)
+    if kind != "csv" or not pa.types.is_string(field.type):
+        return name
+    risky = f"regexp_matches({name}, '{_FORMULA}') AND NOT regexp_full_match({name}, '{_NUMBER}')"
+    return f"CASE WHEN {risky} THEN '''' || {name} ELSE {name} END AS {name}"
+
+
+def _quoted(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+def published_list(user: str, home: PathLike | None = None) -> list[dict[str, Any]]:
+    """A customer's published list, best first."""
+    rows = open_lake(home, "recommendations").get("recommendations", where=ds.field("user_id") == user)
+    return rows.sort_by("rank").to_pylist()
+
+
+def history(user: str, home: PathLike | None = None) -> list[dict[str, Any]]:
+    """A customer's events, latest first, with titles."""
+    lake = open_lake(home, "interactions")
+    columns = ["item_id", "rating", "amount", "timestamp", "batch", "row"]
+    events = lake.get("interactions", columns, where=ds.field("user_id") == user)
+    events = events.sort_by([(column, "descending") for column in columns[3:]])
+    titles: dict[str, str] = {}
+    if lake.exists("catalogue") and events.num_rows:
+        known = lake.get("catalogue", ["item_id", "title"], where=ds.field("item_id").isin(events["item_id"].unique()))
+        titles = dict(zip(known["item_id"].to_pylist(), known["title"].to_pylist(), strict=True))
+    return [event | {"title": titles.get(event["item_id"])} for event in events.to_pylist()]
+
+
+def first_customer(home: PathLike | None = None) -> str | None:
+    """The first customer, in text order, who has a list."""
+    import pyarrow.compute as pc
+
+    listed = open_lake(home, "recommendations").get("recommendations", ["user_id"], where=ds.field("rank") == 1)
+    return pc.min(listed["user_id"]).as_py()

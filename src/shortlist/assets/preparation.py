@@ -1,0 +1,65 @@
+"""From trusted tables to what models learn from."""
+
+from collections.abc import Iterator
+
+import dagster as dg
+
+from shortlist.assets.resources import ShortlistResource, table_facts
+from shortlist.pipeline import preparation
+from shortlist.pipeline.publishing import is_up_to_date
+from shortlist.pipeline.workspace import log
+
+_TABLE = {"spark", "deltalake"}
+
+
+@dg.asset(
+    deps=["interactions", "items", "users"],
+    description="One row of counts: rows, users, items, sparsity, and rows per user and per item. "
+    "An unattended run stops here when neither the data nor the settings have changed.",
+    group_name="prepare",
+    kinds=_TABLE,
+    output_required=False,
+)
+def profile(shortlist: ShortlistResource) -> Iterator[dg.MaterializeResult[None]]:
+    with shortlist.step() as work:
+        if shortlist.skip_unchanged and is_up_to_date(work):
+            log.info("Nothing is new, so the published lists stand")
+            return
+        counts = preparation.write_profile(work)
+    yield dg.MaterializeResult(metadata=counts)
+
+
+@dg.asset(
+    deps=[profile, "items"],
+    description="One row per item, from the item table and from what the events say of it.",
+    group_name="prepare",
+    kinds=_TABLE,
+)
+def catalogue(shortlist: ShortlistResource) -> dg.MaterializeResult[None]:
+    with shortlist.step() as work:
+        preparation.write_catalogue(work)
+        return dg.MaterializeResult(metadata=table_facts(work, "catalogue"))
+
+
+@dg.asset(
+    deps=[profile, "interactions"],
+    description="One row per customer: the real id and its pseudonym, a keyed hash. Restricted.",
+    group_name="privacy",
+    kinds=_TABLE,
+)
+def identities(shortlist: ShortlistResource) -> dg.MaterializeResult[None]:
+    with shortlist.step() as work:
+        preparation.write_identities(work)
+        return dg.MaterializeResult(metadata=table_facts(work, "identities"))
+
+
+@dg.asset(
+    deps=[identities, catalogue],
+    description="One row per event, under its customer's pseudonym, marked train, validation or test.",
+    group_name="prepare",
+    kinds={"numpy", "deltalake"},
+)
+def splits(shortlist: ShortlistResource) -> dg.MaterializeResult[None]:
+    with shortlist.step() as work:
+        note = preparation.write_splits(work)
+        return dg.MaterializeResult(metadata=table_facts(work, "splits") | note)

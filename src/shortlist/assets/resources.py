@@ -1,0 +1,83 @@
+"""The one resource of a run: its home, held under a lock, with one lazily started engine."""
+
+import json
+import os
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import dagster as dg
+from dagster_pyspark import LazyPySparkResource
+from deltalake.exceptions import CommitFailedError
+from pydantic import Field, PrivateAttr
+from pyspark.sql import SparkSession
+from sqlalchemy.exc import OperationalError
+
+from shortlist.home import Home
+from shortlist.pipeline.workspace import Workspace
+
+REPORTS_PORT = 3001
+_PASSING_FAULTS = (OSError, CommitFailedError, OperationalError, sqlite3.OperationalError)
+
+
+class ShortlistResource(LazyPySparkResource):
+    """A Shortlist home and its Spark engine. `spark_config` adds to the engine's own properties."""
+
+    home: str = Field(description="The home's folder.")
+    overrides: str = Field("{}", description="Settings for this run alone, as JSON in the shape of shortlist.toml.")
+    skip_unchanged: bool = Field(False, description="Stop after ingesting if the lists are already up to date.")
+    retry_seconds: float = Field(5, description="The wait before a step that met a passing fault is tried again.")
+    spark_config: dict[str, Any] = Field(default_factory=dict)
+    _work: Workspace = PrivateAttr()
+
+    @contextmanager
+    def yield_for_execution(self, context: dg.InitResourceContext) -> Iterator["ShortlistResource"]:
+        home = Home.at(self.home)
+        run_id = context.run.run_id if context.run else ""
+        with Workspace(home, json.loads(self.overrides), run_id, self._connect) as self._work:
+            _close_abandoned_run(context.instance, home.work / "running", run_id)
+            yield self
+
+    @property
+    def spark_session(self) -> SparkSession:
+        return self._work.tables.spark
+
+    def _connect(self, config: dict[str, Any]) -> SparkSession:
+        return LazyPySparkResource(spark_config=config | self.spark_config).spark_session
+
+    @contextmanager
+    def step(self) -> Iterator[Workspace]:
+        """The workspace, for one asset. Every stage can be run again, so one that meets a passing fault is."""
+        try:
+            yield self._work
+        except _PASSING_FAULTS as fault:
+            raise dg.RetryRequested(max_retries=2, seconds_to_wait=self.retry_seconds) from fault
+
+
+def _close_abandoned_run(instance: dg.DagsterInstance | None, marker: Path, run_id: str) -> None:
+    """A run whose process was killed would show as in progress for ever. Holding the lock proves that it is dead."""
+    previous = instance.get_run_by_id(marker.read_text()) if instance and marker.exists() else None
+    if instance and previous and previous.run_id != run_id and previous.status == dg.DagsterRunStatus.STARTED:
+        steps = instance.get_run_step_stats(previous.run_id)
+        if any(step.end_time is None for step in steps):  # a run between its last step and its last event is fine
+            instance.report_run_failed(previous, "Its process ended before it did.")
+    marker.write_text(run_id)
+
+
+def report_link(home: Home, page: Path) -> dg.MetadataValue[str]:
+    """A link to a page under `reports`, as `shortlist ui` serves it."""
+    server = os.environ.get("SHORTLIST_REPORTS_URL", f"http://127.0.0.1:{REPORTS_PORT}")
+    return dg.MetadataValue.url(f"{server}/{page.relative_to(home.reports).as_posix()}")
+
+
+def table_facts(work: Workspace, table: str) -> dict[str, Any]:
+    """Metadata that every table's asset shows. It describes the table, and quotes no row."""
+    schema = work.lake.dataset(table).schema
+    return {
+        "dagster/row_count": work.lake.rows(table),
+        "dagster/column_schema": dg.TableSchema([dg.TableColumn(field.name, str(field.type)) for field in schema]),
+        "delta_version": work.lake.version(table),
+        "path": dg.MetadataValue.path(work.lake.root / table),
+    }

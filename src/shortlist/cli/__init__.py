@@ -1,0 +1,32 @@
+"""The `shortlist` command."""
+
+import logging
+import os
+import sys
+import warnings
+
+from shortlist.errors import InputError, ShortlistError
+
+
+def main() -> None:
+    """Results go to standard output and progress to standard error. Exits 2 for bad input, 1 for other failures."""
+    from shortlist.cli.commands import app
+    from shortlist.cli.show import Progress, complain
+
+    if not sys.warnoptions:
+        warnings.simplefilter("ignore")
+    progress = logging.getLogger("shortlist")
+    progress.addHandler(Progress())
+    progress.setLevel(logging.INFO)
+    progress.propagate = False
+    try:
+        app(prog_name="shortlist")
+    except ShortlistError as error:
+        complain(str(error))
+        sys.exit(2 if isinstance(error, InputError) else 1)
+    except Exception as error:
+        if os.environ.get("SHORTLIST_DEBUG"):
+            raise
+        summary = str(error).strip().partition("\n")[0]
+        complain(f"{type(error).__name__}: {summary}\nSet SHORTLIST_DEBUG=1 to see where it happened.")
+        sys.exit(1)

@@ -1,0 +1,216 @@
+"""The commands. Each imports what it needs when it runs, so that `--help` is instant."""
+
+import json
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from shortlist.cli import flags, show
+
+if TYPE_CHECKING:
+    from shortlist.api.runs import RunResult
+
+app = typer.Typer(
+    help="Ratings or transactions in, recommendation tables out.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+
+
+def _version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"shortlist {version('shortlist')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[bool, typer.Option("--version", callback=_version, help="Show the version.")] = False,
+) -> None:
+    pass
+
+
+def _published(start: Callable[[], "RunResult"]) -> "RunResult":
+    from shortlist.api.runs import FilesTurnedAway
+
+    try:
+        result = start()
+    except FilesTurnedAway as error:
+        if error.result.published:
+            show.outcome(error.result.home)
+        raise
+    show.outcome(result.home)
+    return result
+
+
+def _given(context: typer.Context) -> dict[str, Any]:
+    """A command's flags under the API's names for them, which are the same."""
+    return {name: list(v) if isinstance(v, tuple) else v for name, v in context.params.items() if name != "files"}
+
+
+@app.command()
+def demo(
+    home: Annotated[str | None, typer.Option(metavar="DIR", help="Default: ./shortlist-demo.")] = None,
+    spark: flags.Spark = None,
+) -> None:
+    """Run the whole pipeline on generated card transactions."""
+    from shortlist.api.demo import demo
+
+    show.next_steps(_published(lambda: demo(home, spark=spark)).home)
+
+
+@app.command()
+def init(home: flags.HomeFolder = None) -> None:
+    """Make a home: a settings file, an inbox and an empty lake."""
+    from shortlist.api.runs import init
+
+    root = init(home)
+    print(f"The home is {root}.\nPut files in {root / 'inbox'}, or name them: shortlist run FILE")
+
+
+@app.command()
+def run(
+    context: typer.Context,
+    files: flags.Files = None,
+    user: flags.User = None,
+    item: flags.Item = None,
+    rating: flags.Rating = None,
+    amount: flags.Amount = None,
+    time: flags.Time = None,
+    event_id: flags.EventId = None,
+    items: flags.Items = None,
+    users: flags.Users = None,
+    mode: flags.Mode = None,
+    overlap: flags.Overlap = None,
+    replace: flags.Replace = None,
+    withdraw: flags.Withdraw = None,
+    reload: flags.Reload = False,
+    model: flags.Models = None,
+    split: flags.Split = None,
+    top: flags.Top = None,
+    trials: flags.Trials = None,
+    seed: flags.Seed = None,
+    force: Annotated[bool, typer.Option("--force", help="Retrain even if nothing has changed.")] = False,
+    spark: flags.Spark = None,
+    home: flags.HomeFolder = None,
+) -> None:
+    """Take in the files and the inbox, compare the models, and publish the best one's lists."""
+    from shortlist.api.runs import run
+
+    _published(lambda: run(files or [], **_given(context)))
+
+
+@app.command()
+def ingest(
+    context: typer.Context,
+    files: flags.Files = None,
+    user: flags.User = None,
+    item: flags.Item = None,
+    rating: flags.Rating = None,
+    amount: flags.Amount = None,
+    time: flags.Time = None,
+    event_id: flags.EventId = None,
+    items: flags.Items = None,
+    users: flags.Users = None,
+    mode: flags.Mode = None,
+    overlap: flags.Overlap = None,
+    replace: flags.Replace = None,
+    withdraw: flags.Withdraw = None,
+    reload: flags.Reload = False,
+    spark: flags.Spark = None,
+    home: flags.HomeFolder = None,
+) -> None:
+    """Take in the files and the inbox, as far as the interactions table."""
+    from shortlist.api.runs import ingest
+
+    show.ingested(ingest(files or [], **_given(context)).home)
+
+
+@app.command()
+def evaluate(
+    context: typer.Context,
+    files: flags.Files = None,
+    user: flags.User = None,
+    item: flags.Item = None,
+    rating: flags.Rating = None,
+    amount: flags.Amount = None,
+    time: flags.Time = None,
+    items: flags.Items = None,
+    users: flags.Users = None,
+    model: flags.Models = None,
+    split: flags.Split = None,
+    top: flags.Top = None,
+    trials: flags.Trials = None,
+    seed: flags.Seed = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print every metric, as JSON.")] = False,
+    spark: flags.Spark = None,
+    home: flags.HomeFolder = None,
+) -> None:
+    """Compare models without publishing: on the files, or else on the home's data."""
+    from shortlist.api.comparing import compare
+
+    rows = compare(files or [], **{name: value for name, value in _given(context).items() if name != "as_json"})
+    if as_json:
+        print(json.dumps(rows, indent=2))
+    else:
+        show.leaderboard(rows)
+
+
+@app.command()
+def export(
+    table: Annotated[str, typer.Argument(metavar="TABLE", help="Such as recommendations, leaderboard or quarantine.")],
+    file: Annotated[str, typer.Argument(metavar="FILE", help="Ends with .csv, .parquet or .jsonl.")],
+    home: flags.HomeFolder = None,
+) -> None:
+    """Write a table to a file."""
+    from shortlist.api.tables import export
+
+    show.note(f"Wrote {export(table, file, home=home):,} rows to {file}")
+
+
+@app.command()
+def recommend(user: Annotated[str, typer.Argument(metavar="USER")], home: flags.HomeFolder = None) -> None:
+    """Show a customer's published list beside their history."""
+    show.customer(user, home)
+
+
+@app.command()
+def loads(home: flags.HomeFolder = None) -> None:
+    """List every file that was offered, and what became of its rows."""
+    show.loads(home)
+
+
+@app.command()
+def models(
+    name: Annotated[str | None, typer.Argument(metavar="[NAME]", help="Show its settings.")] = None,
+    home: flags.HomeFolder = None,
+) -> None:
+    """List the models, or one model's settings."""
+    show.model_settings(name) if name else show.models()
+
+
+@app.command()
+def maintain(home: flags.HomeFolder = None) -> None:
+    """Compact the tables, and delete versions past the retention period."""
+    from shortlist.api.runs import maintain
+
+    maintain(home)
+
+
+@app.command()
+def ui(
+    host: Annotated[str, typer.Option(help="The address to listen on. There is no login.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=1, max=65535, help="Dagster's port.")] = 3000,
+    mlflow_port: Annotated[int, typer.Option(min=1, max=65535, help="MLflow's port.")] = 5000,
+    reports_port: Annotated[int, typer.Option(min=1, max=65535, help="The port of Data Docs and reports.")] = 3001,
+    home: flags.HomeFolder = None,
+) -> None:
+    """Start Dagster, with its inbox sensor and schedules, and MLflow. Ctrl-C stops both."""
+    from shortlist.home import Home
+    from shortlist.orchestration.servers import serve
+
+    serve(Home.at(home), host, port, mlflow_port, reports_port)

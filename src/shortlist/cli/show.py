@@ -1,0 +1,174 @@
+"""What the commands print."""
+
+import inspect
+import logging
+import re
+import shlex
+import sys
+import time
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from shortlist.errors import InputError
+
+_CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
+_SAMPLE = 10
+_UNLIMITED_WIDTH = 10_000
+
+
+def _plain(text: object) -> str:
+    """Users' text must not drive the terminal."""
+    return _CONTROL.sub(" ", str(text))
+
+
+class Progress(logging.Handler):
+    def __init__(self) -> None:
+        super().__init__()
+        self._started = time.time()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        label = "Warning: " if record.levelno >= logging.WARNING else ""
+        note(f"{record.created - self._started:5.1f}s  {label}{record.getMessage()}")
+
+
+def note(text: str) -> None:
+    print(_plain(text), file=sys.stderr, flush=True)
+
+
+def complain(text: str) -> None:
+    note(f"Error: {text}")
+
+
+def table(title: str, columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    """Print the columns that have any value."""
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    rows = list(rows)
+    used = [at for at in range(len(columns)) if any(row[at] is not None for row in rows)]
+    grid = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for at in used:
+        numeric = any(isinstance(row[at], int | float) for row in rows)
+        grid.add_column(columns[at], justify="right" if numeric else "left", overflow="fold")
+    for row in rows:
+        grid.add_row(*(Text(_cell(columns[at], row[at])) for at in used))
+    console = Console(width=None if sys.stdout.isatty() else _UNLIMITED_WIDTH)
+    console.print(Text(f"\n{_plain(title)}", style="bold"), soft_wrap=True)
+    console.print(grid)
+
+
+def _cell(column: str, value: Any) -> str:
+    if isinstance(value, float):
+        return {"rating": f"{value:g}", "amount": f"{value:,.2f}"}.get(
+            column, f"{value:.{2 if column.endswith(' s') else 4}f}"
+        )
+    return "" if value is None else f"{value:,}" if type(value) is int else _plain(value)
+
+
+def leaderboard(rows: Sequence[Mapping[str, Any]]) -> None:
+    names = dict.fromkeys(name for row in rows for name in row)
+    chosen_by = next((name for name in names if name.startswith("validation_")), "")
+    objective = chosen_by.removeprefix("validation_")
+    others = [name for name in dict.fromkeys((objective, "ndcg@10", "rmse")) if name]
+
+    def cells(row: Mapping[str, Any]) -> list[Any]:
+        low, high = row.get("interval_low"), row.get("interval_high")
+        figures = [row.get(name) for name in others]
+        figures.insert(1, None if low is None else f"{low:.3f}-{high:.3f}")
+        return [row["model"], row.get(chosen_by), *figures, row["fit_seconds"], row["score_seconds"]]
+
+    title = f"Leaderboard: chosen by {objective} on validation data, then measured on test data"
+    columns = ["model", "validation", others[0], "95% within", *others[1:], "fit s", "lists s"]
+    table(title if objective else "Leaderboard: too little data to choose by", columns, map(cells, rows))
+
+
+def outcome(home: Path) -> None:
+    """The leaderboard and a sample list."""
+    from shortlist.api import tables
+
+    leaderboard(tables.open_lake(home, "leaderboard").get("leaderboard").sort_by("place").to_pylist())
+    if (user := tables.first_customer(home)) is not None:
+        _list(f"A sample: the start of the list for {user}", tables.published_list(user, home)[:_SAMPLE])
+    print(f"\nThe lists are in the Delta table {home / 'lake' / 'recommendations'}")
+
+
+def next_steps(home: Path) -> None:
+    from shortlist.api.tables import first_customer
+
+    where = shlex.quote(str(home.relative_to(Path.cwd()) if home.is_relative_to(Path.cwd()) else home))
+    steps = (f"recommend {first_customer(home)}", "export recommendations lists.csv", "ui")
+    print("\nNext, try:", *(f"  shortlist {step} --home {where}" for step in steps), sep="\n")
+
+
+def ingested(home: Path) -> None:
+    from shortlist.lake import Lake
+
+    lake = Lake(home / "lake")
+    print(f"interactions has {lake.rows('interactions'):,} rows, and quarantine has {lake.rows('quarantine'):,}")
+
+
+def customer(user: str, home: str | None) -> None:
+    from shortlist.api.tables import history, published_list
+
+    items, events = published_list(user, home), history(user, home)
+    if not (items or events):
+        raise InputError(f"There is no customer '{user}' in this home. Write the id as it is in your files.")
+    latest = [
+        [e["item_id"], _title(e), e["rating"], e["amount"], e["timestamp"] and e["timestamp"].date()]
+        for e in events[:_SAMPLE]
+    ]
+    table(
+        f"History of {user}: the latest {len(latest)} of {len(events):,}",
+        ["item", "title", "rating", "amount", "date"],
+        latest,
+    )
+    if items:
+        _list(f"Recommended for {user}", items)
+    else:
+        print("\nThere is no list: they have had every item, or came after the last run.")
+
+
+def _list(title: str, items: Sequence[Mapping[str, Any]]) -> None:
+    rows = [[item["rank"], item["item_id"], _title(item), item["score"], item["source"]] for item in items]
+    table(title, ["rank", "item", "title", "score", "source"], rows)
+
+
+def _title(row: Mapping[str, Any]) -> str | None:
+    return None if row["title"] == row["item_id"] else row["title"]
+
+
+def loads(home: str | None) -> None:
+    from shortlist.api.tables import open_lake
+    from shortlist.pipeline.ledger import Ledger
+
+    entries = [load for load in Ledger.open(open_lake(home, "ledger")).loads if load.status != "retried"]
+    columns = ["batch", "file", "table", "status", "rows", "kept", "already_loaded", "guests", "set_aside"]
+    table(
+        "Files", [name.replace("_", " ") for name in columns], ([getattr(e, name) for name in columns] for e in entries)
+    )
+    for entry in entries:
+        for remark in filter(None, [entry.reason, *entry.details.warnings]):
+            print(_plain(f"Batch {entry.batch}: {remark}"))
+
+
+def models() -> None:
+    from shortlist.models.registry import model_class, model_names
+
+    rows = [[name, (inspect.getdoc(model_class(name)) or "").splitlines()[0]] for name in model_names()]
+    table("Models: use one with --model NAME, or NAME:setting=value,setting=value", ["name", "what it is"], rows)
+    print("\n`shortlist models NAME` shows a model's settings.")
+
+
+def model_settings(name: str) -> None:
+    from shortlist.models.registry import model_class
+
+    model = model_class(name)
+    print(inspect.getdoc(model))
+    rows = [
+        [key, "from the data" if field.default is None else str(field.default).lower(), field.description]
+        for key, field in model.Config.model_fields.items()
+    ]
+    table(f"Settings of {name}" if rows else f"{name} has no settings", ["setting", "default", "meaning"], rows)

@@ -1,0 +1,144 @@
+"""The settings of `shortlist.toml`."""
+
+import re
+from datetime import date
+from typing import Annotated, Literal, Self
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+from pydantic import ConfigDict, Field, field_validator, model_validator
+
+from shortlist.config.section import Section
+from shortlist.config.source import ItemTableSettings, SourceSettings, UserTableSettings
+from shortlist.config.tuning import TuningSettings
+
+Share = Annotated[float, Field(ge=0, le=1)]
+Count = Annotated[int, Field(ge=1)]
+
+
+class IngestSettings(Section):
+    """How a new file relates to those already loaded."""
+
+    mode: Literal["append", "snapshot", "keyed"] = "append"
+    """`append` adds each file to history; `snapshot` replaces the last export; `keyed` updates by `source.event_id`."""
+    overlap: Literal["hold", "skip", "keep"] = "hold"
+    """For a file that largely repeats loaded rows: hold it, load only its new rows, or load every row."""
+    max_overlap: Share = 0.5
+    """The share of repeated rows from which a file counts as largely repeating."""
+    settle_seconds: Annotated[float, Field(ge=0, le=3600)] = 5
+    """How long a file in the inbox must have stayed unchanged before it is read."""
+
+
+class Expectation(Section):
+    """A Great Expectations expectation on the rows of each new file. Other keys are its arguments."""
+
+    model_config = ConfigDict(extra="allow")
+
+    type: str
+    """Its name, such as `expect_column_values_to_be_between`."""
+    severity: Literal["critical", "warning"] = "critical"
+    """A critical failure refuses the file."""
+
+
+class ValidationSettings(Section):
+    """What makes a row, or a whole file, bad."""
+
+    max_bad_share: Share = 0.2
+    """A file with a larger share of bad rows is refused whole."""
+    rating_scale: tuple[float, float] | None = None
+    """The lowest and highest valid rating. Learnt from the first files when they are plainly out of 5, 10 or 100."""
+    earliest: date = date(1970, 1, 1)
+    """Rows before this day are bad, as are rows more than a day in the future."""
+    unlisted_items: Literal["warn", "quarantine"] = "warn"
+    """What happens to rows whose item is missing from the item table, when there is one."""
+    one_data_set: bool = True
+    """Refuse a file that plainly belongs to another data set."""
+    expectations: tuple[Expectation, ...] = ()
+    """Your own expectations, one `[[validation.expectations]]` table each."""
+
+    @field_validator("rating_scale")
+    @classmethod
+    def _rises(cls, scale: tuple[float, float] | None) -> tuple[float, float] | None:
+        if scale and scale[0] >= scale[1]:
+            raise ValueError("give the lowest rating first, as in [1, 5]")
+        return scale
+
+
+class TrainingSettings(Section):
+    """Which users and items the models learn from. Every user still gets a list."""
+
+    min_per_user: Count = 1
+    """Users with fewer distinct items are not learnt from, and get the popular list."""
+    min_per_item: Count = 1
+    """Items with fewer distinct users are not learnt from."""
+
+
+class EngineSettings(Section):
+    """Details of Apache Spark, when `spark` is set."""
+
+    jars: tuple[str, ...] = ()
+    """Ready Delta jars, for a closed network. Without them Spark downloads Delta once, through Maven."""
+    config: dict[str, str | int | float | bool] = Field(default_factory=dict)
+    """Spark properties, such as `"spark.driver.memory" = "8g"`."""
+
+
+class AutomationSettings(Section):
+    """What happens unattended, while `shortlist ui` or another Dagster daemon runs."""
+
+    schedule: str = "0 2 * * *"
+    """When the nightly refresh runs, as a cron expression."""
+    maintenance: str = "0 4 * * 0"
+    """When tables are compacted and vacuumed, as a cron expression."""
+    timezone: str = "UTC"
+    """The time zone of both schedules."""
+    stale_hours: Annotated[float, Field(gt=0)] = 48
+    """Lists older than this fail their freshness policy."""
+    retention_days: Annotated[int, Field(ge=0)] = 7
+    """How long replaced table versions and replaced models are kept."""
+    webhook: Annotated[str, Field(pattern=r"^https?://\S+$")] | None = None
+    """A URL that receives a JSON message when a run fails or a file is refused or held."""
+
+    @field_validator("timezone")
+    @classmethod
+    def _exists(cls, zone: str) -> str:
+        try:
+            ZoneInfo(zone)
+        except (ZoneInfoNotFoundError, ValueError, OSError):
+            raise ValueError("name a zone such as Europe/London") from None
+        return zone
+
+
+class Settings(Section):
+    """Everything that `shortlist.toml` can say. A command's flag sets one of these for that call."""
+
+    models: tuple[str, ...] = ()
+    """The models to compare, as specs such as `als:rank=64`. By default, the standard ones that suit the data."""
+    split: str | None = None
+    """How data is held out, as a spec such as `latest` or `kfold:folds=5`. By default by date, given times."""
+    top: Annotated[int, Field(ge=1, le=1000)] = 20
+    """The length of each list."""
+    seed: Annotated[int, Field(ge=0, lt=2**31)] = 0
+    """Seeds splits and models."""
+    spark: str | None = None
+    """Run on Apache Spark (`local`, `spark://…`, `yarn`, `k8s://…`, `sc://…`) instead of the embedded engine."""
+    source: SourceSettings = SourceSettings()
+    items: ItemTableSettings = ItemTableSettings()
+    users: UserTableSettings = UserTableSettings()
+    ingest: IngestSettings = IngestSettings()
+    validation: ValidationSettings = ValidationSettings()
+    training: TrainingSettings = TrainingSettings()
+    tuning: TuningSettings = TuningSettings()
+    engine: EngineSettings = EngineSettings()
+    automation: AutomationSettings = AutomationSettings()
+
+    @field_validator("spark")
+    @classmethod
+    def _names_a_spark(cls, target: str | None) -> str | None:
+        if target and not re.fullmatch(r"local(\[(\d+|\*)\])?|yarn|(spark|k8s|sc)://\S+", target):
+            raise ValueError("use local, spark://HOST:PORT, yarn, k8s://… or sc://HOST:PORT")
+        return target
+
+    @model_validator(mode="after")
+    def _keyed_has_a_key(self) -> Self:
+        if self.ingest.mode == "keyed" and not self.source.event_id:
+            raise ValueError('ingest.mode = "keyed" needs source.event_id, the column that identifies an event')
+        return self

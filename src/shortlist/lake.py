@@ -1,0 +1,136 @@
+"""Delta tables in a folder: read and written through Spark, or directly as Arrow with no engine."""
+
+import json
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from shutil import rmtree
+from typing import TYPE_CHECKING, Any
+
+import pyarrow as pa
+import pyarrow.dataset as ds
+from deltalake import CommitProperties, DeltaTable, write_deltalake
+from pyarrow.fs import LocalFileSystem, SubTreeFileSystem
+
+from shortlist.schema import RESTRICTED
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame, SparkSession
+
+Note = Mapping[str, Any]
+"""Facts stored with a commit, such as the versions that it was made from."""
+
+
+@dataclass(frozen=True)
+class Lake:
+    root: Path
+
+    def exists(self, table: str) -> bool:
+        return next((self.root / table / "_delta_log").glob("*.json"), None) is not None
+
+    def version(self, table: str) -> int | None:
+        return self._delta(table).version() if self.exists(table) else None
+
+    def note(self, table: str) -> dict[str, Any]:
+        """The note of the latest commit that has one."""
+        commits = self._delta(table).history() if self.exists(table) else ()
+        return next((json.loads(commit["userMetadata"]) for commit in commits if commit.get("userMetadata")), {})
+
+    def rows(self, table: str) -> int:
+        return self.dataset(table).count_rows() if self.exists(table) else 0
+
+    def dataset(self, table: str, *, as_dictionary: Sequence[str] = ()) -> ds.Dataset:
+        """The table's latest version. Repetitive text is far smaller and faster read `as_dictionary`."""
+        return self._delta(table).to_pyarrow_dataset(
+            filesystem=SubTreeFileSystem(str(self.root / table), LocalFileSystem()),
+            parquet_read_options=ds.ParquetReadOptions(dictionary_columns=list(as_dictionary)),
+        )
+
+    def get(self, table: str, columns: Sequence[str] | None = None, where: ds.Expression | None = None) -> pa.Table:
+        return self.dataset(table).to_table(columns=None if columns is None else list(columns), filter=where)
+
+    def put(
+        self,
+        table: str,
+        data: pa.Table | pa.RecordBatchReader,
+        *,
+        batches: Collection[int] | None = None,
+        note: Note | None = None,
+    ) -> None:
+        """In one commit, replace the table, or only the rows of some `batches`. Repeating it changes nothing."""
+        partial = batches is not None and self.exists(table)
+        write_deltalake(
+            self.folder(table),
+            data,
+            mode="overwrite",
+            predicate=_among(batches) if partial and batches is not None else None,
+            schema_mode=None if partial else "overwrite",
+            commit_properties=CommitProperties(custom_metadata={"userMetadata": json.dumps(note)}) if note else None,
+        )
+
+    def ensure(self, table: str, schema: pa.Schema) -> None:
+        if not self.exists(table):
+            DeltaTable.create(self.folder(table), schema)
+
+    def folder(self, table: str) -> Path:
+        """The table's folder, made with the rights of its zone."""
+        folder = self.root / table
+        folder.mkdir(mode=0o700 if table in RESTRICTED else 0o777, exist_ok=True)
+        return folder
+
+    def delete(self, table: str, predicate: str) -> None:
+        self._delta(table).delete(predicate)
+
+    def compact(self, table: str, retention_hours: int) -> tuple[int, int]:
+        """Merge small files, then delete those unused for the retention period. Returns both counts."""
+        delta = self._delta(table)
+        merged = delta.optimize.compact()["numFilesRemoved"]
+        deleted = delta.vacuum(retention_hours, dry_run=False, enforce_retention_duration=False, full=True)
+        delta.create_checkpoint()
+        delta.cleanup_metadata()
+        return merged, len(deleted)
+
+    def _delta(self, table: str) -> DeltaTable:
+        return DeltaTable(self.root / table)
+
+
+@dataclass(frozen=True)
+class SparkLake:
+    """The lake as an engine sees it."""
+
+    lake: Lake
+    spark: "SparkSession"
+    location: str
+    """The lake's root, in a form that the engine can open."""
+
+    def read(self, table: str) -> "DataFrame":
+        return self.spark.read.format("delta").load(f"{self.location}/{table}")
+
+    def write(
+        self, table: str, frame: "DataFrame", *, batches: Collection[int] | None = None, note: Note | None = None
+    ) -> None:
+        """As `Lake.put`. With `batches`, the table must exist."""
+        self.lake.folder(table)
+        options = {"overwriteSchema": "true"} if batches is None else {"replaceWhere": _among(batches)}
+        if note:
+            options["userMetadata"] = json.dumps(note)
+        frame.write.format("delta").mode("overwrite").options(**options).save(f"{self.location}/{table}")
+
+    @contextmanager
+    def staged(self, name: str, table: pa.Table) -> Iterator["DataFrame"]:
+        """Hand a table of any size to the engine, as a private file under the lake."""
+        import pyarrow.parquet as pq
+
+        folder = self.lake.root / "staging"
+        folder.mkdir(mode=0o700, exist_ok=True)
+        (folder / name).mkdir(exist_ok=True)
+        try:
+            pq.write_table(table, folder / name / "rows.parquet", store_schema=False, row_group_size=1 << 19)
+            yield self.spark.read.parquet(f"{self.location}/staging/{name}")
+        finally:
+            rmtree(folder / name)
+
+
+def _among(batches: Collection[int]) -> str:
+    return f"batch IN ({', '.join(str(int(batch)) for batch in sorted(batches))})"

@@ -1,0 +1,1 @@
+"""Dagster definitions, jobs, sensors and schedules, and the servers that show them."""

@@ -1,0 +1,56 @@
+"""The code location: everything that Dagster shows and runs for one home."""
+
+import json
+from collections.abc import Mapping
+from datetime import timedelta
+from typing import Any
+
+import dagster as dg
+
+from shortlist.assets import ingest, preparation, publishing
+from shortlist.assets.models import leaderboard_asset, model_asset
+from shortlist.assets.resources import ShortlistResource
+from shortlist.home import Home
+from shortlist.orchestration import automation, jobs
+from shortlist.pipeline.candidates import candidates
+
+
+def build_definitions(home: Home, overrides: Mapping[str, Any] | None = None, **resource: Any) -> dg.Definitions:
+    """The definitions for a home, under settings that override its file. `resource` configures the resource."""
+    settings = home.settings(overrides)
+    specs = candidates(settings)
+    stale = timedelta(hours=settings.automation.stale_hours)
+    freshness = dg.FreshnessPolicy.time_window(fail_window=stale, warn_window=stale * 0.75)
+    return dg.Definitions(
+        assets=[
+            ingest.items,
+            ingest.users,
+            ingest.raw_interactions,
+            ingest.validation,
+            preparation.profile,
+            preparation.catalogue,
+            preparation.identities,
+            preparation.splits,
+            *(model_asset(key, spec) for key, spec in specs.items()),
+            leaderboard_asset(specs),
+            publishing.champion,
+            publishing.recommendations.map_asset_specs(
+                lambda spec: spec.replace_attributes(freshness_policy=freshness)
+            ),
+        ],
+        jobs=[jobs.refresh, jobs.ingest, jobs.evaluate, jobs.maintenance],
+        sensors=automation.sensors(home),
+        schedules=automation.schedules(home, settings.automation),
+        resources={
+            "shortlist": ShortlistResource(home=str(home.root), overrides=json.dumps(overrides or {}), **resource),
+            "io_manager": dg.InMemoryIOManager(),
+        },
+        # One process, so that the engine starts once and models share the data.
+        executor=dg.in_process_executor,
+    )
+
+
+@dg.definitions
+def defs() -> dg.Definitions:
+    """For the home at `SHORTLIST_HOME`, or else `./shortlist-home`."""
+    return build_definitions(Home.at())

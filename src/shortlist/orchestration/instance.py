@@ -1,0 +1,52 @@
+"""The home's Dagster store, and running a job on it in this process."""
+
+import logging
+from collections.abc import Mapping
+from typing import Any
+
+import dagster as dg
+
+from shortlist.home import Home, write_atomically
+
+_INSTANCE = """\
+telemetry:
+  enabled: false
+
+# Shortlist's progress lines appear in each run's log.
+python_logs:
+  managed_python_loggers: [shortlist]
+  python_log_level: INFO
+
+# What a step prints is not kept: a library's output could quote a customer.
+compute_logs:
+  module: dagster._core.storage.noop_compute_log_manager
+  class: NoOpComputeLogManager
+
+retention:
+  sensor:
+    purge_after_days: 7
+"""
+
+
+def open_instance(home: Home) -> dg.DagsterInstance:
+    """Open the store, making it first if need be. Two processes cannot both make its tables."""
+    with home.create().lock("create"):
+        if not (config := home.dagster / "dagster.yaml").exists():
+            write_atomically(config, _INSTANCE)
+        return dg.DagsterInstance.from_config(str(home.dagster))
+
+
+@dg.logger
+def silent(_: dg.InitLoggerContext) -> logging.Logger:
+    logger = logging.Logger("silent")
+    logger.addHandler(logging.NullHandler())
+    return logger
+
+
+def execute(home: Home, definitions: dg.Definitions, job: str, ops: Mapping[str, Mapping[str, Any]]) -> str:
+    """Run a job to its end, where the UI will show it. Returns the run's id; a step's error is raised as it is."""
+    quiet = dg.Definitions.merge(definitions, dg.Definitions(loggers={"console": silent}))
+    run_config = {"ops": {name: {"config": dict(config)} for name, config in ops.items()}, "loggers": {"console": {}}}
+    with open_instance(home) as instance:
+        result = quiet.resolve_job_def(job).execute_in_process(run_config, instance, tags={"launched_by": "shortlist"})
+    return result.run_id

@@ -1,0 +1,113 @@
+"""Runs Dagster, MLflow and the reports of one home until told to stop."""
+
+import os
+import signal
+import socket
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from typing import Any
+
+from shortlist.errors import InputError, ShortlistError
+from shortlist.home import Home
+from shortlist.orchestration.definitions import build_definitions
+from shortlist.orchestration.instance import open_instance
+from shortlist.pipeline.workspace import log
+from shortlist.tracking import Tracker, store_uri
+
+_START_SECONDS = 180
+_STOP_SECONDS = 20
+
+
+class _QuietFiles(SimpleHTTPRequestHandler):
+    def log_message(self, *_: Any) -> None:
+        pass
+
+
+def serve(home: Home, host: str, dagster_port: int, mlflow_port: int, reports_port: int) -> None:
+    """Returns on Ctrl-C or SIGTERM, once everything that it started has ended."""
+    ports = {"--port": dagster_port, "--mlflow-port": mlflow_port, "--reports-port": reports_port}
+    for flag, port in ports.items():
+        _require_free(host, port, flag)
+    build_definitions(home)  # a mistake in the settings is told here, not in a server's log
+    open_instance(home).dispose()
+    Tracker(home)
+    shown = socket.gethostname() if host == "0.0.0.0" else host
+    dagster_url, mlflow_url, reports_url = (f"http://{shown}:{port}" for port in ports.values())
+    environment = {"SHORTLIST_MLFLOW_URL": mlflow_url, "SHORTLIST_REPORTS_URL": reports_url, **os.environ}
+    environment |= {"SHORTLIST_HOME": str(home.root), "DAGSTER_HOME": str(home.dagster)}
+    environment["MLFLOW_SERVER_ENABLE_JOB_EXECUTION"] = "false"  # several idle processes, for features not used here
+    commands = {
+        "dagster": ["dev", "--module-name", "shortlist.orchestration.definitions", "--port", str(dagster_port)],
+        "mlflow": ["server", "--backend-store-uri", store_uri(home), "--workers", "1", "--port", str(mlflow_port)],
+    }
+    for ending in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(ending, signal.default_int_handler)
+    with suppress(KeyboardInterrupt), ExitStack() as stack:
+        reports = ThreadingHTTPServer((host, reports_port), partial(_QuietFiles, directory=str(home.reports)))
+        threading.Thread(target=reports.serve_forever, daemon=True).start()
+        stack.callback(reports.shutdown)
+        running = {
+            name: stack.enter_context(_process(home, name, [*arguments, "--host", host], environment))
+            for name, arguments in commands.items()
+        }
+        log.info("Starting Dagster and MLflow")
+        deadline = time.monotonic() + _START_SECONDS
+        while not all(_answers(host, port) for port in ports.values()):
+            _require_running(home, running)
+            if time.monotonic() > deadline:
+                raise ShortlistError(f"The servers did not start in time. See their logs in {home.work}.")
+        print(f"Dagster  {dagster_url}\nMLflow   {mlflow_url}\nReports  {reports_url}", flush=True)
+        log.info("Watching %s. Ctrl-C stops everything.", home.inbox)
+        while True:
+            _require_running(home, running)
+
+
+@contextmanager
+def _process(home: Home, name: str, arguments: list[str], env: dict[str, str]) -> Iterator[subprocess.Popen[bytes]]:
+    with (home.work / f"{name}.log").open("w") as output:
+        process = subprocess.Popen(
+            [sys.executable, "-m", name, *arguments],
+            cwd=home.work,
+            env=env,
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
+            start_new_session=True,  # a group of its own, so that its children can be ended with it
+        )
+    try:
+        yield process
+    finally:
+        try:
+            with suppress(ProcessLookupError, subprocess.TimeoutExpired):
+                os.killpg(process.pid, signal.SIGINT)
+                process.wait(_STOP_SECONDS)
+        finally:
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(process.pid, signal.SIGKILL)
+            process.wait()
+
+
+def _require_running(home: Home, running: dict[str, subprocess.Popen[bytes]]) -> None:
+    time.sleep(0.3)
+    for name, process in running.items():
+        if process.poll() is not None:
+            raise ShortlistError(f"The {name} server stopped. See {home.work / f'{name}.log'}.")
+
+
+def _require_free(host: str, port: int, flag: str) -> None:
+    try:
+        socket.create_server((host, port)).close()
+    except OSError as error:
+        raise InputError(f"Cannot listen on {host}:{port} ({os.strerror(error.errno or 0)}). Change {flag}.") from None
+
+
+def _answers(host: str, port: int) -> bool:
+    with suppress(OSError), socket.create_connection((host, port), timeout=1):
+        return True
+    return False

@@ -1,0 +1,1 @@
+"""The stages of a run as plain functions over a `Workspace`. The Dagster assets are thin wrappers of these."""

@@ -1,0 +1,174 @@
+"""Moves landed files into `interactions` and `quarantine`, each in one commit, and takes files out again."""
+
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from shortlist.expectations.reports import Report
+from shortlist.pipeline.gate import Gate
+from shortlist.pipeline.ledger import Ledger, Load, batches
+from shortlist.pipeline.overlap import link_grown_files, replace_snapshots, weigh_overlaps
+from shortlist.pipeline.workspace import Workspace, log
+from shortlist.schema import INTERACTIONS, QUARANTINE
+from shortlist.spark_jobs import clean, repeats
+from shortlist.spark_jobs.repeats import among
+
+_LISTED_ONE_BY_ONE = 10
+_RATINGS_THAT_FIX_A_SCALE = 100
+
+
+def admit(work: Workspace) -> dict[str, Report]:
+    """Decide every landed file. Returns what each suite found."""
+    work.lake.ensure("interactions", INTERACTIONS)
+    work.lake.ensure("quarantine", QUARANTINE)
+    ledger = Ledger.open(work.lake)
+    landed = ledger.having("landed")
+    if not (landed or ledger.having("withdrawing")):
+        return {}
+    mode = work.settings.ingest.mode
+    for load in landed:
+        load.run, load.details.repeats = work.run_id, "keyed" if mode == "keyed" else "keep"
+    gate = Gate(work, ledger, landed)
+    reports = gate.judge()
+    writer = Writer(work, ledger, gate)
+    trusted = ledger.having("landed")
+    if mode == "snapshot":
+        replace_snapshots(ledger, trusted)
+    else:
+        link_grown_files(ledger, trusted)
+    if mode == "append":
+        weigh_overlaps(work, ledger, trusted, gate.tallies, writer.good_rows)
+    writer.write(turned_away=[load for load in landed if load.status != "landed"])
+    _remember(work, ledger, gate)
+    ledger.save()
+    announce(landed)
+    return reports
+
+
+class Writer:
+    """Derives the trusted tables' rows from `raw_interactions` and the ledger alone, so it can be run again."""
+
+    def __init__(self, work: Workspace, ledger: Ledger, gate: Gate) -> None:
+        self.work, self.ledger, self.gate = work, ledger, gate
+
+    def new_rows(self, loads: list[Load]) -> DataFrame:
+        """Flagged rows, without those that a grown file had before."""
+        rows = self.gate.flagged(loads)
+        for load in loads:
+            if load.details.skip:
+                rows = rows.where((F.col("batch") != load.batch) | (F.col("row") > load.details.skip))
+        return rows
+
+    def good_rows(self, loads: list[Load]) -> DataFrame:
+        bare = any(load.details.mapping.keys().isdisjoint({"time", "rating"}) for load in loads)
+        rows = self.new_rows(loads).where(clean.is_good())
+        return rows.withColumn("fingerprint", clean.fingerprint(with_raw=bare)).select(*INTERACTIONS.names)
+
+    def write(self, turned_away: list[Load]) -> None:
+        ledger = self.ledger
+        replaced = {batch for load in ledger.having("landed") for batch in load.details.replaces}
+        leaving = ledger.having("withdrawing")
+        leaving += [load for load in ledger.having("loaded", "landed") if load.batch in replaced]
+        for load in leaving:
+            load.status = "withdrawn" if load.status == "withdrawing" else "replaced"
+        entering, staying = ledger.having("landed"), ledger.having("loaded")
+        if leaving and any(load.details.repeats != "keep" for load in staying):
+            # Rows that were skipped or superseded because of a file that is leaving must come back.
+            entering, staying = staying + entering, []
+        retried = {load.details.retries for load in entering + turned_away + leaving} - {None}
+        touched = batches(entering + turned_away + leaving)
+        self._write_quarantine(entering, turned_away, touched | retried)  # type: ignore[arg-type]
+        self._write_interactions(entering, staying, touched)
+
+    def _write_quarantine(self, entering: list[Load], turned_away: list[Load], touched: set[int]) -> None:
+        rows = (
+            self.new_rows(entering)
+            .where(F.col("reason").isNotNull())
+            .select("line", "reason", "raw", "user_id", "batch")
+        )
+        if turned_away:
+            held = among(batches(load for load in turned_away if load.status == "held"))
+            whole = F.coalesce("reason", F.when(held, "its file is held").otherwise("its file was refused"))
+            rows = rows.unionByName(self.gate.flagged(turned_away).withColumn("reason", whole).select(*rows.columns))
+        names = F.create_map(*(F.lit(part) for load in entering + turned_away for part in (str(load.batch), load.file)))
+        file = F.element_at(names, F.col("batch").cast("string")) if entering or turned_away else F.lit("")
+        self.work.tables.write("quarantine", rows.withColumn("file", file).select(*QUARANTINE.names), batches=touched)
+
+    def _write_interactions(self, entering: list[Load], staying: list[Load], touched: set[int]) -> None:
+        tables = self.work.tables
+        earlier = tables.read("interactions").where(among(batches(staying)))
+        rows = self.good_rows(entering)
+        by_rule = {
+            rule: batches(o for o in entering if o.details.repeats == rule) for rule in ("skip", "skip timed", "keyed")
+        }
+        skipped = []
+        if by_rule["skip"] or by_rule["skip timed"]:
+            skipped.append(repeats.repeated_rows(rows, earlier, by_rule["skip"], by_rule["skip timed"]))
+        if by_rule["keyed"]:
+            skipped.append(repeats.unchanged_events(rows.where(among(by_rule["keyed"])), earlier))
+        for repeated in skipped:
+            rows = rows.join(repeated, ["batch", "row"], "anti").select(*INTERACTIONS.names)
+        self._account(entering, rows if skipped else None)
+        if by_rule["keyed"]:
+            updates = rows.where(among(by_rule["keyed"]))
+            outdated = {
+                r["batch"] for r in earlier.join(updates, "event_id", "semi").select("batch").distinct().collect()
+            }
+            rows = repeats.without_superseded(rows.unionByName(earlier.where(among(outdated))), updates)
+            touched = touched | outdated
+        if entering or touched & self._batches_with_rows():
+            tables.write("interactions", rows, batches=touched)
+        for load in entering:
+            load.status = "loaded"
+
+    def _batches_with_rows(self) -> set[int]:
+        """Asked of the table, since a run that crashed may have written a batch that this one turns away."""
+        return {row["batch"] for row in self.work.tables.read("interactions").select("batch").distinct().collect()}
+
+    def _account(self, entering: list[Load], kept_rows: DataFrame | None) -> None:
+        """Count each file's rows by fate. The gate's counts serve where nothing was skipped."""
+        recount = [load for load in entering if load.details.skip or load.batch not in self.gate.tallies]
+        for load in entering:
+            tally = self.gate.tallies[load.batch] if load not in recount else None
+            load.kept, load.guests, load.set_aside = (
+                (tally.good, tally.guests, tally.reasons.total()) if tally else (0, 0, 0)
+            )
+        for row in clean.summarise(self.new_rows(recount)).collect() if recount else ():
+            fate = "guests" if row["guest"] else "set_aside" if row["reason"] else "kept"
+            load = self.ledger[row["batch"]]
+            setattr(load, fate, getattr(load, fate) + row["rows"])
+        if kept_rows is not None:
+            kept = {row["batch"]: row["count"] for row in kept_rows.groupBy("batch").count().collect()}
+            for load in entering:
+                load.kept = kept.get(load.batch, 0)
+        for load in entering:
+            load.already_loaded = load.rows - load.kept - load.guests - load.set_aside
+
+
+def _remember(work: Workspace, ledger: Ledger, gate: Gate) -> None:
+    """Keep how the accepted files were read, so that later runs need no flags."""
+    loaded = ledger.having("loaded")
+    if not (accepted := [load for load in gate.landed if load.status == "loaded"]):
+        return
+    # A file that was read again with other columns corrects the settings.
+    corrected = any(ledger[batch].sha256 == load.sha256 for load in accepted for batch in load.details.replaces)
+    work.home.remember("source", accepted[-1].details.learned, overwrite=corrected)
+    ratings = sum(load.kept for load in loaded if "rating" in load.details.mapping)
+    if gate.scale and ratings >= _RATINGS_THAT_FIX_A_SCALE:
+        work.home.remember("validation", {"rating_scale": list(gate.scale)})
+
+
+def announce(loads: list[Load]) -> None:
+    loaded = [load for load in loads if load.status == "loaded"]
+    if len(loaded) > _LISTED_ONE_BY_ONE:
+        counts = ("rows", "kept", "already_loaded", "guests", "set_aside")
+        totals = {count: sum(getattr(load, count) for load in loaded) for count in counts}
+        loaded = [Load(batch=0, file=f"{len(loaded)} files", status="loaded").model_copy(update=totals)]
+    for load in loaded:
+        log.info(load.describe())
+    warnings = [
+        f"{load.file}: {warning}" for load in loads if load.status == "loaded" for warning in load.details.warnings
+    ]
+    for warning in warnings[:_LISTED_ONE_BY_ONE]:
+        log.warning(warning)
+    if len(warnings) > _LISTED_ONE_BY_ONE:
+        log.warning("%d more warnings are in `shortlist loads`", len(warnings) - _LISTED_ONE_BY_ONE)

@@ -1,0 +1,131 @@
+"""Loads and updates the `items` and `users` tables. A later row for an id replaces the earlier one."""
+
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from shortlist.config.settings import Settings
+from shortlist.errors import InputError
+from shortlist.pipeline.admission import announce
+from shortlist.pipeline.arrivals import Arrival, inbox_files, named_files, settled
+from shortlist.pipeline.landing import reading_settings
+from shortlist.pipeline.ledger import Details, Ledger, Load
+from shortlist.pipeline.workspace import Workspace, log
+from shortlist.readers import ITEM_SCHEMA, USER_SCHEMA, AttributeFile, read_items, read_users
+from shortlist.schema import QUARANTINE
+
+Table = Literal["items", "users"]
+_KEYS = {"items": "item_id", "users": "user_id"}
+_SCHEMAS = {"items": ITEM_SCHEMA, "users": USER_SCHEMA}
+_REPEATED = "its id comes again later in the file"
+
+
+def read_attributes(table: Table, path: Path, settings: Settings, base: Path) -> AttributeFile[Any]:
+    return read_items(path, settings.items, base) if table == "items" else read_users(path, settings.users, base)
+
+
+def load_attributes(work: Workspace, table: Table, files: Sequence[str]) -> list[Load]:
+    """Take in the named files, and the new ones in `inbox/TABLE`. Returns the new entries of the ledger."""
+    fields = [field for field in _SCHEMAS[table] if field.name not in ("line", "raw", "problem")]
+    work.lake.ensure(table, pa.schema([*fields, ("batch", pa.int64())]))
+    work.lake.ensure("quarantine", QUARANTINE)
+    ledger, entered = Ledger.open(work.lake), []
+    inbox = settled(inbox_files(work.home, table), work.settings.ingest.settle_seconds)
+    inbox.sort(key=lambda arrival: arrival.path.stat().st_mtime_ns)
+    for arrival in [*inbox, *named_files(files)]:
+        details = Details(path=str(arrival.path), stamp=arrival.stamp(), settings=reading_settings(work.settings))
+        load = Load(batch=ledger.next_batch, table=table, file=arrival.path.name, run=work.run_id, details=details)
+        load.sha256 = arrival.sha256()
+        earlier = ledger.with_content(load.sha256, table)
+        if earlier and not arrival.named:
+            # A file that was written afresh with what it said last week has undone the changes since.
+            untouched = earlier.details.stamp == details.stamp
+            if untouched and (earlier.status == "loaded" or earlier.details.settings == details.settings):
+                continue
+        _load(work, table, arrival, load, earlier)
+        if arrival.named and earlier and earlier.status == load.status == "loaded" and not load.kept:
+            log.info("%s: already loaded", load.file)
+            continue
+        ledger.loads.append(load)
+        ledger.save()
+        entered.append(load)
+    announce(entered)
+    return entered
+
+
+def _load(work: Workspace, table: Table, arrival: Arrival, load: Load, earlier: Load | None) -> None:
+    try:
+        file = read_attributes(table, arrival.path, work.settings, work.base)
+    except InputError as error:
+        load.turn_away("refused", str(error))
+        return
+    key, rows = _KEYS[table], file.table
+    load.rows, load.details.mapping = rows.num_rows, file.mapping
+    repeated, outdated = _repeats(rows, key)
+    reasons = pc.coalesce(rows["problem"], pc.if_else(outdated, _REPEATED, pa.scalar(None, pa.string())))
+    causes = Counter(reasons.drop_null().to_pylist())
+    if (share := causes.total() / load.rows) > work.settings.validation.max_bad_share:
+        commonest = ", ".join(f"{reason} ({count:,})" for reason, count in causes.most_common(3))
+        load.turn_away(
+            "refused",
+            f"{load.file} was refused: {share:.0%} of its rows are bad. Commonest causes: {commonest}. "
+            f"Check that '{file.mapping['id']}' is the id column ({table}.id), or raise validation.max_bad_share.",
+        )
+        reasons = reasons.fill_null("its file was refused")
+    else:
+        good = rows.filter(pc.and_(reasons.is_null(), pa.array(~repeated)))
+        load.status, load.set_aside = "loaded", causes.total()
+        load.kept = _upsert(work, table, good, load.batch)
+        load.already_loaded = load.rows - load.kept - load.set_aside
+        if earlier and earlier.status == "loaded" and not load.kept:
+            return
+        work.home.remember(table, file.learned.model_dump(mode="json", exclude_defaults=True))
+        log.info("%s: %s", load.file, ", ".join(f"{role} = {name}" for role, name in file.mapping.items()))
+    _quarantine(work, load, rows.append_column("reason", reasons).filter(reasons.is_valid()), earlier)
+
+
+def _repeats(rows: pa.Table, key: str) -> tuple[np.ndarray, np.ndarray]:
+    """Masks of the good rows whose id comes again, and of those among them that the last row contradicts."""
+    good = np.flatnonzero(rows["problem"].is_null().to_numpy())
+    codes = pc.dictionary_encode(rows[key].take(good).combine_chunks()).indices.to_numpy()
+    last_of_code = np.zeros(len(good), np.int64)
+    np.maximum.at(last_of_code, codes, good)
+    last = np.arange(rows.num_rows)
+    last[good] = last_of_code[codes]
+    differs = pc.not_equal(rows["raw"], rows["raw"].take(last)).fill_null(False).to_numpy()
+    return last != np.arange(rows.num_rows), differs
+
+
+def _upsert(work: Workspace, table: Table, rows: pa.Table, batch: int) -> int:
+    """Write the rows that are new or changed, and count them."""
+    key, stored = _KEYS[table], work.lake.get(table)
+    values = [name for name in stored.column_names if name != "batch"]
+    rows = rows.select(values).append_column("batch", pa.array(np.full(rows.num_rows, batch))).cast(stored.schema)
+    places = pc.index_in(rows[key], stored[key].combine_chunks())
+    known = np.flatnonzero(places.is_valid().to_numpy())
+    changed = np.ones(rows.num_rows, bool)
+    for start in range(0, len(known), 10_000):  # Arrow cannot compare maps
+        part = known[start : start + 10_000]
+        new, old = rows.take(part), stored.take(places.take(part))
+        differs = [a != b for a, b in zip(new.select(values).to_pylist(), old.select(values).to_pylist(), strict=True)]
+        # Rows of this very batch were written by a run that crashed before it could say so.
+        changed[part] = np.array(differs) | (old["batch"].to_numpy() == batch)
+    if changed.any():
+        rows = rows.filter(changed)
+        others = stored.filter(pc.invert(pc.is_in(stored[key], rows[key].combine_chunks())))
+        work.lake.put(table, pa.concat_tables([others, rows]))
+    return int(changed.sum())
+
+
+def _quarantine(work: Workspace, load: Load, bad: pa.Table, earlier: Load | None) -> None:
+    count = bad.num_rows
+    columns = {name: bad[name] for name in QUARANTINE.names if name in bad.column_names}
+    columns |= {"file": pa.repeat(load.file, count), "batch": pa.repeat(load.batch, count)}
+    columns.setdefault("user_id", pa.nulls(count, pa.string()))
+    touched = [load.batch, *([earlier.batch] if earlier else [])]
+    work.lake.put("quarantine", pa.table(columns).select(QUARANTINE.names).cast(QUARANTINE), batches=touched)

@@ -1,0 +1,51 @@
+"""Which models a run compares, and the checks on settings that can be made before any work."""
+
+import re
+from collections import Counter
+from pathlib import Path
+
+from shortlist.config.settings import Settings
+from shortlist.engine import check_engine, has_mllib
+from shortlist.errors import InputError
+from shortlist.evaluation import SplitSpec, check_tuning
+from shortlist.models.dataset import Dataset
+from shortlist.models.registry import ModelSpec
+
+# Simplest first, since the first wins when there is too little data to choose by.
+DEFAULT_MODELS = ("popular", "als", "als-explicit", "sgd")
+
+
+def candidates(settings: Settings) -> dict[str, ModelSpec]:
+    """Each model under a key that can name an asset or a folder."""
+    defaults = (*DEFAULT_MODELS, *(["mllib-als"] if has_mllib(settings) else []))
+    specs = {str(spec): spec for spec in map(ModelSpec.parse, settings.models or defaults)}
+    keyed: dict[str, ModelSpec] = {}
+    uses: Counter[str] = Counter()
+    for spec in specs.values():
+        key = re.sub(r"[^A-Za-z0-9]+", "_", spec.name).strip("_").lower()
+        uses[key] += 1
+        keyed[key if uses[key] == 1 else f"{key}_{uses[key]}"] = spec
+    return keyed
+
+
+def why_unsuited(spec: ModelSpec, data: Dataset, settings: Settings) -> str | None:
+    """Why a default model must be left out. If the user named the model, that is an error."""
+    reason = spec.model_class.unsuited(data)
+    if reason and settings.models:
+        raise InputError(f"Model '{spec.name}' {reason}. Choose another: `shortlist models` lists them.")
+    return reason
+
+
+def check_settings(settings: Settings) -> None:
+    """Raise `InputError` for whatever would stop a run halfway."""
+    check_engine(settings)
+    check_tuning(settings.tuning)
+    for spec in candidates(settings).values():
+        if spec.model_class.needs_spark and not has_mllib(settings):
+            raise InputError(f"Model '{spec.name}' trains on Apache Spark. Add --spark local, or use 'als'.")
+    if settings.split and (file := SplitSpec.parse(settings.split).file) and not Path(file).exists():
+        raise InputError(f"The split's file {file} does not exist. Check its path.")
+    if settings.validation.expectations:
+        from shortlist.expectations.custom import build
+
+        build(settings.validation.expectations)

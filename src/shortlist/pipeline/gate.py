@@ -1,0 +1,181 @@
+"""Decides which landed files can be trusted, before any of their rows reaches `interactions`."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, time, timedelta
+from statistics import median
+
+from pyspark.sql import DataFrame
+
+from shortlist.expectations.custom import judge_rows
+from shortlist.expectations.reports import Report
+from shortlist.expectations.suites import FileFacts, judge_files
+from shortlist.pipeline.ledger import Ledger, Load, batches
+from shortlist.pipeline.scale import RatingCounts, plain_scale
+from shortlist.pipeline.workspace import Workspace
+from shortlist.spark_jobs import clean
+from shortlist.spark_jobs.repeats import among
+
+_ENOUGH_LOADS = 3
+_ENOUGH_ROWS = 100
+_RECENT_LOADS = 30
+
+
+@dataclass
+class Tally:
+    """One file's rows by outcome."""
+
+    reasons: Counter[str] = field(default_factory=Counter)
+    guests: int = 0
+    good: int = 0
+    unlisted: int = 0
+
+
+class Gate:
+    def __init__(self, work: Workspace, ledger: Ledger, landed: list[Load]) -> None:
+        self.work, self.ledger, self.landed = work, ledger, landed
+        self.settings = work.settings.validation
+        self.raw = work.tables.read("raw_interactions")
+        self.tallies = {load.batch: Tally() for load in landed}
+        self.scale = self.settings.rating_scale or self._learn_scale()
+
+    def flagged(self, loads: list[Load]) -> DataFrame:
+        """The raw rows of some loads, each marked good, guest or bad."""
+        rules = clean.Rules(
+            earliest=datetime.combine(self.settings.earliest, time(), UTC),
+            latest=datetime.now(UTC) + timedelta(days=1),
+            rating_scale=self.scale,
+            listed_items=self.work.tables.read("items") if self.work.lake.rows("items") else None,
+            require_listed=self.settings.unlisted_items == "quarantine",
+            keyed_batches=[load.batch for load in loads if load.details.repeats == "keyed"],
+        )
+        return clean.flag(self.raw.where(among(batches(loads))), rules)
+
+    def judge(self) -> dict[str, Report]:
+        """Run the suites, and refuse each file that fails one critically."""
+        if not self.landed:
+            return {}
+        self._count()
+        strangers = self._strangers() if self.settings.one_data_set else {}
+        docs = self.work.home.reports / "validation" / f"batch-{self.landed[-1].batch}"
+        facts = [self._facts(load, belongs=load.batch not in strangers) for load in self.landed]
+        reports = judge_files(facts, self.settings, docs)
+        rows = self.flagged(self.landed).where(clean.is_good()) if self.settings.expectations else self.raw
+        reports["custom"] = judge_rows(rows, batches(self.landed), self.settings.expectations, docs)
+        for load in self.landed:
+            load.details.warnings = []
+        for suite, report in reports.items():
+            for failure in report.failures:
+                load = self.ledger[failure.batch]
+                if failure.critical and load.status == "landed":
+                    fix = strangers.get(load.batch) or (self._causes(load) if suite == "bad_rows" else "")
+                    load.turn_away("refused", f"{load.file} was refused: {failure.message}. {fix}".strip())
+                elif suite in ("references", "volume", "distribution", "custom"):
+                    load.details.warnings.append(failure.message)
+        return reports
+
+    def _learn_scale(self) -> tuple[float, float] | None:
+        rated = [load for load in self.ledger.having("loaded", "landed") if "rating" in load.details.mapping]
+        if not rated:
+            return None
+        counts = clean.rating_counts(self.raw.where(among(batches(rated)))).collect()
+        return plain_scale(RatingCounts((row["step"], row["exact"], row["count"]) for row in counts))
+
+    def _count(self) -> None:
+        for row in clean.summarise(self.flagged(self.landed)).collect():
+            tally, details = self.tallies[row["batch"]], self.ledger[row["batch"]].details
+            if row["guest"]:
+                tally.guests = row["rows"]
+                continue
+            if row["reason"]:
+                tally.reasons[row["reason"]] = row["rows"]
+            else:
+                tally.good = row["rows"]
+                details.mean_rating, details.mean_amount = row["mean_rating"], row["mean_amount"]
+                details.first_time, details.last_time = row["first_time"], row["last_time"]
+            if row["reason"] in (None, clean.UNLISTED):
+                tally.unlisted += row["unlisted"]
+
+    def _facts(self, load: Load, belongs: bool) -> FileFacts:
+        tally, details = self.tallies[load.batch], load.details
+        rows = max(load.rows, 1)
+        kinds: Counter[str] = Counter()
+        for reason, count in tally.reasons.items():
+            kinds[_kind(reason)] += count
+        history = [other for other in self.ledger.having("loaded") if other.kept][-_RECENT_LOADS:]
+        usual_rows = median(o.rows - o.details.skip for o in history) if len(history) >= _ENOUGH_LOADS else None
+        if self.work.settings.ingest.mode == "snapshot" and history:
+            usual_rows = sum(other.rows for other in history)
+        new_rows = load.rows - max((self.ledger[batch].rows for batch in details.begins_with), default=0)
+        sizeable = [other.details for other in history if min(other.kept, tally.good) >= _ENOUGH_ROWS]
+        ratings = [other.mean_rating for other in sizeable if other.mean_rating is not None]
+        amounts = [other.mean_amount for other in sizeable if other.mean_amount]
+        rating_shift = None
+        if ratings and details.mean_rating is not None:
+            span = self.scale[1] - self.scale[0] if self.scale else max(abs(median(ratings)), 1.0)
+            rating_shift = (details.mean_rating - median(ratings)) / span
+        return FileFacts(
+            batch=load.batch,
+            belongs=belongs,
+            malformed_share=kinds["malformed"] / rows,
+            missing_share=kinds["missing"] / rows,
+            off_scale_share=kinds["scale"] / rows,
+            bad_time_share=kinds["time"] / rows,
+            unlisted_share=tally.unlisted / rows,
+            bad_share=tally.reasons.total() / rows,
+            rows_ratio=new_rows / usual_rows if usual_rows and new_rows else None,
+            rating_shift=rating_shift,
+            amount_ratio=details.mean_amount / median(amounts) if amounts and details.mean_amount is not None else None,
+        )
+
+    def _causes(self, load: Load) -> str:
+        reasons = self.tallies[load.batch].reasons
+        causes = ", ".join(f"{reason} ({count:,})" for reason, count in reasons.most_common(3))
+        scale = f" The scale is {self.scale[0]:g} to {self.scale[1]:g} (validation.rating_scale)." if self.scale else ""
+        return (
+            f"Commonest causes: {causes}.{scale if clean.OFF_SCALE in reasons else ''} The quarantine table has "
+            "the lines. Correct them, or raise validation.max_bad_share."
+        )
+
+    def _strangers(self) -> dict[int, str]:
+        """The files that plainly belong to another data set, each with the evidence."""
+        replaced = {batch for load in self.landed for batch in load.details.replaces}
+        loaded = [load for load in self.ledger.having("loaded") if load.kept and load.batch not in replaced]
+        reference = (loaded or self.landed)[0]
+        evidence = {load.batch: _other_columns(load, reference) for load in self.landed}
+        sizeable = [load for load in self.landed if self.tallies[load.batch].good >= _ENOUGH_ROWS]
+        if sizeable and sum(load.kept for load in loaded) >= _ENOUGH_ROWS:
+            known = self.work.tables.read("interactions").where(among(batches(loaded)))
+            familiar = clean.familiar_batches(self.raw.where(among(batches(sizeable))), known).collect()
+            for batch in batches(sizeable) - {row["batch"] for row in familiar}:
+                evidence[batch] = evidence[batch] or "It shares no customer and no item with the loaded rows."
+        fix = "Give it a home of its own with --home, or set validation.one_data_set = false."
+        return {batch: f"{sign} {fix}" for batch, sign in evidence.items() if sign}
+
+
+def _kind(reason: str) -> str:
+    known = {clean.OFF_SCALE: "scale", clean.TOO_EARLY: "time", clean.IN_FUTURE: "time", clean.UNLISTED: "unlisted"}
+    return known.get(reason) or ("missing" if reason.startswith("no ") else "malformed")
+
+
+def _other_columns(load: Load, reference: Load) -> str:
+    """A file with no values at all, such as a wish list, may join any data set."""
+    mine, theirs = _values(load), _values(reference)
+    items = {re.sub(r"[\W_]", "", each.details.mapping["item"]).lower() for each in (load, reference)}
+    opposite = {frozenset(values - {"times"}) for values in (mine, theirs)} == {
+        frozenset({"ratings"}),
+        frozenset({"amounts"}),
+    }
+    if opposite or (mine and theirs and mine != theirs and len(items) > 1):
+        return f"It has {_columns(load)}, and {reference.file} has {_columns(reference)}."
+    return ""
+
+
+def _values(load: Load) -> set[str]:
+    names = {"rating": "ratings", "amount": "amounts", "quantity": "amounts", "price": "amounts", "time": "times"}
+    return {name for role, name in names.items() if role in load.details.mapping}
+
+
+def _columns(load: Load) -> str:
+    return f"{' and '.join(sorted(_values(load)))} by '{load.details.mapping['item']}'"

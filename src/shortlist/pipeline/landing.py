@@ -1,0 +1,218 @@
+"""Reads each new file into `raw_interactions`, as one commit, and enters it in the ledger."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from shortlist.config.settings import Settings
+from shortlist.config.source import SourceSettings
+from shortlist.errors import InputError
+from shortlist.pipeline.arrivals import Arrival, RowDigest, inbox_files, named_files, settled
+from shortlist.pipeline.ledger import Details, Ledger, Load, batches
+from shortlist.pipeline.workspace import Workspace, digest, log
+from shortlist.readers import EVENT_SCHEMA, EventFile, open_events
+
+RAW = pa.schema([*EVENT_SCHEMA, ("batch", pa.int64()), ("row", pa.int64())])
+_LISTED_ONE_BY_ONE = 5
+
+
+@dataclass(frozen=True)
+class Request:
+    """What a run was asked to take in, beside the inbox."""
+
+    files: list[str] = field(default_factory=list)
+    replace: list[str] = field(default_factory=list)
+    withdraw: list[str] = field(default_factory=list)
+    reload: bool = False
+
+
+def reading_settings(settings: Settings) -> str:
+    """A digest of the settings that decide whether a file is accepted."""
+    return digest(settings.model_dump(include={"source", "items", "users", "ingest", "validation"}))
+
+
+def find_loaded(ledger: Ledger, name: str) -> list[Load]:
+    """The loads of the one file that a user means by a batch number, a path or a file name."""
+    loaded = ledger.having("loaded", "landed")
+    found = [load for load in loaded if str(load.batch) == name]
+    if not found and Path(name).is_file():
+        content = Arrival(Path(name), named=True).sha256()
+        found = [load for load in loaded if load.sha256 == content]
+    found = found or [load for load in loaded if load.file == Path(name).name]
+    if not found:
+        raise InputError(f"No loaded file is called '{name}'. `shortlist loads` lists them.")
+    if len(origins := sorted({ledger.origin(load) for load in found})) > 1:
+        raise InputError(
+            f"{len(origins)} different files were loaded as '{name}'. Name one by its batch number, "
+            f"such as {origins[-1]}: `shortlist loads` lists them."
+        )
+    return ledger.whole_files(found)
+
+
+def land(work: Workspace, request: Request) -> list[Load]:
+    """Land the named files and the inbox. Returns the new entries of the ledger."""
+    ledger = Ledger.open(work.lake)
+    known = len(ledger.loads)
+    replaced = [load for name in request.replace for load in find_loaded(ledger, name)]
+    withdrawn = [load for name in request.withdraw for load in find_loaded(ledger, name)]
+    for load in withdrawn:
+        load.status, load.run = "withdrawing", work.run_id
+    inbox = settled(inbox_files(work.home), work.settings.ingest.settle_seconds)
+    if work.settings.ingest.mode == "snapshot":  # the newest export must come last, whatever it is called
+        inbox.sort(key=lambda arrival: arrival.path.stat().st_mtime_ns)
+    named = named_files(request.files)
+    paths = {arrival.path for arrival in named}
+    Landing(work, ledger, request.reload, replaced).take([*(a for a in inbox if a.path not in paths), *named])
+    if withdrawn or len(ledger.loads) > known:
+        ledger.save()
+    return ledger.loads[known:]
+
+
+class Landing:
+    def __init__(self, work: Workspace, ledger: Ledger, reload: bool, replaced: list[Load]) -> None:
+        self.work, self.ledger, self.reload, self.replaced = work, ledger, reload, replaced
+        self.source: SourceSettings = work.settings.source
+        self.settings = reading_settings(work.settings)
+        self.content_by_stamp = {load.details.stamp: load.sha256 for load in ledger.loads}
+        self.mappings: list[dict[str, str]] = []
+        self.skipped: list[str] = []
+
+    def take(self, arrivals: list[Arrival]) -> None:
+        entered = [(arrival, load) for arrival in arrivals if (load := self._enter(arrival))]
+        # A later file may have settled what an earlier one left ambiguous, such as the order of day and month.
+        if self.source != self.work.settings.source:
+            for arrival, load in entered:
+                if load.status == "refused":
+                    self._read(arrival, load)
+        if len(self.skipped) > _LISTED_ONE_BY_ONE:
+            self.skipped = [f"{len(self.skipped)} files were seen before, and add nothing"]
+        for message in self.skipped:
+            log.info(message)
+
+    def _enter(self, arrival: Arrival) -> Load | None:
+        stamp = arrival.stamp()
+        load = Load(batch=self.ledger.next_batch, file=arrival.path.name, run=self.work.run_id)
+        load.details = Details(path=str(arrival.path), size=arrival.size, stamp=stamp, settings=self.settings)
+        try:
+            load.sha256 = self.content_by_stamp.get(stamp) or arrival.sha256()
+        except PermissionError:
+            load.sha256 = stamp  # the reader will say why; a change of rights changes the stamp
+        earlier = self.ledger.with_content(load.sha256, "interactions")
+        if earlier and not self._deserves_another_go(arrival, earlier):
+            return None
+        if earlier and earlier.status == "loaded":
+            load.details.replaces = sorted(batches(self.ledger.whole_files([earlier])))
+        if arrival.named:
+            load.details.replaces = sorted({*load.details.replaces, *batches(self.replaced)})
+        self._read(arrival, load)
+        if not arrival.path.exists() or arrival.stamp() != stamp:
+            if arrival.named:
+                raise InputError(f"{load.file} changed while it was being read. Run again once it is complete.")
+            log.info("%s is still being written, and waits for the next run", load.file)
+            return None
+        if earlier and earlier.status in ("refused", "held"):
+            earlier.status, load.details.retries = "retried", earlier.batch
+        self.ledger.loads.append(load)
+        return load
+
+    def _deserves_another_go(self, arrival: Arrival, earlier: Load) -> bool:
+        if earlier.status in ("refused", "held"):
+            if earlier.run == self.work.run_id:
+                return False
+            if arrival.named or earlier.details.settings != self.settings:
+                return True
+            log.warning("Still %s: %s", earlier.status, earlier.reason)
+            return False
+        if not arrival.named:
+            return False
+        if earlier.status != "landed" and (self.reload or self._is_read_differently(arrival, earlier)):
+            return True
+        fate = (
+            "already loaded" if earlier.status in ("loaded", "landed") else "taken out before (--reload loads it again)"
+        )
+        alias = "" if earlier.file == arrival.path.name else f", as {earlier.file}"
+        self.skipped.append(f"{arrival.path.name}: {fate}{alias}")
+        return False
+
+    def _is_read_differently(self, arrival: Arrival, earlier: Load) -> bool:
+        """Whether the user has since named other columns, and so expects the file to be read again."""
+        now = self.work.settings.source.model_dump(mode="json", exclude_defaults=True)
+        if earlier.status != "loaded" or now.items() <= earlier.details.learned.items():
+            return False
+        try:
+            with open_events(arrival.path, self.work.settings.source) as file:
+                return file.mapping != earlier.details.mapping
+        except InputError:
+            return False
+
+    def _read(self, arrival: Arrival, load: Load) -> None:
+        try:
+            with open_events(arrival.path, self.source) as file:
+                self._write(file, load)
+                load.status, load.reason, load.set_aside = "landed", "", 0
+                load.details.mapping = file.mapping
+                load.details.learned = file.learned.model_dump(mode="json", exclude_defaults=True)
+                self.source = file.learned
+        except InputError as error:
+            load.rows, load.details.begins_with = 0, []
+            load.turn_away("refused", str(error))
+            return
+        load.details.replaces += self._cut_short(arrival, load)
+        if load.details.mapping not in self.mappings:
+            self.mappings.append(load.details.mapping)
+            log.info("%s: %s", load.file, ", ".join(f"{role} = {name}" for role, name in file.mapping.items()))
+
+    def _write(self, file: EventFile, load: Load) -> None:
+        failures: list[BaseException] = []
+
+        def rows() -> Iterator[pa.RecordBatch]:
+            try:
+                yield from self._numbered(file, load)
+            except InputError as error:  # the Delta writer would hand it back as plain text
+                failures.append(error)
+                raise
+
+        try:
+            self.work.lake.put("raw_interactions", pa.RecordBatchReader.from_batches(RAW, rows()), batches=[load.batch])
+        except Exception:
+            if failures:
+                raise failures[0] from None
+            raise
+
+    def _numbered(self, file: EventFile, load: Load) -> Iterator[pa.RecordBatch]:
+        """The file's rows with their batch and place. On the way, notes the earlier files that it begins with."""
+        running = RowDigest()
+        kin: list[Load] = []
+        for chunk in filter(len, file.batches()):
+            start, raw = running.rows, chunk["raw"]
+            if start == 0:
+                load.details.first_row = digest(raw[0].as_py())
+                kin = sorted(self._kin(load), key=lambda other: other.rows)
+            while kin and kin[0].rows <= start + len(chunk):
+                other = kin.pop(0)
+                running.add(raw[running.rows - start : other.rows - start])
+                if running.value() == other.details.digest:
+                    load.details.begins_with.append(other.batch)
+            running.add(raw[running.rows - start :])
+            places = [pa.array(np.full(len(chunk), load.batch)), pa.array(np.arange(start + 1, running.rows + 1))]
+            yield pa.RecordBatch.from_arrays([*chunk.columns, *places], schema=RAW)
+        load.rows, load.details.digest = running.rows, running.value()
+
+    def _kin(self, load: Load) -> list[Load]:
+        live = self.ledger.having("loaded", "landed")
+        return [o for o in live if o.details.first_row == load.details.first_row and o.batch != load.batch]
+
+    def _cut_short(self, arrival: Arrival, load: Load) -> list[int]:
+        """Earlier loads of this very file that ended in the middle of a row, and so hold a wrong one."""
+        broken = [
+            other
+            for other in self.ledger.having("loaded", "landed")
+            if other.batch not in load.details.begins_with
+            and (other.details.first_row == load.details.first_row or other.rows == 1)
+            and other.details.size < load.details.size
+            and other.sha256 == arrival.sha256(other.details.size)
+        ]
+        return sorted(batches(self.ledger.whole_files(broken)))

@@ -1,0 +1,28 @@
+"""Keeps a home that runs every night from growing slow or large."""
+
+from shortlist.pipeline.ledger import Ledger, batches
+from shortlist.pipeline.workspace import Workspace, log
+from shortlist.schema import TABLES
+
+
+def maintain(work: Workspace) -> dict[str, int]:
+    """Drop raw rows that nothing rests on, merge small files, and delete what the retention period has passed."""
+    lake, days = work.lake, work.settings.automation.retention_days
+    if lake.exists("raw_interactions"):
+        lake.delete("raw_interactions", _unneeded_raw_rows(Ledger.open(lake)))
+    results = [lake.compact(table, days * 24) for table in TABLES if lake.exists(table)]
+    done = {
+        "files merged": sum(merged for merged, _ in results),
+        "files deleted": sum(deleted for _, deleted in results),
+        "models deleted": work.tracker.prune(days),
+    }
+    log.info(", ".join(f"{count:,} {what}" for what, count in done.items()))
+    return done
+
+
+def _unneeded_raw_rows(ledger: Ledger) -> str:
+    """Those of files that are out, and the leading rows of a grown file, which its earlier batch holds too."""
+    needed = batches(ledger.having("loaded", "landed", "withdrawing")) | {0}
+    grown = [load for load in ledger.having("loaded") if load.details.skip]
+    repeated = [f'(batch = {load.batch} AND "row" <= {load.details.skip})' for load in grown]
+    return " OR ".join([f"batch NOT IN ({', '.join(map(str, sorted(needed)))})", *repeated])

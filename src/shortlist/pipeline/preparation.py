@@ -1,0 +1,140 @@
+"""From `interactions` to what models learn from: the profile, the catalogue, pseudonyms and splits."""
+
+import hmac
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from shortlist.errors import InputError
+from shortlist.evaluation import PART_NAMES, SplitSpec, default_split, make_folds
+from shortlist.models.events import Events, encode
+from shortlist.pipeline.ledger import Ledger
+from shortlist.pipeline.workspace import Workspace, digest, log
+from shortlist.readers import read_pairs
+from shortlist.schema import EVENT_VALUES, ITEM_DETAILS
+from shortlist.spark_jobs import describe
+
+_PSEUDONYM_DIGITS = 23
+
+
+def require_interactions(work: Workspace) -> None:
+    if not work.lake.rows("interactions"):
+        if turned_away := Ledger.open(work.lake).having("refused", "held"):
+            raise InputError("\n".join(load.reason for load in turned_away[-5:]))
+        raise InputError(f"There are no interactions yet. Name a file, or put one in {work.home.inbox}.")
+
+
+def write_profile(work: Workspace) -> dict[str, Any]:
+    require_interactions(work)
+    work.tables.write("profile", describe.profile(work.tables.read("interactions")))
+    profile = work.lake.get("profile").to_pylist()[0]
+    log.info("{rows:,} interactions, {users:,} users, {items:,} items, {sparsity:.2%} sparse".format(**profile))
+    return profile
+
+
+def write_catalogue(work: Workspace) -> None:
+    loaded = Ledger.open(work.lake).having("loaded")
+    carried = [detail for detail in ITEM_DETAILS if any(detail in load.details.mapping for load in loaded)]
+    tables = work.tables
+    tables.write("catalogue", describe.catalogue(tables.read("interactions"), tables.read("items"), carried))
+
+
+def pseudonyms(ids: pa.Array | pa.ChunkedArray, secret: bytes) -> pa.Array:
+    """A keyed hash of each id. The letter keeps a spreadsheet from taking one for a number."""
+    hashes = (hmac.digest(secret, text.encode(), "sha256").hex() for text in ids.to_pylist())
+    return pa.array([f"c{text[:_PSEUDONYM_DIGITS]}" for text in hashes], pa.string())
+
+
+def write_identities(work: Workspace) -> int:
+    """The distinct ids come to the driver, so that the secret is in no query plan and on no executor."""
+    require_interactions(work)
+    ids = work.tables.read("interactions").select("user_id").distinct().toArrow()["user_id"].cast(pa.string())
+    table = pa.table({"user_id": ids, "customer": pseudonyms(ids, work.home.secret())}).sort_by("customer")
+    work.lake.put("identities", table, note={"interactions": work.lake.version("interactions")})
+    return table.num_rows
+
+
+def write_splits(work: Workspace) -> dict[str, Any]:
+    """Hold data out, and store every event under its pseudonym with the part that it is in."""
+    lake, settings = work.lake, work.settings
+    if not lake.exists("identities") or lake.note("identities")["interactions"] != lake.version("interactions"):
+        write_identities(work)
+    work.drop("splits", "bench")
+    identities = lake.get("identities").sort_by("customer").combine_chunks()
+    events = Events.from_arrow(
+        _in_order_of_arrival(work), user_ids=identities["user_id"].chunk(0), catalogue=_catalogue(work)
+    )
+    spec = SplitSpec.parse(settings.split) if settings.split else default_split(events)
+    # Cut by the real ids, so that the parts do not depend on the secret.
+    folds = make_folds(events, spec, settings.seed, read_pairs(spec.file) if spec.file else None)
+    events = replace(events, user_ids=identities["customer"].chunk(0))
+    table = events.to_arrow().rename_columns({"user_id": "customer"})
+    table = table.append_column("position", pa.array(np.arange(len(events))))
+    for fold, parts in enumerate(folds):
+        table = table.append_column(_part_column(fold), pa.DictionaryArray.from_arrays(parts, pa.array(PART_NAMES)))
+    counts = dict(zip(PART_NAMES, np.bincount(folds[0], minlength=len(PART_NAMES)).tolist(), strict=True))
+    note = {"split": str(spec), "folds": len(folds), "interactions": lake.version("interactions"), **counts}
+    note["recipe"] = recipe(work)
+    lake.put("splits", table, note=note)
+    work.keep("splits", lake.version("splits"), lambda: (events, folds))
+    log.info("Split by {split}: {train:,} to train on, {validation:,} to validate, {test:,} to test".format(**note))
+    return note
+
+
+def read_splits(work: Workspace) -> tuple[Events, list[np.ndarray]]:
+    """The pseudonymous events and their folds."""
+    if not work.lake.exists("splits"):
+        raise InputError("There are no splits yet. Materialise `splits` first, or use `shortlist run`.")
+
+    def read() -> tuple[Events, list[np.ndarray]]:
+        parts = [_part_column(fold) for fold in range(work.lake.note("splits")["folds"])]
+        table = work.lake.dataset("splits", as_dictionary=["customer", "item_id", *parts]).to_table()
+        table = table.rename_columns({"customer": "user_id"})
+        table = _ordered(table, table["position"].to_numpy())
+        folds = [encode(table[name], pa.array(PART_NAMES)).astype(np.int8) for name in parts]
+        return Events.from_arrow(table, catalogue=_catalogue(work)), folds
+
+    return work.keep("splits", work.lake.version("splits"), read)
+
+
+def recipe(work: Workspace) -> str:
+    """A digest of everything that decides the lists. While it stays the same, there is nothing to retrain."""
+    from importlib.metadata import version
+
+    loads = [load for load in Ledger.open(work.lake).loads if load.status == "loaded" and load.kept]
+    unrelated = {"source", "items", "users", "ingest", "validation", "automation", "engine"}
+    spec = SplitSpec.parse(work.settings.split) if work.settings.split else None
+    return digest(
+        [(load.batch, load.kept) for load in loads],
+        work.settings.model_dump(exclude=unrelated),
+        read_pairs(spec.file).to_pylist() if spec and spec.file else None,
+        pseudonyms(pa.array(["recipe"]), work.home.secret()).to_pylist(),
+        version("shortlist"),
+    )
+
+
+def _part_column(fold: int) -> str:
+    return f"part_{fold + 1}" if fold else "part"
+
+
+def _catalogue(work: Workspace) -> pa.Table | None:
+    return work.lake.get("catalogue") if work.lake.rows("catalogue") else None
+
+
+def _in_order_of_arrival(work: Workspace) -> pa.Table:
+    """Engines write rows in any order, and the order decides between two ratings with the same time."""
+    roles = {role for load in Ledger.open(work.lake).having("loaded") for role in load.details.mapping}
+    needs = {"rating": {"rating"}, "amount": {"amount", "quantity", "price"}, "timestamp": {"time"}}
+    columns = [name for name in EVENT_VALUES if name not in needs or needs[name] & roles]
+    dataset = work.lake.dataset("interactions", as_dictionary=["user_id", "item_id"])
+    table = dataset.to_table(columns=[*columns, "batch", "row"])
+    return _ordered(table.select(columns), table["batch"].to_numpy() << 40 | table["row"].to_numpy())
+
+
+def _ordered(table: pa.Table, key: np.ndarray) -> pa.Table:
+    if (key[1:] >= key[:-1]).all():
+        return table
+    # A stable sort merges runs that are in order already, as the rows of each file mostly are.
+    return table.unify_dictionaries().take(np.argsort(key, kind="stable"))

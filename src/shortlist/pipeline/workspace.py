@@ -1,0 +1,83 @@
+"""What the stages of one run share."""
+
+import hashlib
+import json
+import logging
+from collections.abc import Callable, Hashable, Mapping
+from contextlib import ExitStack
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+from shortlist.config.settings import Settings
+from shortlist.engine import Connect, plain_session, start_engine
+from shortlist.home import Home
+from shortlist.lake import Lake, SparkLake
+from shortlist.tracking import Tracker
+
+log = logging.getLogger("shortlist")
+T = TypeVar("T")
+
+
+class Workspace:
+    """A home held for writing. Only one exists at a time, across processes; the engine starts on first use."""
+
+    def __init__(
+        self,
+        home: Home,
+        overrides: Mapping[str, Any] | None = None,
+        run_id: str = "",
+        connect: Connect = plain_session,
+        base: Path | None = None,
+    ) -> None:
+        self.home, self.run_id, self._overrides = home, run_id, overrides
+        self.base = base or home.root
+        """What the paths in the settings are relative to."""
+        self.lake = Lake(home.lake)
+        self._connect = connect
+        self._stack = ExitStack()
+        self._kept: dict[str, tuple[Hashable, Any]] = {}
+
+    def __enter__(self) -> Self:
+        lock = self.home.create().lock()
+        try:
+            self._stack.enter_context(lock.acquire(blocking=False))
+        except TimeoutError:
+            log.info("Waiting for another run on this home to finish")
+            self._stack.enter_context(lock.acquire())
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._kept.clear()
+        self._stack.close()
+
+    @cached_property
+    def settings(self) -> Settings:
+        """Read under the lock, since the run before may have added to them."""
+        return self.home.settings(self._overrides)
+
+    @cached_property
+    def tables(self) -> SparkLake:
+        if self.settings.spark:
+            log.info("Starting Apache Spark (%s)", self.settings.spark.partition(";")[0])
+        return self._stack.enter_context(start_engine(self.home, self.settings, self._connect))
+
+    @cached_property
+    def tracker(self) -> Tracker:
+        return Tracker(self.home)
+
+    def keep(self, name: str, version: Hashable, build: Callable[[], T]) -> T:
+        """What an earlier stage of this run built for the same version, or else a fresh build."""
+        if name not in self._kept or self._kept[name][0] != version:
+            self.drop(name)
+            self._kept[name] = (version, build())
+        return self._kept[name][1]
+
+    def drop(self, *names: str) -> None:
+        for name in names:
+            self._kept.pop(name, None)
+
+
+def digest(*values: Any) -> str:
+    """A short, stable name for some settings or versions."""
+    return hashlib.sha256(json.dumps(values, sort_keys=True, default=str).encode()).hexdigest()[:16]

@@ -1,0 +1,39 @@
+"""The tables of the lake: their names, their zone and, where it is fixed, their columns."""
+
+import pyarrow as pa
+
+MOMENT = pa.timestamp("us", "UTC")
+
+RESTRICTED = ("raw_interactions", "quarantine", "interactions", "ledger", "users", "identities", "recommendations")
+"""Tables that can hold real customer ids or attributes."""
+PSEUDONYMOUS = ("items", "catalogue", "profile", "splits", "leaderboard")
+TABLES = RESTRICTED + PSEUDONYMOUS
+
+EVENT_VALUES = ("user_id", "item_id", "rating", "amount", "timestamp")
+ITEM_DETAILS = ("title", "category", "postcode")
+
+INTERACTIONS = pa.schema(
+    {
+        "user_id": pa.string(),
+        "item_id": pa.string(),
+        "rating": pa.float64(),
+        "amount": pa.float64(),
+        "timestamp": MOMENT,
+        "event_id": pa.string(),
+        **dict.fromkeys(ITEM_DETAILS, pa.string()),
+        "batch": pa.int64(),
+        "row": pa.int64(),
+        "fingerprint": pa.int64(),
+    }
+)
+
+QUARANTINE = pa.schema(
+    {
+        "file": pa.string(),
+        "line": pa.int64(),
+        "reason": pa.string(),
+        "raw": pa.string(),
+        "user_id": pa.string(),
+        "batch": pa.int64(),
+    }
+)

@@ -1,0 +1,27 @@
+"""The MLflow pyfunc of a saved recommender. It needs no Spark."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+
+from shortlist.models.recommender import Recommender
+
+
+class Served:
+    def __init__(self, recommender: Recommender) -> None:
+        self.recommender = recommender
+
+    def predict(self, frame: pd.DataFrame, params: Mapping[str, Any] | None = None) -> pd.DataFrame:
+        """Lists for the pseudonyms in `user_id` or, given `item_id` too, for the histories in the frame."""
+        n = int((params or {}).get("n", 20))
+        table = pa.Table.from_pandas(frame, preserve_index=False)
+        users = table["user_id"].cast(pa.string()).unique()
+        recommender = self.recommender.for_histories(table) if "item_id" in frame else self.recommender
+        return recommender.recommend(users, n).to_pandas()
+
+
+def _load_pyfunc(data_path: str) -> Served:
+    return Served(Recommender.load(Path(data_path)))

@@ -1,0 +1,1 @@
+"""Table work as functions from DataFrame to DataFrame, the same on every engine."""

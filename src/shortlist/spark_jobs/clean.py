@@ -1,0 +1,98 @@
+"""Flags bad rows in one pass, and summarises each batch for the suites."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from datetime import datetime
+
+from pyspark.sql import Column, DataFrame, Window
+from pyspark.sql import functions as F
+
+from shortlist.schema import EVENT_VALUES
+
+OFF_SCALE = "rating is outside the scale"
+TOO_EARLY = "time is before validation.earliest"
+IN_FUTURE = "time is in the future"
+UNLISTED = "item is not in the item table"
+NO_EVENT_ID = "no event id"
+REPEATED_EVENT_ID = "event id comes again later in the file"
+
+
+@dataclass(frozen=True)
+class Rules:
+    earliest: datetime
+    latest: datetime
+    rating_scale: tuple[float, float] | None = None
+    listed_items: DataFrame | None = None
+    require_listed: bool = False
+    keyed_batches: Collection[int] = ()
+
+
+def fingerprint(*, with_raw: bool) -> Column:
+    """Equal for rows that tell of the same event, however their files were saved.
+
+    Without a time or a rating, a repeat purchase looks like a repeated row, so the other columns count too.
+    """
+    values = F.xxhash64(*EVENT_VALUES)
+    if not with_raw:
+        return values
+    bare = F.col("timestamp").isNull() & F.col("rating").isNull()
+    return F.when(bare, F.xxhash64("raw")).otherwise(values)
+
+
+def flag(raw: DataFrame, rules: Rules) -> DataFrame:
+    """Add `reason` (null unless the row is bad), `guest` and `unlisted`."""
+    if rules.listed_items is None:
+        rows = raw.withColumn("unlisted", F.lit(False))
+    else:
+        listed = rules.listed_items.select("item_id", F.lit(True).alias("listed"))
+        rows = raw.join(listed, "item_id", "left").withColumn("unlisted", F.col("listed").isNull())
+    seconds = F.unix_seconds("timestamp")
+    faults = {
+        TOO_EARLY: seconds < int(rules.earliest.timestamp()),
+        IN_FUTURE: seconds > int(rules.latest.timestamp()),
+    }
+    if rules.rating_scale:
+        faults[OFF_SCALE] = ~F.col("rating").between(*rules.rating_scale)
+    if rules.require_listed:
+        faults[UNLISTED] = F.col("unlisted")
+    if rules.keyed_batches:
+        keyed = F.col("batch").isin(list(rules.keyed_batches))
+        this_row = F.xxhash64(*EVENT_VALUES)
+        last_row = F.first(this_row).over(Window.partitionBy("batch", "event_id").orderBy(F.desc("row")))
+        faults[NO_EVENT_ID] = keyed & F.col("event_id").isNull()
+        faults[REPEATED_EVENT_ID] = keyed & (this_row != last_row)
+    is_guest = F.col("user_id").isNull() & F.col("problem").isNull()
+    broken_rule = F.coalesce(*(F.when(fault, F.lit(reason)) for reason, fault in faults.items()))
+    return rows.withColumns({"guest": is_guest, "reason": F.coalesce("problem", F.when(~is_guest, broken_rule))})
+
+
+def is_good() -> Column:
+    return F.col("reason").isNull() & ~F.col("guest")
+
+
+def summarise(flagged: DataFrame) -> DataFrame:
+    """A row for each batch and outcome: good, guest, or bad for one reason."""
+    return flagged.groupBy("batch", "guest", "reason").agg(
+        F.count("*").alias("rows"),
+        F.sum(F.col("unlisted").cast("long")).alias("unlisted"),
+        F.avg("rating").alias("mean_rating"),
+        F.avg(F.abs("amount")).alias("mean_amount"),
+        F.min(F.unix_micros("timestamp")).alias("first_time"),
+        F.max(F.unix_micros("timestamp")).alias("last_time"),
+    )
+
+
+def rating_counts(raw: DataFrame) -> DataFrame:
+    """How many ratings there are at each whole number (`exact`) and just under it, from -1 to 201."""
+    rating = F.col("rating")
+    step = F.ceil(F.least(F.greatest(rating, F.lit(-1.0)), F.lit(201.0)))
+    return raw.where(rating.isNotNull()).groupBy(step.alias("step"), (rating == step).alias("exact")).count()
+
+
+def familiar_batches(incoming: DataFrame, loaded: DataFrame) -> DataFrame:
+    """The incoming batches that share a user or an item with the loaded rows."""
+    by_user, by_item = (
+        incoming.select("batch", key).distinct().join(loaded.select(key).distinct(), key, "semi").select("batch")
+        for key in ("user_id", "item_id")
+    )
+    return by_user.unionByName(by_item).distinct()

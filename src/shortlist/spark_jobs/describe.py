@@ -1,0 +1,49 @@
+"""What the loaded data looks like, and what is known about each item."""
+
+from collections.abc import Sequence
+
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from shortlist.schema import ITEM_DETAILS
+
+
+def profile(interactions: DataFrame) -> DataFrame:
+    """One row of counts: rows, users, items, sparsity, and rows per user and per item."""
+    by_user = interactions.groupBy("user_id").agg(F.count("*").alias("n"))
+    by_item = interactions.groupBy("item_id").agg(F.count("*").alias("n"))
+    # Distinct 64-bit hashes are counted far faster than pairs of strings, and are as exact in practice.
+    pairs = interactions.select(F.xxhash64("user_id", "item_id").alias("pair")).distinct()
+    counts = _spread(by_user, "user").crossJoin(_spread(by_item, "item"))
+    counts = counts.crossJoin(pairs.agg(F.count("*").alias("pairs")))
+    return counts.select(
+        F.col("rows_by_user").alias("rows"),
+        "users",
+        "items",
+        "pairs",
+        (1 - F.col("pairs") / F.col("users") / F.col("items")).alias("sparsity"),
+        *(f"{measure}_per_{side}" for side in ("user", "item") for measure in ("min", "mean", "max")),
+    )
+
+
+def _spread(counts: DataFrame, side: str) -> DataFrame:
+    return counts.agg(
+        F.count("*").alias(f"{side}s"),
+        F.sum("n").alias(f"rows_by_{side}"),
+        F.min("n").alias(f"min_per_{side}"),
+        F.avg("n").alias(f"mean_per_{side}"),
+        F.max("n").alias(f"max_per_{side}"),
+    )
+
+
+def catalogue(interactions: DataFrame, items: DataFrame, carried: Sequence[str]) -> DataFrame:
+    """A row per item. The item table decides each detail; failing that, the commonest value `carried` on events."""
+    rows = items.select("item_id", *ITEM_DETAILS, "tags", F.lit(True).alias("listed"))
+    for detail in carried:
+        counts = interactions.where(F.col(detail).isNotNull()).groupBy("item_id", detail).count()
+        best = F.min(F.struct((-F.col("count")).alias("rarity"), F.col(detail).alias("value")))
+        commonest = (
+            counts.groupBy("item_id").agg(best.alias("best")).select("item_id", F.col("best.value").alias("seen"))
+        )
+        rows = rows.join(commonest, "item_id", "full").withColumn(detail, F.coalesce(detail, "seen")).drop("seen")
+    return rows.select("item_id", F.coalesce("listed", F.lit(False)).alias("listed"), *ITEM_DETAILS, "tags")

@@ -1,0 +1,127 @@
+"""The home's MLflow store: runs for models and trials, and the registry of champions."""
+
+import logging
+import os
+import tempfile
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from shortlist.home import Home
+
+MLFLOW_PORT = 5000
+EXPERIMENT = "shortlist"
+CHAMPION = "shortlist"
+"""The registered model whose lists are published."""
+ALIAS = "champion"
+_SERVING_NEEDS = ("numba", "numpy", "pandas", "pyarrow", "pydantic", "scipy", "threadpoolctl")
+
+
+def store_uri(home: Home) -> str:
+    return f"sqlite:///{home.mlflow / 'mlflow.db'}"
+
+
+@dataclass(frozen=True)
+class Run:
+    tracker: "Tracker"
+    id: str
+
+    def log(
+        self, parameters: Mapping[str, Any] | None = None, metrics: Mapping[str, float] | None = None, step: int = 0
+    ) -> None:
+        from mlflow.entities import Metric, Param
+
+        now = int(time.time() * 1000)
+        self.tracker.client.log_batch(
+            self.id,
+            params=[Param(name, str(value)) for name, value in (parameters or {}).items()],
+            # MLflow allows no @ in a name.
+            metrics=[Metric(name.replace("@", "_at_"), value, now, step) for name, value in (metrics or {}).items()],
+        )
+
+
+class Tracker:
+    """Uses a client of its own, so that a notebook's MLflow settings and active run are left alone."""
+
+    def __init__(self, home: Home) -> None:
+        import mlflow
+
+        logging.getLogger("mlflow").setLevel(logging.ERROR)
+        self.home = home
+        self.client = mlflow.MlflowClient(store_uri(home), store_uri(home))
+        found = self.client.get_experiment_by_name(EXPERIMENT)
+        if found is None:
+            self.experiment = self.client.create_experiment(EXPERIMENT, (home.mlflow / "artifacts").as_uri())
+        else:
+            self.experiment = found.experiment_id
+            if found.lifecycle_stage == "deleted":
+                self.client.restore_experiment(self.experiment)
+
+    def url(self, run_id: str) -> str:
+        server = os.environ.get("SHORTLIST_MLFLOW_URL", f"http://127.0.0.1:{MLFLOW_PORT}")
+        return f"{server}/#/experiments/{self.experiment}/runs/{run_id}"
+
+    @contextmanager
+    def run(self, name: str, tags: Mapping[str, Any], parent: Run | None = None) -> Iterator[Run]:
+        labels = {key: str(value) for key, value in tags.items()}
+        if parent:
+            labels["mlflow.parentRunId"] = parent.id
+        run = Run(self, self.client.create_run(self.experiment, tags=labels, run_name=name).info.run_id)
+        try:
+            yield run
+        except BaseException:
+            self.client.set_terminated(run.id, "FAILED")
+            raise
+        self.client.set_terminated(run.id, "FAILED" if "error" in tags else "FINISHED")
+
+    def register(self, run: Run, saved: Path, name: str = CHAMPION) -> str:
+        """Log a saved recommender as a pyfunc, and return its version in the registry."""
+        import mlflow.pyfunc
+
+        with tempfile.TemporaryDirectory(dir=self.home.work) as scratch:
+            mlflow.pyfunc.save_model(
+                f"{scratch}/model",
+                loader_module="shortlist.serving",
+                data_path=str(saved),
+                # The code travels with the model, which therefore loads wherever these libraries are.
+                code_paths=[str(Path(__file__).parent)],
+                pip_requirements=[f"{package}=={version(package)}" for package in _SERVING_NEEDS],
+                signature=_signature(),
+            )
+            self.client.log_artifacts(run.id, f"{scratch}/model", "model")
+        if not self.client.search_registered_models(f"name = '{name}'"):
+            self.client.create_registered_model(name)
+        source = f"{self.client.get_run(run.id).info.artifact_uri}/model"
+        return str(self.client.create_model_version(name, source, run.id).version)
+
+    def promote(self, model_version: str, name: str = CHAMPION) -> None:
+        self.client.set_registered_model_alias(name, ALIAS, model_version)
+
+    def prune(self, retention_days: int) -> int:
+        """Delete the models that were replaced before the retention period began. Their runs stay."""
+        from shutil import rmtree
+
+        cutoff, pruned = (time.time() - retention_days * 86_400) * 1000, 0
+        for model in self.client.search_registered_models():
+            versions = sorted(self.client.search_model_versions(f"name = '{model.name}'"), key=lambda v: int(v.version))
+            in_use = {str(number) for number in model.aliases.values()}
+            for old, successor in zip(versions, versions[1:], strict=False):
+                if model.name.startswith(CHAMPION) and successor.creation_timestamp < cutoff:
+                    if str(old.version) not in in_use:
+                        self.client.delete_model_version(model.name, old.version)
+                        rmtree(self.home.mlflow / "artifacts" / old.run_id / "artifacts" / "model", ignore_errors=True)
+                        pruned += 1
+        return pruned
+
+
+def _signature() -> Any:
+    from mlflow.models import ModelSignature
+    from mlflow.types import ColSpec, ParamSchema, ParamSpec, Schema
+
+    optional = {"item_id": "string", "rating": "double", "amount": "double", "timestamp": "datetime"}
+    inputs = [ColSpec("string", "user_id"), *(ColSpec(kind, name, required=False) for name, kind in optional.items())]
+    return ModelSignature(Schema(inputs), params=ParamSchema([ParamSpec("n", "long", 20)]))
