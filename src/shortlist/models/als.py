@@ -13,7 +13,7 @@ from shortlist.models.least_squares import TO_CONVERGENCE, Rows, solve_implicit
 from shortlist.models.recency import age_in_history, age_on_calendar
 from shortlist.models.simd import aligned_zeros, padded
 
-_STEPS, _LAST_STEPS = 2, 5
+_LAST_STEPS = 4
 _TREND_HALF_LIFE = 0.2  # of the median age
 _RECENCY_HALF_LIFE = 0.1  # of a user's history
 
@@ -42,6 +42,7 @@ class Als(FactorModel[AlsConfig]):
 
     name = "als"
     Config = AlsConfig
+    negligible = 1e-4
     space: ClassVar[SearchSpace] = {
         "rank": (32, 64, 128, 256),
         "regularisation": Range(0.2, 2.0, log=True),
@@ -54,10 +55,10 @@ class Als(FactorModel[AlsConfig]):
         config, per_user = self.config, np.diff(data.counts.indptr)
         rated = data.ratings.data if data.rating is not None else np.empty(0)
         self.rating_scale = [float(of(rated)) for of in (np.min, np.mean, np.max)] if len(rated) else None
-        strength = self._strength(data)
+        weights = self._strength(data)
         mean_weight = config.alpha / _density(per_user, data.popularity)
-        self.weight_scale = mean_weight / float(strength.mean(dtype=np.float64))
-        weights = strength * np.float32(self.weight_scale)
+        self.weight_scale = mean_weight / float(weights.mean(dtype=np.float64))
+        weights *= self.weight_scale
 
         # The penalty follows the size of the singular values that chance alone would give the matrix.
         n_users, n_items = np.count_nonzero(per_user), np.count_nonzero(data.popularity)
@@ -73,9 +74,10 @@ class Als(FactorModel[AlsConfig]):
         users = random_factors(per_user > 0, config.rank, np.random.default_rng(seed))
         items = aligned_zeros(data.n_items, config.rank)
         for iteration in range(config.iterations):
+            steps = 2 if iteration < 2 else 1  # later, a row starts so near its solution that more steps gain nothing
             if iteration:
-                solve_implicit(by_user, items, users, config.rank, _STEPS)
-            solve_implicit(by_item, users, items, config.rank, _STEPS)
+                solve_implicit(by_user, items, users, config.rank, steps)
+            solve_implicit(by_item, users, items, config.rank, steps)
         served = by_user if data.time is None else self._histories(data, weights)
         solve_implicit(served, items, users, config.rank, _LAST_STEPS)
         self.keep_factors(users[:, : config.rank], items[:, : config.rank])
@@ -88,7 +90,8 @@ class Als(FactorModel[AlsConfig]):
 
     def _strength(self, data: Dataset) -> np.ndarray:
         """How much each pair says that the user likes the item."""
-        strength = 1 + np.log(data.counts.data)
+        strength = np.log(data.counts.data)
+        strength += 1
         if self.rating_scale and self.rating_scale[0] < self.rating_scale[2]:
             lowest, mean, highest = self.rating_scale
             rating = mean if data.rating is None else np.where(np.isnan(data.rating), mean, data.rating)

@@ -18,7 +18,7 @@ _STEPS = 3
 
 class ExplicitAlsConfig(ModelConfig):
     rank: int = Field(63, ge=1, le=2048)
-    """The length of each user's and each item's vector, not counting the bias. One under a multiple of 16 is fastest."""
+    """The length of each vector, not counting the bias. One under a multiple of 16 is fastest."""
     iterations: int = Field(10, ge=1, le=10_000)
     """How many times the users and the items are solved."""
     regularisation: float = Field(0.85, ge=1e-4, le=1e4)
@@ -50,7 +50,8 @@ class ExplicitAls(BiasedFactors[ExplicitAlsConfig]):
         self.keep_items(data, items, rank)
 
     def ridge(self, counts: np.ndarray) -> np.ndarray:
-        return self.config.regularisation * np.sqrt(counts + PRIOR_RATINGS)
+        share = 0.5 if self.config.nonnegative else 1  # the bound already does part of the work
+        return share * self.config.regularisation * np.sqrt(counts + PRIOR_RATINGS)
 
     def solve(self, rows: Rows, fixed: np.ndarray, side: np.ndarray, steps: int) -> None:
         if self.config.nonnegative:

@@ -1,11 +1,10 @@
 """The running best items of a block of users, whose scores may arrive a tile at a time."""
 
 import numpy as np
-from numba import njit
-from numba.cpython.unsafe.numbers import trailing_zeros
 from scipy.sparse import csr_array
 
-from shortlist.models.simd import LANES, load, reaching, splat
+from shortlist.models.compiled import kernel
+from shortlist.models.simd import LANES, first_lane, load, reaching, splat
 
 _LARGEST = np.finfo(np.float32).max
 _EMPTY = np.iinfo(np.int64).min
@@ -63,7 +62,7 @@ def as_bits(mask: np.ndarray) -> np.ndarray:
     return np.packbits(mask, bitorder="little")
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _bar_seen(barred: np.ndarray, indptr: np.ndarray, indices: np.ndarray, users: np.ndarray) -> None:
     for row, user in enumerate(users):
         if user >= 0:
@@ -71,19 +70,19 @@ def _bar_seen(barred: np.ndarray, indptr: np.ndarray, indices: np.ndarray, users
                 barred[row, indices[at] >> 3] |= 1 << (indices[at] & 7)
 
 
-@njit(cache=True, nogil=True)
-def _pack(score: float, item: int) -> int:
-    bits = np.int64(np.float32(min(score, _LARGEST) + np.float32(0)).view(np.int32))  # adding 0 turns -0 into 0
+@kernel
+def _pack(score: np.float32, item: int) -> np.int64:
+    bits = np.int64(np.float32(np.minimum(score, _LARGEST) + np.float32(0)).view(np.int32))  # adding 0 turns -0 into 0
     return (bits ^ (bits >> 31 & _LOW_BITS)) << 32 | _LOW_BITS - item
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _score_of(key: int) -> np.float32:
     bits = key >> 32
     return np.int32(bits ^ (bits >> 31 & _LOW_BITS)).view(np.float32)
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _offer(
     scores: np.ndarray, rows: np.ndarray, items: np.ndarray, heaps: np.ndarray, floors: np.ndarray, barred: np.ndarray
 ) -> None:
@@ -94,7 +93,7 @@ def _offer(
             whole = start + LANES <= width
             hopeful = reaching(load(scores, line, start), splat(floor)) if whole else (1 << width - start) - 1
             while hopeful:
-                column = start + trailing_zeros(hopeful)
+                column = start + first_lane(hopeful)
                 hopeful &= hopeful - 1
                 item, score = items[column], scores[line, column]
                 if barred[row, item >> 3] >> (item & 7) & 1 or not score >= floor:
@@ -104,7 +103,7 @@ def _offer(
                     continue
                 while 2 * at + 1 < n:
                     left = 2 * at + 1
-                    child = left + np.int64(heaps[row, min(left + 1, n - 1)] < heaps[row, left])
+                    child = left + int(heaps[row, min(left + 1, n - 1)] < heaps[row, left])
                     if heaps[row, child] >= key:
                         break
                     heaps[row, at], at = heaps[row, child], child

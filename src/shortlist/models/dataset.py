@@ -6,9 +6,9 @@ from typing import Self
 
 import numpy as np
 import pyarrow as pa
-from numba import njit
 from scipy.sparse import csr_array
 
+from shortlist.models.compiled import kernel
 from shortlist.models.events import Events
 
 
@@ -96,7 +96,7 @@ class Dataset:
     @cached_property
     def popularity(self) -> np.ndarray:
         """The number of distinct users of each item."""
-        return np.bincount(self.counts.indices, minlength=self.n_items)
+        return count_codes(self.counts.indices, self.n_items)
 
     @cached_property
     def known_items(self) -> np.ndarray:
@@ -125,7 +125,16 @@ def _with_enough_pairs(pairs: csr_array, min_per_user: int, min_per_item: int) -
         kept = still_kept
 
 
-@njit(cache=True, nogil=True)
+@kernel
+def count_codes(codes: np.ndarray, size: int) -> np.ndarray:
+    """`np.bincount`, without its 64-bit copy of the codes."""
+    counts = np.zeros(size, np.int64)
+    for code in codes:
+        counts[code] += 1
+    return counts
+
+
+@kernel
 def _resolve(
     n_users: int, user: np.ndarray, item: np.ndarray, rating: np.ndarray, amount: np.ndarray, time: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:

@@ -6,7 +6,8 @@ from typing import Self
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numba import njit
+
+from shortlist.models.compiled import kernel
 
 NO_TIME = np.iinfo(np.int64).min
 """The time of an event that has none, among others that do. It sorts first."""
@@ -136,20 +137,22 @@ def _values(table: pa.Table, name: str, kind: pa.DataType, gap: float) -> np.nda
     if name not in table.column_names or table[name].null_count == table.num_rows:
         return None
     column = table[name]
-    if pa.types.is_timestamp(column.type):
+    if pa.types.is_date(column.type):
+        column = column.cast(pa.timestamp("us"))
+    elif pa.types.is_timestamp(column.type):
         column = column.cast(pa.timestamp("us", column.type.tz), safe=False)
     return column.cast(kind, safe=False).fill_null(gap).to_numpy()
 
 
 def _aligned(catalogue: pa.Table, item_ids: pa.Array) -> pa.Table:
     rows = pc.index_in(item_ids, value_set=catalogue["item_id"].combine_chunks().cast(item_ids.type))
-    table = catalogue.drop_columns("item_id").take(rows)
-    if "listed" not in table.column_names:
-        return table.append_column("listed", rows.is_valid())
-    return table.drop_columns("listed").append_column("listed", table["listed"].fill_null(False))
+    table = catalogue.take(rows)
+    listed = table["listed"].fill_null(False) if "listed" in table.column_names else rows.is_valid()
+    details = {name: table[name] for name in table.column_names if name != "item_id"}
+    return pa.table(details | {"listed": listed})
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _stable_sort(keys: np.ndarray, n_keys: int, positions: np.ndarray) -> np.ndarray:
     starts = np.zeros(n_keys + 1, np.int64)
     for key in keys:
@@ -164,7 +167,7 @@ def _stable_sort(keys: np.ndarray, n_keys: int, positions: np.ndarray) -> np.nda
     return ordered
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _sort_pairs_by_time(order: np.ndarray, user: np.ndarray, item: np.ndarray, time: np.ndarray) -> None:
     start, rising = 0, True
     for at in range(1, len(order) + 1):

@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from copy import copy
 from functools import cached_property
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 
@@ -22,6 +22,8 @@ class FactorModel(Model[ConfigT]):
 
     user_factors: np.ndarray
     item_factors: np.ndarray
+    negligible: ClassVar[float] = 0.0
+    """A user who can score no higher than this has taught the model nothing, and is left to the fallback."""
 
     @abstractmethod
     def solve_users(self, data: Dataset) -> np.ndarray:
@@ -37,15 +39,16 @@ class FactorModel(Model[ConfigT]):
         return model
 
     def score(self, data: Dataset, users: np.ndarray) -> np.ndarray:
-        return self.user_factors[users] @ self.item_factors.T
+        scores = self.user_factors[users] @ self.item_factors.T
+        scores[np.isnan(self._reach(users))] = -np.inf
+        return scores
 
     def offer(self, data: Dataset, users: np.ndarray, best: Best) -> None:
         """Go from the longest item vectors to the shortest, and drop each user whose list can no longer change.
 
         A dot product is at most the product of the two lengths, so this is exact.
         """
-        rows, vectors = np.arange(len(users)), self.user_factors[users]
-        reach = np.linalg.norm(vectors, axis=1) * _ROUNDING_MARGIN
+        rows, vectors, reach = np.arange(len(users)), self.user_factors[users], self._reach(users)
         for items, tile, longest in self._longest_first:
             still_open = reach * longest >= best.floors[rows]
             if not still_open.all():
@@ -61,6 +64,11 @@ class FactorModel(Model[ConfigT]):
             return np.einsum("ij,ij->i", self.user_factors[users[part]], self.item_factors[items[part]])
 
         return np.concatenate([np.empty(0, np.float32), *run_blocks(multiply, even_blocks(len(users), 4096))])
+
+    def _reach(self, users: np.ndarray) -> np.ndarray:
+        """The most that each user can score with an item vector of length 1, or NaN if that is negligible."""
+        reach = np.linalg.norm(self.user_factors[users], axis=1) * _ROUNDING_MARGIN
+        return np.where(reach * self._longest_first[0][2] > self.negligible, reach, np.nan)
 
     @cached_property
     def _longest_first(self) -> list[tuple[np.ndarray, np.ndarray, np.float32]]:

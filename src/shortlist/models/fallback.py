@@ -1,20 +1,20 @@
 """What the training data says when a model has nothing to: popularity, mean ratings and the rating scale."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Self
 
 import numpy as np
 
+from shortlist.models.base import ModelConfig
 from shortlist.models.dataset import Dataset
+from shortlist.models.popular import Popular
 
 
 @dataclass(frozen=True)
 class Fallback:
     """Facts about the items. They stay those of the training data when other users are folded in."""
 
-    share: np.ndarray
-    """The share of the users who have each item."""
+    popular: Popular
     known: np.ndarray
     item_means: np.ndarray
     """NaN for an item that nobody rated."""
@@ -24,19 +24,14 @@ class Fallback:
 
     @classmethod
     def of(cls, data: Dataset, *, with_ratings: bool) -> Self:
-        share = (data.popularity / max(1, data.n_users)).astype(np.float32)
+        popular = Popular(ModelConfig())
+        popular.fit(data, seed=0)
         if not (with_ratings and data.ratings.nnz):
-            return cls(share, data.known_items, np.empty(0), 0.0, 0.0, 0.0)
+            return cls(popular, data.known_items, np.empty(0), 0.0, 0.0, 0.0)
         items, values = data.ratings.indices, data.ratings.data
         means = _means(np.bincount(items, values, data.n_items), np.bincount(items, minlength=data.n_items))
         mean = float(values.mean(dtype=np.float64))
-        return cls(share, data.known_items, means, mean, float(values.min()), float(values.max()))
-
-    @cached_property
-    def order(self) -> np.ndarray:
-        """The known items, the most popular first."""
-        order = np.argsort(-self.share, kind="stable").astype(np.int32)
-        return order[self.known[order]]
+        return cls(popular, data.known_items, means, mean, float(values.min()), float(values.max()))
 
     def rating(self, data: Dataset, users: np.ndarray, items: np.ndarray) -> np.ndarray:
         """The item's mean, else the user's, else everyone's. A code of -1 is unknown."""

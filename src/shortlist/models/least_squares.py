@@ -11,18 +11,20 @@ factors x solve
 from dataclasses import dataclass
 
 import numpy as np
-from numba import njit
 from scipy.sparse import csr_array
 
-from shortlist.models.simd import LANES, load, splat, store, total
+from shortlist.models.compiled import kernel
+from shortlist.models.simd import LANES, load, prefetch, splat, store, total
 from shortlist.models.threads import balanced_blocks, even_blocks, run_blocks
 
 TO_CONVERGENCE = 100
 """A number of steps that a row solved from nothing seldom uses up: it stops once it is solved."""
 
 _SOLUTION, _RESIDUAL, _DIRECTION, _PRODUCT, _SCALE, _PENALTY = range(6)
+_OPEN, _MULTIPLY, _MEASURE = range(3)
 _SOLVED = 1e-8
 _DENSE_ROWS = 2048
+_AHEAD = 16
 
 
 @dataclass(frozen=True)
@@ -71,7 +73,7 @@ def gramian(factors: np.ndarray) -> np.ndarray:
     return sum(parts, np.zeros((factors.shape[1],) * 2))
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@kernel
 def solve_block(
     indptr: np.ndarray,
     indices: np.ndarray,
@@ -98,7 +100,7 @@ def solve_block(
             store(work, _SCALE, at, penalty)
             store(work, _RESIDUAL, at, splat(0) - penalty * x)
             store(work, _DIRECTION, at, splat(0))
-        _add_entries(indices, weights, targets, start, stop, fixed, work, True)
+        _add_entries(indices, weights, targets, start, stop, fixed, work, np.int64(_OPEN))
         first = before = np.float32(1)
         for step in range(steps):
             lanes = splat(0)
@@ -111,15 +113,16 @@ def solve_block(
             first = first if step else left
             if left <= _SOLVED * first or left < 1e-25:
                 break
-            for at in range(0, width, LANES):
-                direction = load(work, _PRODUCT, at) + splat(left / before) * load(work, _DIRECTION, at)
-                store(work, _DIRECTION, at, direction)
-                store(work, _PRODUCT, at, load(work, _PENALTY, at) * direction)
-            _add_entries(indices, weights, targets, start, stop, fixed, work, False)
             lanes = splat(0)
             for at in range(0, width, LANES):
-                lanes = lanes + load(work, _DIRECTION, at) * load(work, _PRODUCT, at)
-            length, before = splat(left / total(lanes)), left
+                direction = load(work, _PRODUCT, at) + splat(left / before) * load(work, _DIRECTION, at)
+                product = load(work, _PENALTY, at) * direction
+                store(work, _DIRECTION, at, direction)
+                store(work, _PRODUCT, at, product)
+                lanes = lanes + direction * product
+            task = _MULTIPLY if step + 1 < steps else _MEASURE  # nothing reads the last residual
+            curvature = total(lanes) + _add_entries(indices, weights, targets, start, stop, fixed, work, task)
+            length, before = splat(left / curvature), left
             for at in range(0, width, LANES):
                 store(work, _SOLUTION, at, load(work, _SOLUTION, at) + length * load(work, _DIRECTION, at))
                 store(work, _RESIDUAL, at, load(work, _RESIDUAL, at) - length * load(work, _PRODUCT, at))
@@ -127,7 +130,7 @@ def solve_block(
             store(factors, row, at, load(work, _SOLUTION, at))
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@kernel
 def _add_entries(
     indices: np.ndarray,
     weights: np.ndarray,
@@ -136,14 +139,15 @@ def _add_entries(
     stop: int,
     fixed: np.ndarray,
     work: np.ndarray,
-    opening: bool,
-) -> None:
-    """Add a row's entries to the residual and the scale if `opening`, or else to the product with the direction.
+    task: int,
+) -> np.float32:
+    """One pass over a row's entries, which returns their part of the curvature along the direction.
 
+    `_OPEN` adds them to the residual and the scale, `_MULTIPLY` to the product, and `_MEASURE` to nothing.
     Four entries at a time share the loads and stores of the sum, and overlap their latencies.
     """
     width, last = fixed.shape[1], np.uint64(stop - 1)
-    source = _SOLUTION if opening else _DIRECTION
+    source, curvature = _SOLUTION if task == _OPEN else _DIRECTION, np.float32(0)
     for entry in range(start, stop, 4):
         # A short last group repeats the last entry with no weight. Unsigned positions spare a test for negatives.
         e0 = np.uint64(entry)
@@ -151,13 +155,20 @@ def _add_entries(
         on1, on2, on3 = np.float32(e1 > e0), np.float32(e2 > e1), np.float32(e3 > e2)
         i0, i1, i2, i3 = indices[e0], indices[e1], indices[e2], indices[e3]
         w0, w1, w2, w3 = weights[e0], weights[e1] * on1, weights[e2] * on2, weights[e3] * on3
+        if entry + _AHEAD + 4 <= len(indices):
+            ahead = np.uint64(entry + _AHEAD)
+            for at in range(0, width, LANES):
+                for offset in range(np.uint64(4)):
+                    prefetch(fixed, indices[ahead + offset], at)
         s0 = s1 = s2 = s3 = splat(0)
         for at in range(0, width, LANES):
             x = load(work, source, at)
             s0, s1 = s0 + x * load(fixed, i0, at), s1 + x * load(fixed, i1, at)
             s2, s3 = s2 + x * load(fixed, i2, at), s3 + x * load(fixed, i3, at)
-        c0, c1, c2, c3 = w0 * total(s0), w1 * total(s1), w2 * total(s2), w3 * total(s3)
-        if opening:
+        d0, d1, d2, d3 = total(s0), total(s1), total(s2), total(s3)
+        c0, c1, c2, c3 = w0 * d0, w1 * d1, w2 * d2, w3 * d3
+        curvature += c0 * d0 + c1 * d1 + c2 * d2 + c3 * d3
+        if task == _OPEN:
             t0, t1, t2, t3 = targets[e0], targets[e1] * on1, targets[e2] * on2, targets[e3] * on3
             for at in range(0, width, LANES):
                 y0, y1, y2, y3 = load(fixed, i0, at), load(fixed, i1, at), load(fixed, i2, at), load(fixed, i3, at)
@@ -165,8 +176,9 @@ def _add_entries(
                 squares = splat(w0) * y0 * y0 + splat(w1) * y1 * y1 + splat(w2) * y2 * y2 + splat(w3) * y3 * y3
                 store(work, _RESIDUAL, at, load(work, _RESIDUAL, at) + change)
                 store(work, _SCALE, at, load(work, _SCALE, at) + squares)
-        else:
+        elif task == _MULTIPLY:
             for at in range(0, width, LANES):
                 y0, y1, y2, y3 = load(fixed, i0, at), load(fixed, i1, at), load(fixed, i2, at), load(fixed, i3, at)
                 change = splat(c0) * y0 + splat(c1) * y1 + splat(c2) * y2 + splat(c3) * y3
                 store(work, _PRODUCT, at, load(work, _PRODUCT, at) + change)
+    return curvature

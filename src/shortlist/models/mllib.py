@@ -66,7 +66,7 @@ class MllibAls(FactorModel[MllibAlsConfig], RatingModel[MllibAlsConfig]):
 
     def predict(self, data: Dataset, users: np.ndarray, items: np.ndarray) -> np.ndarray:
         # With no biases, a user or an item without ratings would be predicted 0.
-        learnt = self.user_factors.any(axis=1)[users] & self.item_factors.any(axis=1)[items]
+        learnt = _learnt(self.user_factors)[users] & _learnt(self.item_factors)[items]
         return np.where(learnt, self.products(users, items), np.nan)
 
     def solve_users(self, data: Dataset) -> np.ndarray:
@@ -92,3 +92,7 @@ class MllibAls(FactorModel[MllibAlsConfig], RatingModel[MllibAlsConfig]):
     def _values(self, data: Dataset) -> csr_array:
         """Implicit values are above zero, as MLlib reads any other as a dislike."""
         return data.matrix(1 + np.log(data.counts.data)) if self.config.implicit else data.ratings
+
+
+def _learnt(factors: np.ndarray) -> np.ndarray:
+    return np.asarray(factors.any(axis=1))

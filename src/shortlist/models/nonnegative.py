@@ -1,8 +1,8 @@
 """The regressions of `least_squares`, with factors that may not go below zero."""
 
 import numpy as np
-from numba import njit
 
+from shortlist.models.compiled import kernel
 from shortlist.models.least_squares import Rows
 from shortlist.models.simd import LANES, load, splat, store, total
 from shortlist.models.threads import balanced_blocks, run_blocks
@@ -17,7 +17,7 @@ def solve_nonnegative(
     run_blocks(lambda part: solve_block(*rows.block(part), fixed, factors[part], matrix, bounded, sweeps), blocks)
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@kernel
 def solve_block(
     indptr: np.ndarray,
     indices: np.ndarray,
@@ -30,31 +30,39 @@ def solve_block(
     bounded: int,
     sweeps: int,
 ) -> None:
-    """Form each row's normal equations, then set one factor at a time to its best allowed value."""
-    width = fixed.shape[1]
-    system = np.empty((width + 1, width), np.float32)  # the last line is the right-hand side
+    """Set one factor at a time to its best allowed value, keeping each entry's error up to date."""
+    width, longest = fixed.shape[1], 0
     for row in range(len(indptr) - 1):
-        for line in range(width + 1):
-            for at in range(0, width, LANES):
-                store(system, line, at, load(shared, line, at) if line < width else splat(0))
-        for entry in range(indptr[row], indptr[row + 1]):
-            column = indices[entry]
-            for line in range(width + 1):
-                scale = weights[entry] * fixed[column, line] if line < width else targets[entry]
-                if scale != 0:
-                    for at in range(0, width, LANES):
-                        store(system, line, at, load(system, line, at) + splat(scale) * load(fixed, column, at))
-        for line in range(width):
-            system[line, line] += ridge[row]
-        for _ in range(sweeps):
-            moved = size = 0.0
+        longest = max(longest, indptr[row + 1] - indptr[row])
+    # A row's entries run along these lines: one for each factor, then the weights and the weighted errors.
+    weight, error = width, width + 1
+    lines = np.zeros((width + 2, longest + LANES), np.float32)
+    for row in range(len(indptr) - 1):
+        start, count = indptr[row], indptr[row + 1] - indptr[row]
+        for at in range(count):
+            column, score = indices[start + at], np.float32(0)
             for line in range(width):
-                lanes = splat(0)
+                lines[line, at] = fixed[column, line]
+                score += fixed[column, line] * factors[row, line]
+            lines[weight, at], lines[error, at] = weights[start + at], targets[start + at] - weights[start + at] * score
+        store(lines, weight, count, splat(0))
+        store(lines, error, count, splat(0))
+        for _ in range(sweeps):
+            moved = size = np.float32(0)
+            for line in range(width):
+                slope = curvature = splat(0)
+                for at in range(0, count, LANES):
+                    y = load(lines, line, at)
+                    slope, curvature = slope + y * load(lines, error, at), curvature + y * y * load(lines, weight, at)
                 for at in range(0, width, LANES):
-                    lanes = lanes + load(system, line, at) * load(factors, row, at)
-                value = factors[row, line] + (system[width, line] - total(lanes)) / system[line, line]
-                value = max(value, 0) if line < bounded else value
-                moved, size = moved + abs(value - factors[row, line]), size + abs(value)
-                factors[row, line] = value
-            if moved <= 1e-5 * size:
+                    slope = slope - load(shared, line, at) * load(factors, row, at)
+                old = factors[row, line]
+                new = old + (total(slope) - ridge[row] * old) / (total(curvature) + shared[line, line] + ridge[row])
+                new = max(new, np.float32(0)) if line < bounded else new
+                if new != old:
+                    for at in range(0, count, LANES):
+                        change = splat(new - old) * load(lines, line, at) * load(lines, weight, at)
+                        store(lines, error, at, load(lines, error, at) - change)
+                factors[row, line], moved, size = new, moved + abs(new - old), size + abs(new)
+            if moved <= 1e-4 * size:
                 break

@@ -13,14 +13,15 @@ class Popular(Model[ModelConfig]):
     name = "popular"
     personal = False
     scores_cold_items = True
-    reason = "Among the most popular items"
+    reason = "One of the most popular items not yet chosen"
 
     def fit(self, data: Dataset, seed: int) -> None:
         self.share = (data.popularity / max(1, data.n_users)).astype(np.float32)
         self.order = np.argsort(-self.share, kind="stable").astype(np.int32)
+        self.share_in_order = self.share[self.order]
 
     def score(self, data: Dataset, users: np.ndarray) -> np.ndarray:
         return np.tile(self.share, (len(users), 1))
 
     def offer(self, data: Dataset, users: np.ndarray, best: Best) -> None:
-        best.offer_in_order(self.order, self.share[self.order])
+        best.offer_in_order(self.order, self.share_in_order)

@@ -1,8 +1,8 @@
 """How recent each pair is, on scales that do not depend on the unit of time or the span of the data."""
 
 import numpy as np
-from numba import njit
 
+from shortlist.models.compiled import kernel
 from shortlist.models.events import NO_TIME
 from shortlist.models.threads import balanced_blocks, run_blocks
 
@@ -27,7 +27,7 @@ def age_in_history(indptr: np.ndarray, time: np.ndarray) -> np.ndarray:
     return ages
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _rank_rows(indptr: np.ndarray, time: np.ndarray, ages: np.ndarray) -> None:
     for row in range(len(indptr) - 1):
         start, count = indptr[row], indptr[row + 1] - indptr[row]

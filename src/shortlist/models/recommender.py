@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -19,7 +19,7 @@ from shortlist.models.fallback import Fallback
 from shortlist.models.popular import Popular
 from shortlist.models.threads import even_blocks, one_blas_thread, run_blocks
 
-Ids = Sequence[str] | pa.Array | pa.ChunkedArray
+Ids: TypeAlias = Sequence[str] | pa.Array | pa.ChunkedArray
 
 _USERS_PER_BLOCK = 512
 _BYTES_PER_BLOCK = 2**24
@@ -63,9 +63,8 @@ class Recommender:
         width = min(n, data.n_items)
         items, scores = np.full((len(users), width), -1, np.int32), np.zeros((len(users), width), np.float32)
         from_model = np.zeros(len(users), np.int32)
-        banned = as_bits(~fallback.known if self.model.scores_cold_items else fallback.share == 0)
-        unknown, order = as_bits(~fallback.known), fallback.order
-        shares = fallback.share[order]
+        unknown = as_bits(~fallback.known)
+        banned = unknown if self.model.scores_cold_items else as_bits(fallback.popular.share == 0)
 
         def ask_model(rows: np.ndarray) -> None:
             best = Best(data.seen, users[rows], banned, width)
@@ -76,7 +75,7 @@ class Recommender:
         def fill(rows: np.ndarray) -> None:
             best = Best(data.seen, users[rows], unknown, width)
             best.exclude(items[rows])
-            best.offer_in_order(order, shares)
+            fallback.popular.offer(data, users[rows], best)
             places = np.arange(width) - from_model[rows, None]
             more_items, more_scores = (np.take_along_axis(part, places, axis=1) for part in best.lists())
             items[rows] = np.where(places < 0, items[rows], more_items)
@@ -126,7 +125,10 @@ class Recommender:
                 raise InputError(f"The histories have no column '{name}'. They need 'user_id' and 'item_id'.")
             histories = histories.set_column(histories.column_names.index(name), name, _text(histories[name]))
         usable = histories.filter(encode(histories["item_id"], self.data.item_ids) >= 0)
-        events = Events.from_arrow(usable, user_ids=sorted_ids(histories["user_id"]), item_ids=self.data.item_ids)
+        try:
+            events = Events.from_arrow(usable, user_ids=sorted_ids(histories["user_id"]), item_ids=self.data.item_ids)
+        except pa.ArrowException:
+            raise InputError("In histories, give 'rating' and 'amount' as numbers and 'timestamp' as times.") from None
         data = Dataset.from_events(replace(events, catalogue=self.data.catalogue))
         with one_blas_thread:
             return type(self)(self.model.fold_in(data), data, self._fallback)
@@ -183,7 +185,10 @@ def _text(ids: Ids) -> pa.Array | pa.ChunkedArray:
     if isinstance(ids, str):
         raise InputError("Give the ids as a list, even if there is only one.")
     if not isinstance(ids, pa.Array | pa.ChunkedArray):
-        ids = pa.array(ids, from_pandas=True)
+        try:
+            ids = pa.array(ids, from_pandas=True)
+        except (pa.ArrowException, OverflowError):  # its message would quote an id
+            raise InputError("The ids are of mixed or unusual types. Give them all as text.") from None
     if ids.null_count:
         raise InputError(f"An id is missing in {ids.null_count} of the rows. Fill them in or leave them out.")
     return ids.cast(pa.string())

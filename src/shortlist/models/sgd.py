@@ -4,14 +4,14 @@ from dataclasses import dataclass
 from typing import ClassVar, Self
 
 import numpy as np
-from numba import njit
 from pydantic import Field
 from scipy.sparse import csr_array
 
 from shortlist.errors import InputError
 from shortlist.models.base import ModelConfig, Range, SearchSpace
 from shortlist.models.biased import BIAS_FEATURE, PRIOR_RATINGS, BiasedFactors
-from shortlist.models.dataset import Dataset
+from shortlist.models.compiled import kernel
+from shortlist.models.dataset import Dataset, count_codes
 from shortlist.models.factors import random_factors
 from shortlist.models.simd import LANES, load, padded, prefetch, splat, store, total
 from shortlist.models.threads import run_blocks
@@ -28,7 +28,7 @@ class SgdConfig(ModelConfig):
     """The length of each user's and each item's vector, not counting the bias."""
     iterations: int = Field(40, ge=1, le=10_000)
     """The number of passes over the ratings."""
-    learning_rate: float = Field(0.02, gt=0, le=10)
+    learning_rate: float = Field(0.03, gt=0, le=10)
     """The size of a step in the first pass. It falls evenly towards zero over the passes."""
     regularisation: float = Field(0.05, ge=1e-6, le=100)
     """How hard each rating pulls its user's and its item's vector to zero."""
@@ -95,7 +95,7 @@ class Grid:
         order = random.permutation(ratings.shape[1])
         item_rows, per_item = (
             np.argsort(order).astype(np.int32),
-            np.bincount(ratings.indices, minlength=len(order))[order],
+            count_codes(ratings.indices, len(order))[order],
         )
         columns = (np.cumsum(per_item) * side // (ratings.nnz + 1))[item_rows]
         cuts = np.searchsorted(ratings.indptr, np.arange(side + 1) * ratings.nnz // side)
@@ -112,7 +112,7 @@ class Grid:
         return [line[(at + shift) % len(line)] for at, line in enumerate(self.cells)]
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _deal(
     indptr: np.ndarray,
     indices: np.ndarray,
@@ -143,7 +143,7 @@ def _deal(
     return users, items, dealt, ends
 
 
-@njit(cache=True, nogil=True, fastmath={"contract"})
+@kernel
 def descend_block(
     users: np.ndarray,
     items: np.ndarray,

@@ -11,13 +11,14 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import models, overload, register_model
 
 LANES = 16
 _VECTOR = ir.VectorType(ir.FloatType(), LANES)
 _FUSE = ("contract",)
+_intrinsic: Callable[[Any], Any] = extending.intrinsic  # callers omit the first parameter, which mypy cannot know
 
 
 def aligned_zeros(rows: int, columns: int) -> np.ndarray:
@@ -66,7 +67,7 @@ def _reduce(builder: Any, name: str, *values: Any) -> Any:
     return builder.call(function, values, fastmath=("reassoc",))
 
 
-@intrinsic
+@_intrinsic
 def load(_: Any, matrix: Any, row: Any, column: Any) -> Any:
     """`matrix[row, column : column + LANES]`"""
 
@@ -76,7 +77,7 @@ def load(_: Any, matrix: Any, row: Any, column: Any) -> Any:
     return (_lanes(matrix, row, column), emit) if _is_matrix(matrix) else None
 
 
-@intrinsic
+@_intrinsic
 def store(_: Any, matrix: Any, row: Any, column: Any, lanes: Any) -> Any:
     """`matrix[row, column : column + LANES] = lanes`"""
 
@@ -86,7 +87,7 @@ def store(_: Any, matrix: Any, row: Any, column: Any, lanes: Any) -> Any:
     return (types.none(matrix, row, column, lanes), emit) if _is_matrix(matrix) else None
 
 
-@intrinsic
+@_intrinsic
 def prefetch(_: Any, matrix: Any, row: Any, column: Any) -> Any:
     """Start to bring into the cache what `load` will be asked for."""
 
@@ -99,7 +100,7 @@ def prefetch(_: Any, matrix: Any, row: Any, column: Any) -> Any:
     return (types.none(matrix, row, column), emit) if _is_matrix(matrix) else None
 
 
-@intrinsic
+@_intrinsic
 def splat(_: Any, number: Any) -> Any:
     """The same number in every lane."""
 
@@ -111,7 +112,7 @@ def splat(_: Any, number: Any) -> Any:
     return _lanes(number), emit
 
 
-@intrinsic
+@_intrinsic
 def total(_: Any, lanes: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return _reduce(builder, "fadd", ir.FloatType()(-0.0), values[0])
@@ -119,7 +120,7 @@ def total(_: Any, lanes: Any) -> Any:
     return types.float32(lanes), emit
 
 
-@intrinsic
+@_intrinsic
 def reaching(_: Any, lanes: Any, floors: Any) -> Any:
     """A bit for each lane that is at or above its floor, which NaN never is."""
 
@@ -130,8 +131,18 @@ def reaching(_: Any, lanes: Any, floors: Any) -> Any:
     return types.int64(lanes, floors), emit
 
 
+@_intrinsic
+def first_lane(_: Any, bits: Any) -> Any:
+    """The lowest lane among those that `reaching` found, of which there must be one."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.cttz(values[0], cgutils.true_bit)
+
+    return types.int64(types.int64), emit
+
+
 def _define(operation: Callable[[Any, Any], Any], instruction: str) -> None:
-    @intrinsic
+    @_intrinsic
     def apply(_: Any, left: Any, right: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
             return getattr(builder, instruction)(*values, flags=_FUSE)

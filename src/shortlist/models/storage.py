@@ -49,8 +49,8 @@ class _Writer:
 
     def write(self, value: Any) -> Any:
         match value:
-            case np.generic():
-                return value.item()
+            case np.generic():  # not as a Python number, with which later arithmetic would round differently
+                return {"scalar": self.write_array(np.asarray(value))}
             case None | bool() | int() | float() | str():
                 return value
             case list():
@@ -101,6 +101,8 @@ class _Reader:
                 if number not in self.arrays:
                     self.arrays[number] = np.load(self.folder / f"array-{number}.npy", allow_pickle=False)
                 return self.arrays[number]
+            case {"scalar": number}:
+                return self.read({"array": number})[()]
             case {"sparse": layout, "parts": parts, "shape": shape}:
                 kind = sparse.csr_array if layout == "csr" else sparse.csc_array
                 matrix = kind(self.read(parts), shape=self.read(shape))
