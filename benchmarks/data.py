@@ -1,0 +1,77 @@
+"""Generated ratings with long tails and tastes to learn, and a part held out to measure quality on."""
+
+from dataclasses import dataclass, replace
+from functools import lru_cache
+
+import numpy as np
+import pyarrow as pa
+from scipy.sparse import csr_array
+
+from shortlist.models.dataset import Dataset
+from shortlist.models.events import Events
+
+GENRES = 40
+HELD_OUT = 0.1
+
+
+@dataclass(frozen=True)
+class Size:
+    rows: int
+    users: int
+    items: int
+
+
+SIZES = {"small": Size(400_000, 6_000, 3_000), "full": Size(9_400_000, 70_000, 11_000)}
+
+
+@dataclass(frozen=True)
+class Sample:
+    """`train` has about the size's rows. No pair occurs twice, in either part."""
+
+    train: Events
+    test: Events
+
+    def unrated(self) -> Dataset:
+        return Dataset.from_events(replace(self.train, rating=None))
+
+    def map_at(self, lists: np.ndarray) -> float:
+        """Mean average precision of one row of item codes per user, over min(relevant, n)."""
+        users, n = lists.shape
+        wanted = np.bincount(self.test.user, minlength=users)
+        truth = csr_array((np.ones(len(self.test), bool), (self.test.user, self.test.item)), (users, self.test.n_items))
+        hits = truth[np.repeat(np.arange(users), n), lists.ravel()].reshape(users, n) & (lists >= 0)
+        precisions = (hits * hits.cumsum(axis=1) / np.arange(1, n + 1)).sum(axis=1)
+        return float((precisions[wanted > 0] / np.minimum(wanted[wanted > 0], n)).mean())
+
+
+@lru_cache(maxsize=1)
+def generate(size: Size, seed: int = 0) -> Sample:
+    """Each user draws from three favourite genres and from the whole catalogue, by a Zipf-like popularity."""
+    random = np.random.default_rng(seed)
+    appeal = random.permutation(1 / (np.arange(size.items) + 20.0))
+    genre, favourites = random.integers(GENRES, size=size.items), random.integers(GENRES, size=(size.users, 3))
+    activity = random.lognormal(0, 1, size.users)
+    by_genre = np.argsort(genre, kind="stable")
+    reach = np.cumsum(appeal[by_genre])
+    genre_starts = np.concatenate([[0], np.cumsum(np.bincount(genre, appeal, GENRES))])
+
+    wanted, pairs = round(size.rows / (1 - HELD_OUT)), np.empty(0, np.int64)
+    while len(pairs) < wanted:
+        user = np.repeat(np.arange(size.users), random.multinomial(wanted // 2, activity / activity.sum()))
+        chosen, anywhere = favourites[user, random.integers(3, size=len(user))], random.random(len(user)) < 0.4
+        low = np.where(anywhere, 0, genre_starts[chosen])
+        high = np.where(anywhere, reach[-1], genre_starts[chosen + 1])
+        item = by_genre[np.searchsorted(reach, random.uniform(low, high)).clip(max=size.items - 1)]
+        pairs = np.sort(np.concatenate([pairs, user * size.items + item]))
+        pairs = pairs[np.diff(pairs, prepend=-1) > 0]
+    pairs = np.sort(random.choice(pairs, wanted, replace=False))
+    user, item = (codes.astype(np.int32) for codes in np.divmod(pairs, size.items))
+
+    stars = 3.5 + random.normal(0, 0.4, size.users)[user] + random.normal(0, 0.4, size.items)[item]
+    for trait in range(1, 13):
+        stars += 0.5 / trait * random.normal(size=size.users)[user] * random.normal(size=size.items)[item]
+    rating = np.round(stars + random.normal(0, 0.6, wanted)).clip(1, 5).astype(np.float32)
+
+    user_ids, item_ids = (pa.array([f"{code:07}" for code in range(count)]) for count in (size.users, size.items))
+    events, held = Events(user_ids, item_ids, user, item, rating), random.random(wanted) < HELD_OUT
+    return Sample(events.select(~held), events.select(held))

@@ -1,0 +1,50 @@
+"""The best unseen items for every user, with every library given the same factors."""
+
+import numpy as np
+from implicit.cpu.als import AlternatingLeastSquares
+from irspack.utils.id_mapping import retrieve_recommend_from_score
+from scipy.sparse import csr_matrix
+from threadpoolctl import threadpool_limits
+
+from benchmarks.als import RANK, TOP, fit_ours
+from benchmarks.data import Size, generate
+from benchmarks.race import OURS, Entrant, Race
+from shortlist.models.als import Als, AlsConfig
+from shortlist.models.recommender import Recommender
+from shortlist.models.threads import even_blocks
+
+
+def prepare(size: Size, threads: int) -> Race:
+    sample = generate(size)
+    data = sample.unrated()
+    fitted = fit_ours(data, size)
+    users, items, seen = fitted.user_factors, fitted.item_factors, csr_matrix(data.binary)
+    everyone = np.arange(data.n_users)
+
+    def with_ours() -> np.ndarray:
+        model = Als(AlsConfig(rank=RANK))  # a new one, so that sorting the items is timed too
+        model.keep_factors(users, items)
+        return Recommender(model, data).top(everyone, TOP).items
+
+    def with_implicit() -> np.ndarray:
+        with threadpool_limits(1, "blas"):
+            model = AlternatingLeastSquares(factors=RANK, num_threads=threads)
+            model.user_factors, model.item_factors = users, items
+            return model.recommend(everyone, seen, N=TOP)[0]
+
+    def with_irspack() -> list[list[tuple[int, float]]]:
+        """Its own steps, less the mapping to ids, in blocks that keep the scores small."""
+        lists = []
+        with threadpool_limits(threads, "blas"):
+            for block in even_blocks(data.n_users, 512):
+                scores = users[block] @ items.T
+                scores[seen[block].nonzero()] = -np.inf
+                lists += retrieve_recommend_from_score(scores, [], TOP, threads)
+        return lists
+
+    entrants = [
+        Entrant(OURS, with_ours, sample.map_at),
+        Entrant("implicit", with_implicit, sample.map_at),
+        Entrant("irspack", with_irspack, lambda lists: sample.map_at(np.array(lists)[:, :, 0].astype(np.int32))),
+    ]
+    return Race(f"Top {TOP} unseen, all users", f"MAP@{TOP}", entrants)
