@@ -1,11 +1,14 @@
 """Finds models by name, and reads specs such as `als:rank=64,iterations=10`."""
 
 from dataclasses import dataclass, field
+from functools import cache
 from importlib import import_module
+from importlib.metadata import entry_points
 from typing import Any
 
 from shortlist.config.spec import split_spec
 from shortlist.errors import InputError, suggest
+from shortlist.models import ratings, retail
 from shortlist.models.base import Model
 
 # Named by path, so that a model's module is imported only when it is used.
@@ -15,18 +18,37 @@ BUILT_IN = {
     "als-explicit": "shortlist.models.als_explicit:ExplicitAls",
     "sgd": "shortlist.models.sgd:Sgd",
     "mllib-als": "shortlist.models.mllib:MllibAls",
+    **retail.MODELS,
+    **ratings.MODELS,
 }
+ENTRY_POINTS = "shortlist.models"
 
 
 def model_names() -> list[str]:
-    return list(BUILT_IN)
+    return list(BUILT_IN | _installed())
+
+
+@cache
+def _installed() -> dict[str, str]:
+    """The models that other packages offer."""
+    return {point.name: point.value for point in entry_points(group=ENTRY_POINTS) if point.name not in BUILT_IN}
 
 
 def model_class(name: str) -> type[Model[Any]]:
-    if name not in BUILT_IN:
+    """The class behind a built-in name, an entry point's name, or `module:Class`."""
+    path = BUILT_IN.get(name) or _installed().get(name)
+    if path is None and ":" in name and name.partition(":")[0] in model_names():
+        raise InputError(f"'{name}' should look like name:setting=value,setting=value.")
+    if path is None and ":" not in name:
         raise InputError(f"There is no model '{name}'. {suggest(name, model_names())} `shortlist models` lists them.")
-    module, _, attribute = BUILT_IN[name].partition(":")
-    return getattr(import_module(module), attribute)
+    module, _, attribute = (path or name).partition(":")
+    try:
+        found = getattr(import_module(module), attribute, None)
+    except (ImportError, ValueError, TypeError) as error:
+        raise InputError(f"Model '{name}' cannot be imported: {error}. Install it, or add it to PYTHONPATH.") from None
+    if not (isinstance(found, type) and issubclass(found, Model)):
+        raise InputError(f"Model '{name}': {module} has no subclass of shortlist.models.Model called '{attribute}'.")
+    return found
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,3 @@
+"""Models that predict ratings."""
+
+MODELS: dict[str, str] = {}

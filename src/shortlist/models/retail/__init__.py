@@ -1,0 +1,3 @@
+"""Recommenders for merchants and shops, from customers in common and customers' histograms."""
+
+MODELS: dict[str, str] = {}
