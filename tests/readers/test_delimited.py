@@ -86,6 +86,20 @@ def test_other_encodings_are_set_aside_until_named(read, item, encoding):
     assert read(text, "item_id", encoding=encoding) == [item]
 
 
+def test_a_spare_delimiter_is_forgiven_unless_cells_may_have_moved(read):
+    assert read("user,item,rating\n1,a,4\n1,a,4\n1,b,5,\n", "rating") == [4, 4, 5]
+    assert read("user,item,rating\n1,a,4,\n1,a,4,\n1,b,5\n", "rating") == [4, 4, 5]
+    moved = "user,item,rating,note\n1,a,4,\n1,a,4,\n1,b,3,5,\n"
+    assert read(moved, "problem") == [None, None, "wrong number of columns"]
+
+
+def test_utf_16_without_a_mark_needs_the_setting(read):
+    content = "user,item\n1,é\n".encode("utf-16-le")
+    with pytest.raises(InputError, match=r"source\.encoding"):
+        read(content)
+    assert read(content, "item_id", encoding="utf-16") == ["é"]
+
+
 def test_commas_and_spaces_in_values_do_not_become_the_delimiter(read):
     assert read("1\tA, b c\t4\n2\tD, e f\t5\n", "item_id") == ["A, b c", "D, e f"]
 

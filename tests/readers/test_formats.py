@@ -10,7 +10,7 @@ import openpyxl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from deltalake import write_deltalake
+from deltalake import DeltaTable, write_deltalake
 
 from shortlist.errors import InputError
 from shortlist.readers import find_files
@@ -106,6 +106,17 @@ def test_a_delta_table_is_one_source_read_as_it_is_now(read, tmp_path):
     assert read(path, "line user_id item_id timestamp") == [(1, "1", "a b", DAY), (2, "2", "a b", DAY)]
 
 
+@pytest.mark.parametrize("feature", [{"delta.enableDeletionVectors": "true"}, {"delta.columnMapping.mode": "name"}])
+def test_a_delta_table_with_newer_features_is_read_in_a_fixed_order(read, tmp_path, feature):
+    for user in range(8):
+        rows = pa.table({"user": [user, 99], "item": ["a", "b"]})
+        write_deltalake(tmp_path, rows, mode="append", configuration=None if user else feature)
+    DeltaTable(tmp_path).delete("item = 'b'")
+    users = read(tmp_path, "user_id")
+    assert sorted(users) == list("01234567")
+    assert all(read(tmp_path, "user_id") == users for _ in range(5))
+
+
 def test_json_lines_keep_long_ids_and_bad_lines(read):
     content = (
         '{"user": {"id": 12345678901234567890123}, "item": "007", "rating": 4.5}\n\n'
@@ -147,6 +158,20 @@ def test_no_sheet_of_a_workbook_is_dropped_unasked(read):
     with pytest.raises(InputError, match=r"'Jan', 'Feb' as source\.sheet"):
         read(content)
     assert read(content, "user_id", sheet="feb") == ["3"]
+
+
+def test_a_cell_merged_downwards_belongs_to_each_of_its_rows(read):
+    book = openpyxl.Workbook()
+    for row in [[], [None, "user", "item"], [None, 1, "a"], [None, None, "b"], [None, None, "c"]]:
+        book.active.append(row)
+    book.active.merge_cells("B3:B4")
+    book.save(read.folder / "merged.xlsx")
+    assert read(read.folder / "merged.xlsx", "line user_id") == [(3, "1"), (4, "1"), (5, None)]
+
+
+def test_a_partitioned_export_keeps_the_columns_in_its_folder_names(read):
+    path = read.write(parquet(user=[1]), "date=2024-01-31/item=a%20b/part-0.parquet")
+    assert read(path, "item_id timestamp") == [("a b", DAY)]
 
 
 def test_a_sheet_with_a_far_stray_cell_is_refused(read):

@@ -73,8 +73,9 @@ def decimal_evidence(cells: pa.Array) -> Counter[str]:
 def _read_all(text: pa.Array) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     point, comma = np.full(len(text), np.nan), np.full(len(text), np.nan)
     blank, unread = np.zeros(len(text), bool), np.ones(len(text), bool)
+    bare = pc.replace_substring_regex(text, r"^[$£€] ?(.*)$|^(.*?) ?[$£€]$", r"\1\2")
     for values, has_comma in ((point, False), (comma, True)):
-        spelt = pc.replace_substring(text, ",", ".") if has_comma else text
+        spelt = pc.replace_substring(bare, ",", ".") if has_comma else bare
         simple = unread & to_mask(pc.match_substring_regex(spelt, _PLAIN))
         simple &= ~to_mask(pc.match_substring_regex(spelt, _POINT_OR_THOUSANDS))
         values[simple] = spelt.filter(simple).cast(pa.float64()).to_numpy()

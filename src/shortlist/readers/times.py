@@ -26,7 +26,7 @@ _GROUPED_NUMBER = r"^\d{1,3}([^\d:/-]\d{3}){2,}$"
 _DAY_AND_CLOCK = (
     r"(?i)^(?P<day>.*?)(?:(?:,? at |,? - |[T\s,_:]+)(?P<hour>\d{1,2})(?::(?P<minute>\d\d)(?::(?P<second>\d\d)"
     r"(?:[.,](?P<fraction>\d+))?)?)\s*(?:(?P<half>[ap])\.?m\.?)?\s*(?P<zone>Z|UTC|GMT|[CEMP][SD]T|CES?T|BST)?"
-    r"\s*(?:(?P<sign>[-+])(?P<hours>\d\d?):?(?P<minutes>\d\d)?)?(?P<year> \d{4})?)?$"
+    r"\s*(?:(?P<sign>[-+])(?P<hours>0?\d|1[0-4]):?(?P<minutes>[0-5]\d)?)?(?P<year> \d{4})?)?$"
 )
 _ZONE_HOURS = {"EST": -5, "EDT": -4, "CDT": -5, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7, "CET": 1, "CEST": 2}
 _ZONE_HOURS |= {"Z": 0, "UTC": 0, "GMT": 0, "BST": 1, "CST": -6}

@@ -1,8 +1,10 @@
 """Parquet, Arrow files and Delta tables."""
 
 from collections.abc import Callable, Iterable, Iterator
-from functools import reduce
+from functools import partial, reduce
+from itertools import takewhile
 from pathlib import Path
+from urllib.parse import unquote
 
 import numpy as np
 import pyarrow as pa
@@ -13,17 +15,27 @@ from shortlist.errors import InputError
 from shortlist.readers.table import CHUNK_ROWS, Chunk, Table, to_mask
 
 _CHUNK_BYTES = 16 * 2**20
+_NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 
 def open_parquet(name: str, path: Path) -> Table:
+    """The columns that a partitioned export keeps in its folders' names (`date=2024-01-31`) are put back."""
+    with pq.ParquetFile(path) as file:
+        schema = file.schema_arrow
+    folders = takewhile(lambda folder: "=" in folder, reversed(path.absolute().parent.parts))
+    partitions = {key: unquote(value) for key, value in (folder.split("=", 1) for folder in folders)}
+    partitions = {key: value for key, value in partitions.items() if key not in schema.names}
+
     def batches() -> Iterator[pa.RecordBatch]:
         with pq.ParquetFile(path, pre_buffer=False, buffer_size=2**20) as file:
             groups = map(file.metadata.row_group, range(file.num_row_groups))
             row_bytes = max((group.total_byte_size // max(group.num_rows, 1) for group in groups), default=0)
-            yield from file.iter_batches(min(CHUNK_ROWS, 1 + _CHUNK_BYTES // max(row_bytes, 1)))
+            for batch in file.iter_batches(min(CHUNK_ROWS, 1 + _CHUNK_BYTES // max(row_bytes, 1))):
+                for key, value in partitions.items():
+                    batch = batch.append_column(key, pa.repeat("" if value == _NULL_PARTITION else value, len(batch)))
+                yield batch
 
-    with pq.ParquetFile(path) as file:
-        return _table(name, file.schema_arrow, batches)
+    return _table(name, pa.schema([*schema, *(pa.field(key, pa.string()) for key in partitions)]), batches)
 
 
 def open_feather(name: str, path: Path) -> Table:
@@ -44,11 +56,14 @@ def open_delta(path: Path) -> Table:
 
     try:
         table = DeltaTable(path.resolve())
+        if table.protocol().min_reader_version > 1:
+            # Only Delta's own scan knows deletion vectors and renamed columns. One partition keeps its order fixed.
+            scan = partial(table.scan, session_config={"datafusion.execution.target_partitions": "1"})
+            return _table(str(path), pa.schema(scan().schema), lambda: pa.RecordBatchReader.from_stream(scan()))
         dataset = table.to_pyarrow_dataset()
         added = pa.table(table.get_add_actions()).select(["path", "modification_time"]).to_pydict()
-    except DeltaError as error:
-        reason = str(error).splitlines()[0][:200]
-        raise InputError(f"{path}: this Delta table cannot be read ({reason}). Export it as Parquet.") from None
+    except DeltaError:
+        raise InputError(f"{path}: this Delta table is damaged or of a newer kind. Export it as Parquet.") from None
     age = {Path(file).name: time for file, time in zip(added["path"], added["modification_time"], strict=True)}
     files = sorted(dataset.get_fragments(), key=lambda file: (age.get(Path(file.path).name, 0), file.path))
 

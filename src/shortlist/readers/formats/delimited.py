@@ -56,6 +56,8 @@ def open_delimited(text: Text, settings: FileSettings, section: str) -> Table:
 def _records(text: Text, layout: Layout) -> Iterator[_Records]:
     """Cut the file into records: lines, except where a quoted cell runs over several."""
     dialect, width = layout.dialect, len(layout.header.columns)
+    # One more cell than the header has is allowed for a delimiter at the end.
+    record, unfinished = dialect.record(width, width + 1), dialect.unfinished(width)
     carried, line = b"", 1
     for more in chain(text.blocks(), [b""]):
         block, carried = carried + more, b""
@@ -65,19 +67,22 @@ def _records(text: Text, layout: Layout) -> Iterator[_Records]:
         count = len(offsets) - 1
         starts_record = np.arange(line, line + count) >= layout.first_line
         odd = _find_odd(block, cut(block, offsets), dialect.delimiter)
-        for at in np.flatnonzero(odd).tolist():
-            if not starts_record[at]:
+        done = 0
+        for at, start in zip(
+            np.flatnonzero(odd & starts_record).tolist(), offsets[:-1][odd & starts_record].tolist(), strict=True
+        ):
+            if start < done:
                 continue
-            start = int(offsets[at])
-            if match := dialect.record.match(block, start, start + limits.LINE_BYTES):
-                if match.end() > offsets[at + 1] and len(dialect.split(match[0][:-1].decode()) or ()) == width:
-                    starts_record[at + 1 : offsets.searchsorted(np.int32(match.end()))] = False
-            elif more and len(block) - start < limits.LINE_BYTES and dialect.unfinished.match(block, start):
+            if match := record.match(block, start, start + limits.LINE_BYTES):
+                done = match.end()
+                starts_record[at + 1 : at + block.count(b"\n", start, done)] = False
+            elif more and len(block) - start < limits.LINE_BYTES and unfinished.match(block, start):
                 carried, count = block[start:], at
                 break
         kept = np.flatnonzero(starts_record[:count])
         if len(kept):
-            yield _Records(cut(block, np.append(offsets[kept], offsets[count])), kept + line, odd[kept])
+            records = cut(block, np.append(offsets[kept], offsets[count]))
+            yield _Records(records, kept + line, _find_odd(block, records, dialect.delimiter) if done else odd[kept])
         line += count
 
 
@@ -156,7 +161,7 @@ def _split_regular(records: pa.Array, delimiter: str, width: int) -> tuple[list[
     table = csv.read_csv(
         pa.BufferReader(pa.py_buffer(data)),
         csv.ReadOptions(column_names=names, use_threads=False, block_size=len(data) + 1),
-        csv.ParseOptions(delimiter=delimiter, invalid_row_handler=note),
+        csv.ParseOptions(delimiter=delimiter, newlines_in_values=True, invalid_row_handler=note),
         csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False),
     )
     return [column.chunk(0) if column.num_chunks == 1 else column.combine_chunks() for column in table.columns], ragged
@@ -169,6 +174,8 @@ def _split_odd(record: str, layout: Layout) -> list[str] | str:
     cells, width = layout.dialect.split(record), len(layout.header.columns)
     if cells is None:
         return "a quote is not closed"
-    if len(cells) < width or any(cell.strip() for cell in cells[width:]):
-        return WRONG_WIDTH
-    return cells[:width]
+    if layout.allows_spare_delimiters and not any(cell.strip() for cell in cells[width:]):
+        cells = cells[:width]
+    if len(cells) == width - 1 and layout.header.columns[-1] == f"unnamed {width}":
+        cells.append("")
+    return cells if len(cells) == width else WRONG_WIDTH

@@ -7,6 +7,7 @@ from itertools import islice
 
 from shortlist.config.source import FileSettings
 from shortlist.readers.formats.header import SAMPLE_ROWS, Header, find_header
+from shortlist.readers.limits import COLUMNS
 from shortlist.readers.table import check_width
 
 # On a tie the earlier wins: values often hold commas and spaces, and seldom the others.
@@ -23,10 +24,16 @@ class Dialect:
         quoted = rf'{pad}=?"(?P<doubled>(?:[^"]++|"")*+)"{pad}|{pad}"(?P<escaped>(?:[^"\\]++|\\.)*+)"{pad}'
         self._cell = re.compile(rf"(?:{quoted}|(?P<bare>.*?))(?:(?P<more>{mark})|\Z)", re.S)
         cell = rf'(?:{pad}"(?:[^"]++|"")*+"{pad}|(?!{pad}")(?:(?!{mark})[^\n])*+)'
-        # A whole record, whose quoted cells may run over several lines; and one that the text ends inside.
-        self.record = re.compile(rf"{cell}(?:{mark}{cell})*+\n".encode())
-        self.unfinished = re.compile(rf'(?:{cell}{mark})*+{pad}"(?:[^"]++|"")*+\Z'.encode())
+        self._mark, self._any_cell, self._open_cell = mark, cell, rf'{pad}"(?:[^"]++|"")*+\Z'
         self.blank = rf'^(?:\s|\x1a|\xa0|""|{re.escape(delimiter)})*$'
+
+    def record(self, fewest: int, most: int) -> re.Pattern[bytes]:
+        """Matches a whole record of so many cells, of which the quoted ones may run over several lines."""
+        return re.compile(rf"{self._any_cell}(?:{self._mark}{self._any_cell}){{{fewest - 1},{most - 1}}}+\n".encode())
+
+    def unfinished(self, most: int) -> re.Pattern[bytes]:
+        """Matches a record if the text ends inside one of its quoted cells."""
+        return re.compile(rf"(?:{self._any_cell}{self._mark}){{0,{most - 1}}}+{self._open_cell}".encode())
 
     def split(self, record: str) -> list[str] | None:
         """The cells; None if a quote is never closed."""
@@ -51,12 +58,17 @@ class Dialect:
 
 @dataclass(frozen=True)
 class Layout:
-    """`header_text` is the header as written, and `first_line` the first that may hold data."""
+    """`header_text` is the header as written, and `first_line` the first that may hold data.
+
+    Rows may end in spare delimiters only if the last column is never blank. Otherwise such a row cannot be told
+    from one with an unquoted delimiter in a cell, whose later cells have all moved along.
+    """
 
     dialect: Dialect
     header: Header
     header_text: str | None
     first_line: int
+    allows_spare_delimiters: bool
 
 
 def find_layout(name: str, sample: str, settings: FileSettings) -> Layout | None:
@@ -87,7 +99,11 @@ def find_layout(name: str, sample: str, settings: FileSettings) -> Layout | None
         if score > best_score:
             line, text, _ = records[header.data_from - 1 if header.present else header.data_from]
             first_line = line + text.count("\n") + 1 if header.present else line
-            best, best_score = Layout(dialect, header, text if header.present else None, first_line), score
+            allows_spare = all(row[-1] for row in data if len(row) == width)
+            best, best_score = (
+                Layout(dialect, header, text if header.present else None, first_line, allows_spare),
+                score,
+            )
     if best:
         check_width(name, len(best.header.columns))
     return best
@@ -95,12 +111,12 @@ def find_layout(name: str, sample: str, settings: FileSettings) -> Layout | None
 
 def _first_records(sample: str, dialect: Dialect) -> list[tuple[int, str, list[str]]]:
     """The line, text and cells of the first records that are not blank."""
-    data, blank = sample.encode(), re.compile(dialect.blank)
+    data, blank, record = sample.encode(), re.compile(dialect.blank), dialect.record(1, COLUMNS)
     records: list[tuple[int, str, list[str]]] = []
     position, line = 0, 1
     while position < len(data) and len(records) < SAMPLE_ROWS:
         end = data.index(b"\n", position) + 1
-        if b'"' in data[position:end] and (match := dialect.record.match(data, position)):
+        if b'"' in data[position:end] and (match := record.match(data, position)):
             end = match.end()
         text = data[position : end - 1].decode()
         if not blank.match(text) and not (line == 1 and re.fullmatch(r'"?sep=."?', text)):

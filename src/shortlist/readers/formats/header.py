@@ -35,7 +35,7 @@ class Header:
 
 def find_header(rows: Sequence[Sequence[str]], settings: FileSettings) -> Header:
     """`rows` has no empty ones. Titles and notes above the header are passed over."""
-    width = Counter(map(len, rows[::-1])).most_common(1)[0][0]
+    width = _usual_width(rows)
     given = _given_names(settings)
     expected = {plain(name) for name in given if not name.isdecimal()} - {""}
     counts = [_known_names(row, expected) for row in _before_data(rows, width)]
@@ -57,11 +57,16 @@ def find_header(rows: Sequence[Sequence[str]], settings: FileSettings) -> Header
     return Header(_names(rows[at], rows[at + 1 :]), True, at + 1, known, in_doubt)
 
 
+def _usual_width(rows: Sequence[Sequence[str]]) -> int:
+    counts = Counter(map(len, rows))
+    return max(counts, key=lambda width: (counts[width], width))
+
+
 def _names(row: Sequence[str], below: Sequence[Sequence[str]]) -> list[str]:
     """Blank names pad the header to the rows' width, or are cut from it, where one has delimiters to spare."""
     names = [" ".join(name.split()) for name in row]
     names[0] = names[0].lstrip("# ") or names[0]
-    width = Counter(map(len, below)).most_common(1)[0][0] if below else len(names)
+    width = _usual_width(below) if below else len(names)
     while len(names) > width and not names[-1]:
         names.pop()
     if sum(len(other) == width and not any(other[len(names) :]) for other in below) > len(below) / 2:

@@ -36,7 +36,7 @@ def refusing_damage(name: str) -> Iterator[None]:
         yield
     except (PermissionError, FileNotFoundError) as error:
         raise InputError(f"{name}: cannot be read ({error.strerror or 'a part is missing'}).") from None
-    except (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, pa.ArrowInvalid) as error:
+    except (OSError, EOFError, UnicodeError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, pa.ArrowInvalid) as error:
         if isinstance(error, OSError) and error.errno:
             raise  # The machine's trouble, such as a full disk, and no reason to refuse the file.
         raise InputError(f"{name}: the file is damaged or cut short. Copy or export it again.") from None

@@ -84,7 +84,7 @@ class Text:
         start, pieces = self._source.start(), self._source.pieces(size)
         wide = "utf-16" if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else None
         if not wide and self._given and b"\0" in start and b"\0" in "a".encode(self._given):
-            wide = self._given
+            wide = "utf-16-le" if codecs.lookup(self._given).name == "utf-16" else self._given
         if not wide:
             return pieces
         self._encoding = "utf-8"

@@ -2,12 +2,20 @@
 
 import re
 import zipfile
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
-from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+from python_calamine import (
+    CalamineError,
+    CalamineSheet,
+    CalamineWorkbook,
+    MergedCellsNotSupported,
+    SheetTypeEnum,
+    SheetVisibleEnum,
+)
 
 from shortlist.config.source import FileSettings
 from shortlist.errors import InputError
@@ -17,10 +25,13 @@ from shortlist.readers.table import Chunk, Table, check_width, chunk_from_rows, 
 
 _CHUNK_ROWS = 20_000
 
+Ranges = list[tuple[tuple[int, int], tuple[int, int]]]
+
 
 @dataclass(frozen=True)
 class _Sheet:
     cells: CalamineSheet
+    merged: Ranges
     header: Header
 
 
@@ -35,7 +46,7 @@ def open_workbook(name: str, path: Path, settings: FileSettings, section: str) -
     header.check(name, section)
 
     def read() -> Iterator[Chunk]:
-        rows = _rows(sheet.cells)
+        rows = _rows(sheet.cells, sheet.merged)
         above = [row for _, row in islice(rows, header.data_from)]
         names = above[-1] if header.present else None
         while block := list(islice(rows, _CHUNK_ROWS)):
@@ -60,10 +71,14 @@ def _choose_sheet(name: str, book: CalamineWorkbook, settings: FileSettings, sec
             raise InputError(f"{name}: it has no sheet '{settings.sheet}'. {choice}")
     sheets = []
     for title in titles:
-        cells = book.get_sheet_by_name(title)
+        try:
+            cells = book.get_sheet_by_name(title, load_merged_cells=True)
+            merged = cells.merged_cell_ranges
+        except MergedCellsNotSupported:
+            cells, merged = book.get_sheet_by_name(title, load_merged_cells=False), []
         check_width(name, cells.width)
-        if rows := [row for _, row in islice(_rows(cells), SAMPLE_ROWS)]:
-            sheets.append(_Sheet(cells, find_header(rows, settings)))
+        if rows := [row for _, row in islice(_rows(cells, merged), SAMPLE_ROWS)]:
+            sheets.append(_Sheet(cells, merged, find_header(rows, settings)))
     if not sheets:
         raise no_rows(name)
     sheets = [sheet for sheet in sheets if sheet.header.known >= 2] or sheets
@@ -72,14 +87,23 @@ def _choose_sheet(name: str, book: CalamineWorkbook, settings: FileSettings, sec
     return sheets[0]
 
 
-def _rows(sheet: CalamineSheet) -> Iterator[tuple[int, list[str]]]:
-    """The rows that are not empty, as text, with their numbers in the sheet."""
-    if sheet.start is None:
+def _rows(sheet: CalamineSheet, merged: Ranges) -> Iterator[tuple[int, list[str]]]:
+    """The rows that are not empty, as text, with their numbers. A cell merged downwards is in each of its rows."""
+    if sheet.end is None:
         return
-    for number, values in enumerate(sheet.iter_rows(), 1):
+    tall: dict[int, list[tuple[int, int]]] = defaultdict(list)
+    for (top, left), (bottom, right) in merged:
+        if left == right <= sheet.end[1]:
+            tall[top].append((left, bottom))
+    filling: dict[int, tuple[str, int]] = {}
+    for at, values in enumerate(sheet.iter_rows()):
         row = [(value_as_text(value) or "").strip() for value in values]
+        offset = sheet.end[1] + 1 - len(row)
+        filling |= {left - offset: (row[left - offset], bottom) for left, bottom in tall.get(at, ()) if left >= offset}
         if any(row):
-            yield number, row
+            for column, (text, bottom) in filling.items():
+                row[column] = text if at <= bottom else row[column]
+            yield at + 1, row
 
 
 def _check_size(name: str, path: Path) -> None:
