@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from scipy.sparse import csr_array
 
 from shortlist.models.compiled import kernel
 
@@ -33,6 +34,8 @@ class Events:
     """Microseconds since 1970, UTC."""
     catalogue: pa.Table | None = None
     """One row per item code: `listed` (it is in the item table), `title`, `category`, `postcode`, `tags`."""
+    traits: csr_array | None = None
+    """One row per user code: for each attribute, the shares of its values in the user's anonymous group."""
 
     @classmethod
     def from_arrow(
@@ -175,6 +178,10 @@ def _sort_pairs_by_time(order: np.ndarray, user: np.ndarray, item: np.ndarray, t
             rising = rising and time[order[at - 1]] <= time[order[at]]
             continue
         if not rising:
-            run = order[start:at].copy()
-            order[start:at] = run[np.argsort(time[run], kind="mergesort")]
+            # Loops, because indexing by an array takes Numba seconds to compile.
+            run, moments = order[start:at].copy(), np.empty(at - start, np.int64)
+            for place, position in enumerate(run):
+                moments[place] = time[position]
+            for place, source in enumerate(np.argsort(moments, kind="mergesort")):
+                order[start + place] = run[source]
         start, rising = at, True
