@@ -1,0 +1,155 @@
+"""How each customer's custom divides among weekdays, postcode sectors, categories and businesses."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from scipy.sparse import csr_array
+
+from shortlist.models.compiled import kernel
+from shortlist.models.dataset import Dataset
+from shortlist.models.events import NO_TIME, Events, encode, sorted_ids
+
+Measure = Literal["count", "spend"]
+
+TOP_BUSINESSES = 100
+DIMENSIONS = ("weekday", "postcode_sector", "category", "business")
+FEATURES = pa.schema({"customer": pa.string(), **dict.fromkeys(DIMENSIONS, pa.map_(pa.string(), pa.float64()))})
+
+_DAY = 86_400_000_000
+_WEEKDAYS = pa.array(list("1234567"))  # from Monday, in UTC
+_BRITISH_POSTCODE = r"^([A-Z]{1,2}\d[A-Z\d]?)(\d[A-Z]{2})$"
+
+
+@dataclass(frozen=True)
+class Histogram:
+    labels: pa.Array
+    shares: csr_array
+    """Users by labels. A row sums to 1, or is empty if the data does not say."""
+
+
+def histograms(data: Dataset, by: Measure = "count", top: int = TOP_BUSINESSES) -> dict[str, Histogram]:
+    """One histogram for each of `DIMENSIONS`. A user's rows depend on that user's events alone.
+
+    `business` keeps each user's `top` largest shares, which are not scaled up again.
+    """
+    wallet = wallets(data, by)
+    return {
+        "weekday": Histogram(_WEEKDAYS, _weekdays(data, wallet, by)),
+        "postcode_sector": _by_label(wallet, _sectors(_detail(data, "postcode"))),
+        "category": _by_label(wallet, _detail(data, "category")),
+        "business": Histogram(data.item_ids, largest(wallet, top)),
+    }
+
+
+def histogram_table(events: pa.Table, by: Measure = "count", top: int = TOP_BUSINESSES) -> pa.Table:
+    """The `FEATURES` of the customers of a table that holds all of their events.
+
+    It has `customer` and `item_id`, and may have `amount`, `timestamp`, and the item's `category` and `postcode`.
+    """
+    details = [name for name in ("category", "postcode") if name in events.column_names]
+    first_rows = pc.index_in(pc.unique(events["item_id"]), value_set=events["item_id"].combine_chunks())
+    catalogue = events.select(["item_id", *details]).take(first_rows)
+    data = Dataset.from_events(Events.from_arrow(events.rename_columns({"customer": "user_id"}), catalogue=catalogue))
+    maps = [
+        pa.MapArray.from_arrays(each.shares.indptr, each.labels.take(each.shares.indices), each.shares.data)
+        for each in histograms(data, by, top).values()
+    ]
+    return pa.table([data.user_ids, *maps], schema=FEATURES)
+
+
+def wallets(data: Dataset, by: Measure = "count") -> csr_array:
+    """Each business's share of each user's purchases or spending, net of refunds, in the pattern of `data.counts`.
+
+    The purchases of a user who is not known to have spent anything are counted instead.
+    """
+    values = data.counts.data.astype(np.float64)
+    if by == "spend" and data.amount is not None:
+        spent = data.amount.clip(min=0).astype(np.float64)
+        values = np.where(_row_totals(data.matrix(spent)) > 0, spent, values)
+    return _as_shares(data.matrix(values))
+
+
+def largest(matrix: csr_array, count: int) -> csr_array:
+    """A copy with each row's `count` largest positive values. Ties go to the lower column."""
+    kept = matrix.copy()
+    _zero_the_smallest(kept.indptr, kept.data, count)
+    kept.eliminate_zeros()
+    return kept
+
+
+def _row_totals(matrix: csr_array) -> np.ndarray:
+    """For each entry, the sum of its row."""
+    return np.repeat(matrix.sum(axis=1), np.diff(matrix.indptr))
+
+
+def _as_shares(matrix: csr_array) -> csr_array:
+    return csr_array((matrix.data / _row_totals(matrix), matrix.indices, matrix.indptr), shape=matrix.shape)
+
+
+def _detail(data: Dataset, name: str) -> pa.Array:
+    if data.catalogue is None or name not in data.catalogue.column_names:
+        return pa.nulls(data.n_items, pa.string())
+    return data.catalogue[name].cast(pa.string()).combine_chunks()
+
+
+def _sectors(postcodes: pa.Array) -> pa.Array:
+    """A postcode less its last two characters, however it was spaced: `AB1 2` for `ab12cd`."""
+    compact = pc.replace_substring_regex(pc.utf8_upper(postcodes), r"[\s\pZ]+", "")
+    return pc.utf8_slice_codeunits(pc.replace_substring_regex(compact, _BRITISH_POSTCODE, r"\1 \2"), 0, -2)
+
+
+def _by_label(wallet: csr_array, label_of_item: pa.Array) -> Histogram:
+    labels = sorted_ids(label_of_item.filter(pc.not_equal(label_of_item, "")))
+    codes = encode(label_of_item, labels)
+    items = np.flatnonzero(codes >= 0).astype(np.int32)
+    sums = wallet @ csr_array((np.ones(len(items)), (items, codes[items])), shape=(len(codes), len(labels)))
+    sums.sort_indices()
+    return Histogram(labels, _as_shares(sums))
+
+
+def _weekdays(data: Dataset, wallet: csr_array, by: Measure) -> csr_array:
+    events, sums = data.events, np.zeros((data.n_users, len(_WEEKDAYS)))
+    if events is not None and events.time is not None:
+        amount = np.zeros(len(events)) if events.amount is None else np.nan_to_num(events.amount)
+        pairs = (wallet.indptr, wallet.indices, wallet.data)
+        _spread_over_days(*pairs, events.user, events.item, events.time, amount, by == "spend", sums)
+    return _as_shares(csr_array(sums))
+
+
+@kernel
+def _spread_over_days(
+    indptr: np.ndarray,
+    indices: np.ndarray,
+    shares: np.ndarray,
+    user: np.ndarray,
+    item: np.ndarray,
+    time: np.ndarray,
+    amount: np.ndarray,
+    by_spend: bool,
+    sums: np.ndarray,
+) -> None:
+    """Divide each pair's net share among the days of its purchases, so that a refund's own day does not count."""
+    at = 0
+    for row in range(len(indptr) - 1):
+        for pair in range(indptr[row], indptr[row + 1]):
+            while user[at] != row or item[at] != indices[pair]:
+                at += 1
+            first, purchases, spent = at, 0, 0.0
+            while at < len(user) and user[at] == row and item[at] == indices[pair]:
+                purchases, spent = purchases + (amount[at] >= 0), spent + max(amount[at], 0.0)
+                at += 1
+            for event in range(first, at):
+                if amount[event] >= 0 and time[event] != NO_TIME:
+                    part = amount[event] / spent if by_spend and spent > 0 else 1 / purchases
+                    sums[row, (time[event] // _DAY + 3) % 7] += shares[pair] * part  # 1970 began on a Thursday
+
+
+@kernel
+def _zero_the_smallest(indptr: np.ndarray, values: np.ndarray, count: int) -> None:
+    for row in range(len(indptr) - 1):
+        own = values[indptr[row] : indptr[row + 1]]
+        if len(own) > count:
+            own[np.argsort(-own, kind="mergesort")[count:]] = 0
