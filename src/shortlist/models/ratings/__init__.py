@@ -1,3 +1,14 @@
 """Models that predict ratings."""
 
-MODELS: dict[str, str] = {}
+_CLASSES = {
+    "constant": "baselines:Constant",
+    "global-mean": "baselines:GlobalMean",
+    "user-mean": "baselines:UserMean",
+    "item-mean": "baselines:ItemMean",
+    "random": "baselines:Random",
+    "biases": "baselines:Biases",
+    "user-based": "neighbours:UserBased",
+    "item-based": "neighbours:ItemBased",
+    "slope-one": "slope_one:SlopeOne",
+}
+MODELS: dict[str, str] = {name: f"{__name__}.{path}" for name, path in _CLASSES.items()}

@@ -1,0 +1,185 @@
+"""Ratings predicted from those of similar users, or of similar items (Resnick 1994, Breese 1998, Sarwar 2001)."""
+
+from abc import abstractmethod
+from copy import copy
+from functools import cached_property
+from typing import Any, ClassVar, Literal, Self
+
+import numpy as np
+from pydantic import Field
+from scipy.sparse import csr_array, vstack
+
+from shortlist.models.base import ModelConfig, Range, RatingModel, SearchSpace
+from shortlist.models.dataset import Dataset
+from shortlist.models.ratings.baselines import (
+    Additive,
+    GlobalMean,
+    ItemMean,
+    MeanConfig,
+    UserMean,
+    fitted_biases,
+    midpoint,
+)
+from shortlist.models.ratings.limits import meetings, too_slow
+from shortlist.models.ratings.products import pattern, row_counts
+from shortlist.models.ratings.similarity import Measure, Similarity, Vectors
+from shortlist.models.threads import balanced_blocks, run_blocks
+
+_ENTRIES_PER_BLOCK = 2**13
+
+
+class NeighboursConfig(ModelConfig):
+    neighbours: int = Field(50, ge=1, le=5000)
+    """How many of the most similar have a say."""
+    similarity: Measure = "pearson"
+    """`pearson`, `cosine`, or one over one plus the mean squared (`msd`) or absolute (`mad`) difference."""
+    centre: Literal["baseline", "mean", "none"] = "baseline"
+    """What a rating is counted from: the `biases` model's prediction, the neighbour's own mean, or nothing."""
+    default_voting: bool = False
+    """Fill in what only one of two has rated: with the baseline if that is the centre, else the middle of the scale."""
+    inverse_frequency: bool = False
+    """Let a shared rating count for less, the more of the others have one in the same place."""
+    shrinkage: float = Field(0, ge=0, le=1e6)
+    """A similarity that rests on n shared ratings is multiplied by n / (n + shrinkage)."""
+    regularisation: float = Field(0.2, ge=0, le=1e6)
+    """The similarity of an imagined neighbour who votes for the centre."""
+
+
+class Neighbours(RatingModel[NeighboursConfig]):
+    """A centre, plus the mean of the neighbours' distances from their own centres, weighted by similarity.
+
+    A prediction asks the nearest of those who have a rating to offer. A list asks one fixed set of the nearest for
+    all items, which costs a sparse product and not a search for each item.
+    """
+
+    Config = NeighboursConfig
+    space: ClassVar[SearchSpace] = {
+        "neighbours": Range(10, 300, log=True),
+        "similarity": ("pearson", "cosine", "msd", "mad"),
+        "inverse_frequency": (False, True),
+        "shrinkage": (0, 10, 100),
+        "regularisation": Range(0.01, 3.0, log=True),
+    }
+    own_mean: ClassVar[type[UserMean] | type[ItemMean]]
+    centre: Additive[Any]
+
+    @abstractmethod
+    def as_rows(self, by_user: csr_array) -> csr_array:
+        """With a row for each of the things that are compared."""
+
+    def fit(self, data: Dataset, seed: int) -> None:
+        self.ratings = data.ratings
+        if self.config.centre == "baseline":
+            self.centre = fitted_biases(data)
+        else:
+            self.centre = self.own_mean(MeanConfig()) if self.config.centre == "mean" else GlobalMean(ModelConfig())
+            self.centre.fit(data, seed)
+        self.trained_votes = self.votes = self.centre.residuals(data.ratings)
+        for stale in ("_similarity", "_trained_rows"):
+            vars(self).pop(stale, None)
+
+    def fold_in(self, data: Dataset) -> Self:
+        model = copy(self)
+        model.centre = self.centre.fold_in(data)
+        model.votes = model.centre.residuals(data.ratings)
+        return model
+
+    def compared(self, ratings: csr_array, votes: csr_array) -> csr_array:
+        return votes if self.config.centre == "baseline" else ratings
+
+    def ask(self, vectors: Vectors, rows: np.ndarray, columns: np.ndarray, votes: csr_array) -> np.ndarray:
+        """How far from its centre the neighbours put each pair."""
+        order, sums, similarity = np.argsort(rows, kind="stable"), np.empty((len(rows), 2)), self._similarity
+        starts = np.concatenate([[0], np.cumsum(np.bincount(rows))])
+
+        def vote(part: slice) -> None:
+            pairs = order[starts[part.start] : starts[part.stop]]
+            sums[pairs] = similarity.vote(vectors, rows[pairs], columns[pairs], votes, self.config.neighbours)
+
+        run_blocks(vote, balanced_blocks(starts, 2**11, row_cost=0))
+        return self.averaged(sums[:, 0], sums[:, 1])
+
+    def averaged(self, sums: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        return sums / (weights + max(self.config.regularisation, 1e-30))
+
+    def scores(self, users: np.ndarray, sums: csr_array, weights: csr_array) -> np.ndarray:
+        """Items on which no neighbour has a say get no score."""
+        scores, weight = self.centre.levels(users), weights.toarray()
+        scores += self.averaged(sums.toarray(), weight)
+        scores[weight == 0] = -np.inf
+        return scores
+
+    @cached_property
+    def _trained_rows(self) -> csr_array:
+        return self.as_rows(self.compared(self.ratings, self.trained_votes))
+
+    @cached_property
+    def _similarity(self) -> Similarity:
+        config = self.config
+        default_vote = 0.0 if config.centre == "baseline" else midpoint(self.ratings)
+        return Similarity.among(
+            self._trained_rows,
+            config.similarity,
+            default_vote=default_vote if config.default_voting else None,
+            inverse_frequency=config.inverse_frequency,
+            shrinkage=config.shrinkage,
+        )
+
+
+class UserBased(Neighbours):
+    """What the customers who rate most like this one thought of the item."""
+
+    name = "user-based"
+    reason = "Rated by customers whose ratings are like this one's"
+    own_mean = UserMean
+
+    @classmethod
+    def unsuited(cls, data: Dataset) -> str | None:
+        return super().unsuited(data) or too_slow(meetings(data.popularity), "compare all customers")
+
+    def as_rows(self, by_user: csr_array) -> csr_array:
+        return by_user
+
+    def predict(self, data: Dataset, users: np.ndarray, items: np.ndarray) -> np.ndarray:
+        vectors = self._similarity.vectors(self.compared(data.ratings, self.votes))
+        return self.centre.predict(data, users, items) + self.ask(vectors, users, items, self.trained_votes.T.tocsr())
+
+    def score(self, data: Dataset, users: np.ndarray) -> np.ndarray:
+        # One more than asked for, since a user who was trained on is their own nearest neighbour.
+        nearest = self._similarity.nearest(self.compared(data.ratings, self.votes)[users], self.config.neighbours + 1)
+        heard = np.unique(nearest.indices)
+        weights, votes = nearest[:, heard], self.trained_votes[heard]
+        return self.scores(users, weights @ votes, weights @ pattern(votes))
+
+
+class ItemBased(Neighbours):
+    """What the customer thought of the items that are rated most like this one."""
+
+    name = "item-based"
+    reason = "Rated by others much like items that this customer has rated"
+    own_mean = ItemMean
+
+    @classmethod
+    def unsuited(cls, data: Dataset) -> str | None:
+        return super().unsuited(data) or too_slow(meetings(row_counts(data.ratings)), "compare all items")
+
+    def as_rows(self, by_user: csr_array) -> csr_array:
+        return by_user.T.tocsr()
+
+    def fit(self, data: Dataset, seed: int) -> None:
+        super().fit(data, seed)
+        rows, similarity, items = self._trained_rows, self._similarity, np.arange(data.n_items)
+        nearest = run_blocks(
+            lambda part: similarity.nearest(rows[part], self.config.neighbours, items[part]),
+            balanced_blocks(rows.indptr, max(_ENTRIES_PER_BLOCK, rows.nnz // 16)),
+        )
+        self.influence = vstack(nearest).T.tocsr()
+        """For each item, those that count it among their nearest."""
+
+    def predict(self, data: Dataset, users: np.ndarray, items: np.ndarray) -> np.ndarray:
+        vectors = self._similarity.vectors(self._trained_rows)
+        return self.centre.predict(data, users, items) + self.ask(vectors, items, users, self.votes)
+
+    def score(self, data: Dataset, users: np.ndarray) -> np.ndarray:
+        votes = self.votes[users]
+        return self.scores(users, votes @ self.influence, pattern(votes) @ self.influence)

@@ -1,0 +1,91 @@
+"""Sparse arithmetic that several rating models share."""
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from shortlist.models.compiled import kernel
+from shortlist.models.simd import LANES, load, splat, total
+from shortlist.models.threads import balanced_blocks, even_blocks, run_blocks
+
+
+def with_values(matrix: csr_array, values: np.ndarray) -> csr_array:
+    """A float32 matrix with the same pattern."""
+    return csr_array((values.astype(np.float32, copy=False), matrix.indices, matrix.indptr), shape=matrix.shape)
+
+
+def pattern(matrix: csr_array) -> csr_array:
+    return with_values(matrix, np.ones(matrix.nnz, np.float32))
+
+
+def row_counts(matrix: csr_array) -> np.ndarray:
+    return np.diff(matrix.indptr)
+
+
+def per_entry(matrix: csr_array, row_values: np.ndarray) -> np.ndarray:
+    """Each row's value, once for each of its entries."""
+    return np.repeat(row_values, row_counts(matrix))
+
+
+def row_sums(matrix: csr_array, values: np.ndarray) -> np.ndarray:
+    """The sum in each row of values that line up with the entries."""
+    sums, filled = np.zeros(matrix.shape[0]), row_counts(matrix) > 0
+    sums[filled] = np.add.reduceat(values, matrix.indptr[:-1][filled], dtype=np.float64)
+    return sums
+
+
+def row_means(matrix: csr_array, otherwise: float) -> np.ndarray:
+    counts = row_counts(matrix)
+    return np.where(counts > 0, row_sums(matrix, matrix.data) / counts.clip(min=1), otherwise)
+
+
+def errors(ratings: csr_array, left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """Each entry less the dot product of its row's and its column's padded factors."""
+    out = np.empty(ratings.nnz, np.float32)
+
+    def subtract(part: slice) -> None:
+        _errors(ratings.indptr[part.start : part.stop + 1], ratings.indices, ratings.data, left[part], right, out)
+
+    run_blocks(subtract, balanced_blocks(ratings.indptr, 2**17))
+    return out
+
+
+def picked_products(sparse: csr_array, rows: np.ndarray, dense: np.ndarray, dense_rows: np.ndarray) -> np.ndarray:
+    """`(sparse @ dense.T)[rows, dense_rows]`, without the rest of the product."""
+    order, out = np.argsort(dense_rows, kind="stable"), np.empty(len(rows))
+    rows, dense_rows = rows[order].astype(np.int64), dense_rows[order].astype(np.int64)
+
+    def multiply(part: slice) -> None:
+        out[order[part]] = _picked(sparse.indptr, sparse.indices, sparse.data, rows[part], dense, dense_rows[part])
+
+    run_blocks(multiply, even_blocks(len(rows), 2**13))
+    return out
+
+
+@kernel
+def _errors(
+    indptr: np.ndarray, indices: np.ndarray, values: np.ndarray, left: np.ndarray, right: np.ndarray, out: np.ndarray
+) -> None:
+    for row in range(len(indptr) - 1):
+        for entry in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
+            lanes = splat(0)
+            for at in range(0, left.shape[1], LANES):
+                lanes = lanes + load(left, row, at) * load(right, indices[entry], at)
+            out[entry] = values[entry] - total(lanes)
+
+
+@kernel
+def _picked(
+    indptr: np.ndarray,
+    indices: np.ndarray,
+    values: np.ndarray,
+    rows: np.ndarray,
+    dense: np.ndarray,
+    dense_rows: np.ndarray,
+) -> np.ndarray:
+    out = np.empty(len(rows))
+    for pair in range(len(rows)):
+        line, product = dense[dense_rows[pair]], 0.0
+        for entry in range(np.uint64(indptr[rows[pair]]), np.uint64(indptr[rows[pair] + 1])):
+            product += values[entry] * line[np.uint32(indices[entry])]
+        out[pair] = product
+    return out
