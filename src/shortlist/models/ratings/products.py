@@ -1,5 +1,7 @@
 """Sparse arithmetic that several rating models share."""
 
+from collections.abc import Callable
+
 import numpy as np
 from scipy.sparse import csr_array
 
@@ -58,6 +60,24 @@ def picked_products(sparse: csr_array, rows: np.ndarray, dense: np.ndarray, dens
         out[order[part]] = _picked(sparse.indptr, sparse.indices, sparse.data, rows[part], dense, dense_rows[part])
 
     run_blocks(multiply, even_blocks(len(rows), 2**13))
+    return out
+
+
+def by_user(
+    work: Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray], users: np.ndarray, size: int
+) -> np.ndarray:
+    """A value for each pair, worked out for blocks of distinct users on threads.
+
+    `work` is given a block, the row in it of each of its pairs, and those pairs' positions.
+    """
+    (distinct, rows), order = np.unique(users, return_inverse=True), np.argsort(users, kind="stable")
+    starts, out = np.searchsorted(rows[order], np.arange(len(distinct) + 1)), np.empty(len(users))
+
+    def fill(part: slice) -> None:
+        pairs = order[starts[part.start] : starts[part.stop]]
+        out[pairs] = work(distinct[part], rows[pairs] - part.start, pairs)
+
+    run_blocks(fill, even_blocks(len(distinct), size))
     return out
 
 

@@ -1,0 +1,96 @@
+"""Content-based recommendation: the cosine between items' TF-IDF vectors."""
+
+from copy import copy
+from typing import ClassVar, Self
+
+import numpy as np
+from pydantic import Field
+from scipy.sparse import csr_array
+
+from shortlist.models.base import SCORES_PER_BLOCK, ModelConfig, Range, RatingModel, SearchSpace
+from shortlist.models.dataset import Dataset
+from shortlist.models.ratings.baselines import Biases, fitted_biases
+from shortlist.models.ratings.products import by_user, pattern, picked_products
+from shortlist.models.ratings.terms import term_counts, tf_idf
+from shortlist.models.threads import even_blocks
+
+_LEAST_LIKING = 0.05
+
+
+class ContentConfig(ModelConfig):
+    titles: bool = True
+    """Use the words of titles as well as tags and categories."""
+    regularisation: float = Field(0.5, ge=1e-6, le=1e6)
+    """For predicted ratings: the similarity of an imagined item that was rated just as biases predict."""
+
+
+class Content(RatingModel[ContentConfig]):
+    """Items whose tags, category and title are like those of the customer's own, even if nobody has chosen them."""
+
+    name = "content"
+    Config = ContentConfig
+    space: ClassVar[SearchSpace] = {"titles": (True, False), "regularisation": Range(0.05, 5.0, log=True)}
+    scores_cold_items = True
+    reason = "Described like items in this customer's history"
+
+    had_ratings = True
+    biases: Biases
+
+    @classmethod
+    def unsuited(cls, data: Dataset) -> str | None:
+        if data.catalogue is None or not tf_idf(term_counts(data.catalogue)).nnz:
+            return "needs an item file in which items share tags, categories or words of their titles"
+        return None
+
+    @property
+    def predicts_ratings(self) -> bool:
+        return self.had_ratings
+
+    def fit(self, data: Dataset, seed: int) -> None:
+        self.vectors = tf_idf(term_counts(data.catalogue, titles=self.config.titles))
+        self.had_ratings = data.ratings.nnz > 0
+        if self.had_ratings:
+            self.biases = fitted_biases(data)
+            self.spread = float(data.ratings.data.std(dtype=np.float64)) or 1.0
+        self.liking = self._liking(data)
+
+    def fold_in(self, data: Dataset) -> Self:
+        model = copy(self)
+        model.liking = self._liking(data)
+        if self.had_ratings:
+            model.biases = self.biases.fold_in(data)
+        return model
+
+    def score(self, data: Dataset, users: np.ndarray) -> np.ndarray:
+        """The cosine between each item and the sum of the user's items, weighted by liking."""
+        scores = np.empty((len(users), data.n_items), np.float32)
+        for part in even_blocks(len(users), self._users_per_block):
+            profiles = (self.liking[users[part]] @ self.vectors).toarray(order="F").T
+            lengths = np.sqrt(np.einsum("tu,tu->u", profiles, profiles)).clip(min=1e-30)
+            scores[part] = (self.vectors @ profiles / lengths).T
+        scores[scores <= 0] = -np.inf
+        return scores
+
+    def predict(self, data: Dataset, users: np.ndarray, items: np.ndarray) -> np.ndarray:
+        """The biases, plus what they leave over on the user's rated items, averaged by their cosine with this one."""
+        residuals = self.biases.residuals(data.ratings)
+
+        def average(block: np.ndarray, rows: np.ndarray, pairs: np.ndarray) -> np.ndarray:
+            sums, weights = (
+                picked_products(self.vectors, items[pairs], (own @ self.vectors).toarray(), rows)
+                for own in (residuals[block], pattern(residuals[block]))
+            )
+            return sums / (weights + self.config.regularisation)
+
+        return self.biases.predict(data, users, items) + by_user(average, users, self._users_per_block)
+
+    @property
+    def _users_per_block(self) -> int:
+        return max(1, SCORES_PER_BLOCK // max(1, self.vectors.shape[1]))
+
+    def _liking(self, data: Dataset) -> csr_array:
+        """1 for an unrated pair or a mean rating, and almost 0 for a rating two standard deviations lower."""
+        if not self.had_ratings or data.rating is None:
+            return data.binary
+        above = np.nan_to_num(data.rating - self.biases.mean) / self.spread
+        return data.matrix((1 + above / 2).clip(min=_LEAST_LIKING))
