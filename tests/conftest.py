@@ -1,6 +1,37 @@
+import os
+import shutil
+
+import pytest
 from hypothesis import HealthCheck, settings
+
+from shortlist.home import Home
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=30, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.get_closest_marker("java"):
+            # One worker takes them all, and so starts the only JVM.
+            item.add_marker(pytest.mark.xdist_group("java"))
+            if not (shutil.which("java") or os.environ.get("JAVA_HOME") or os.environ.get("CI")):
+                item.add_marker(pytest.mark.skip(reason="Apache Spark needs Java, and none is installed"))
+
+
+@pytest.fixture(autouse=True)
+def _no_ambient_home(monkeypatch):
+    for name in ("SHORTLIST_HOME", "SHORTLIST_SECRET", "DAGSTER_HOME"):
+        monkeypatch.delenv(name, raising=False)
+
+
+@pytest.fixture
+def java_spark(tmp_path):
+    from shortlist.engine import start_engine
+
+    home = Home.at(tmp_path / "spark home").create()
+    with start_engine(home, home.settings({"spark": "local"})) as tables:
+        yield tables.spark

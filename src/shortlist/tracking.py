@@ -4,11 +4,14 @@ import logging
 import os
 import tempfile
 import time
+import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib.metadata import version
+from itertools import pairwise
 from pathlib import Path
+from shutil import rmtree
 from typing import Any
 
 from shortlist.home import Home
@@ -18,7 +21,7 @@ EXPERIMENT = "shortlist"
 CHAMPION = "shortlist"
 """The registered model whose lists are published."""
 ALIAS = "champion"
-_SERVING_NEEDS = ("numba", "numpy", "pandas", "pyarrow", "pydantic", "scipy", "threadpoolctl")
+_SERVING_NEEDS = ("lightgbm", "numba", "numpy", "pandas", "pyarrow", "pydantic", "scipy", "threadpoolctl")
 
 
 def store_uri(home: Home) -> str:
@@ -82,7 +85,8 @@ class Tracker:
         """Log a saved recommender as a pyfunc, and return its version in the registry."""
         import mlflow.pyfunc
 
-        with tempfile.TemporaryDirectory(dir=self.home.work) as scratch:
+        with tempfile.TemporaryDirectory(dir=self.home.work) as scratch, warnings.catch_warnings():
+            warnings.filterwarnings("ignore", ".*input example")  # one would have to name a customer
             mlflow.pyfunc.save_model(
                 f"{scratch}/model",
                 loader_module="shortlist.serving",
@@ -103,18 +107,15 @@ class Tracker:
 
     def prune(self, retention_days: int) -> int:
         """Delete the models that were replaced before the retention period began. Their runs stay."""
-        from shutil import rmtree
-
         cutoff, pruned = (time.time() - retention_days * 86_400) * 1000, 0
-        for model in self.client.search_registered_models():
+        for model in self.client.search_registered_models(f"name LIKE '{CHAMPION}%'"):
             versions = sorted(self.client.search_model_versions(f"name = '{model.name}'"), key=lambda v: int(v.version))
             in_use = {str(number) for number in model.aliases.values()}
-            for old, successor in zip(versions, versions[1:], strict=False):
-                if model.name.startswith(CHAMPION) and successor.creation_timestamp < cutoff:
-                    if str(old.version) not in in_use:
-                        self.client.delete_model_version(model.name, old.version)
-                        rmtree(self.home.mlflow / "artifacts" / old.run_id / "artifacts" / "model", ignore_errors=True)
-                        pruned += 1
+            for old, successor in pairwise(versions):
+                if successor.creation_timestamp < cutoff and str(old.version) not in in_use:
+                    self.client.delete_model_version(model.name, old.version)
+                    rmtree(self.home.mlflow / "artifacts" / str(old.run_id) / "artifacts", ignore_errors=True)
+                    pruned += 1
         return pruned
 
 
@@ -124,4 +125,4 @@ def _signature() -> Any:
 
     optional = {"item_id": "string", "rating": "double", "amount": "double", "timestamp": "datetime"}
     inputs = [ColSpec("string", "user_id"), *(ColSpec(kind, name, required=False) for name, kind in optional.items())]
-    return ModelSignature(Schema(inputs), params=ParamSchema([ParamSpec("n", "long", 20)]))
+    return ModelSignature(Schema([*inputs]), params=ParamSchema([ParamSpec("n", "long", 20)]))

@@ -22,7 +22,7 @@ from shortlist.schema import ITEM_DETAILS
 
 @dataclass(frozen=True)
 class FittedModel:
-    """A model with the data that it learnt from. Results are frames of the kind, and ids of the type, that it was given."""
+    """A model with its data. Results are frames of the kind, and ids of the type, that it was given."""
 
     recommender: Recommender
     source: SourceSettings

@@ -12,8 +12,9 @@ from shortlist.errors import InputError
 from shortlist.home import Home
 from shortlist.lake import Lake
 from shortlist.pipeline.arrivals import inbox_files, named_files
+from shortlist.pipeline.landing import find_loaded, open_source
 from shortlist.pipeline.ledger import Ledger, Load
-from shortlist.readers import open_events, read_items, read_users
+from shortlist.readers import read_items, read_users
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -125,7 +126,6 @@ def _check_first(home: Home, settings: Settings, ops: dict[str, dict[str, Any]],
     for path in ops["users"]["files"]:
         read_users(path, settings.users, home.root)
     from shortlist.pipeline.candidates import check_settings
-    from shortlist.pipeline.landing import find_loaded
 
     check_settings(settings)
     ledger = Ledger.open(Lake(home.lake))
@@ -148,7 +148,7 @@ def _require_one_readable(files: list[str], settings: Settings) -> None:
     errors = []
     for path in files:
         try:
-            with open_events(path, settings.source):
+            with open_source(Path(path), settings.source, settings):
                 return
         except InputError as error:
             errors.append(error)

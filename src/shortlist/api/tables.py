@@ -62,7 +62,7 @@ def export(name: str, file: PathLike, *, home: PathLike | None = None) -> int:
     try:
         draft.parent.mkdir(parents=True, exist_ok=True)
         draft.touch(mode=0o600 if name in RESTRICTED else 0o666)
-        with duckdb.connect(config=offline | {"temp_directory": f"{draft}.spill"}) as database:  # type: ignore[arg-type]
+        with duckdb.connect(config=offline | {"temp_directory": f"{draft}.spill"}) as database:
             database.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
             database.register("source", rows)
             query = f"COPY (SELECT {columns} FROM source ORDER BY {order}) TO ? (FORMAT {kind}, USE_TMP_FILE false)"

@@ -45,7 +45,7 @@ def judge_rows(rows: "DataFrame", batches: Collection[int], written: Sequence[Ex
         return Report()
     import great_expectations as gx
 
-    source = context().data_sources.add_spark("shortlist", persist=False, force_reuse_spark_context=True)
+    source = context().data_sources.add_spark("shortlist", persist=False)
     whole = source.add_dataframe_asset("new rows").add_batch_definition_whole_dataframe("all")
     failures: list[Failure] = []
     page = None

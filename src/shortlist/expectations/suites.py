@@ -57,9 +57,9 @@ def _bounds(settings: ValidationSettings) -> list[_Bound]:
         _Bound("times", "bad_time_share", "{:.2%} of its times are too early or in the future"),
         _Bound("references", "unlisted_share", "{:.2%} of its rows name an item that the item table lacks"),
         _Bound("bad_rows", "bad_share", "{:.0%} of its rows are bad", high=settings.max_bad_share, critical=True),
-        _Bound("volume", "rows_ratio", "it has {:.2g} times the usual number of rows", low=0.1, high=10),
+        _Bound("volume", "rows_ratio", "it has {:,.2f} times the usual number of rows", low=0.1, high=10),
         _Bound("distribution", "rating_shift", "its mean rating is {:+.0%} of the scale from usual", -0.15, 0.15),
-        _Bound("distribution", "amount_ratio", "its mean amount is {:.2g} times the usual", low=0.2, high=5),
+        _Bound("distribution", "amount_ratio", "its mean amount is {:,.2f} times the usual", low=0.2, high=5),
     ]
 
 
@@ -67,6 +67,7 @@ def judge_files(files: list[FileFacts], settings: ValidationSettings, docs: Path
     """Run every suite, and write its page of Data Docs in the folder `docs`."""
     import great_expectations as gx
     from great_expectations.expectations import ExpectColumnValuesToBeBetween
+    from great_expectations.expectations.metadata_types import FailureSeverity
 
     frame = pd.DataFrame(map(asdict, files)).astype(float).astype({"batch": int})
     asset = context().data_sources.add_pandas("shortlist").add_dataframe_asset("new files")
@@ -79,7 +80,7 @@ def judge_files(files: list[FileFacts], settings: ValidationSettings, docs: Path
                 column=fact,
                 min_value=bound.low,
                 max_value=bound.high,
-                severity="critical" if bound.critical else "warning",
+                severity=FailureSeverity.CRITICAL if bound.critical else FailureSeverity.WARNING,
             )
             for fact, bound in bounds.items()
         ]
@@ -89,7 +90,7 @@ def judge_files(files: list[FileFacts], settings: ValidationSettings, docs: Path
         )
         failures = []
         for outcome in result.results:
-            bound = bounds[outcome.expectation_config.kwargs["column"]]  # type: ignore[union-attr]
+            bound = bounds[outcome.expectation_config.kwargs["column"]]
             # The complete list of failing rows stops at a few hundred, and no file may slip through.
             values = frame.set_index("batch")[bound.fact]
             failing = values[(values < bound.low) | (values > bound.high)] if not outcome.success else values[:0]

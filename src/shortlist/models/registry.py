@@ -8,7 +8,7 @@ from typing import Any
 
 from shortlist.config.spec import split_spec
 from shortlist.errors import InputError, suggest
-from shortlist.models import ratings, retail
+from shortlist.models import ranking, ratings, retail
 from shortlist.models.base import Model
 
 # Named by path, so that a model's module is imported only when it is used.
@@ -18,6 +18,7 @@ BUILT_IN = {
     "als-explicit": "shortlist.models.als_explicit:ExplicitAls",
     "sgd": "shortlist.models.sgd:Sgd",
     "mllib-als": "shortlist.models.mllib:MllibAls",
+    **ranking.MODELS,
     **retail.MODELS,
     **ratings.MODELS,
 }

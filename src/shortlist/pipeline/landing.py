@@ -1,6 +1,7 @@
 """Reads each new file into `raw_interactions`, as one commit, and enters it in the ledger."""
 
 from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -32,6 +33,26 @@ class Request:
 def reading_settings(settings: Settings) -> str:
     """A digest of the settings that decide whether a file is accepted."""
     return digest(settings.model_dump(include={"source", "items", "users", "ingest", "validation"}))
+
+
+@contextmanager
+def open_source(path: Path, source: SourceSettings, settings: Settings) -> Iterator[EventFile]:
+    """Open a file of events. Beside ratings, a bare list of pairs, such as a wish list, is implicit feedback."""
+    with ExitStack() as stack:
+        try:
+            file = stack.enter_context(open_events(path, source))
+        except InputError as error:
+            if not (source.rating and settings.ingest.mode == "append"):
+                raise
+            try:
+                file = stack.enter_context(
+                    open_events(path, source.model_copy(update={"rating": False, "time": False}))
+                )
+            except InputError:
+                raise error from None
+            if len(file.columns) > 2 or not source.columns[2:]:
+                raise
+        yield file
 
 
 def find_loaded(ledger: Ledger, name: str) -> list[Load]:
@@ -150,12 +171,12 @@ class Landing:
 
     def _read(self, arrival: Arrival, load: Load) -> None:
         try:
-            with open_events(arrival.path, self.source) as file:
+            with open_source(arrival.path, self.source, self.work.settings) as file:
                 self._write(file, load)
                 load.status, load.reason, load.set_aside = "landed", "", 0
                 load.details.mapping = file.mapping
-                load.details.learned = file.learned.model_dump(mode="json", exclude_defaults=True)
-                self.source = file.learned
+                self.source = self.source if file.learned.rating is False and self.source.rating else file.learned
+                load.details.learned = self.source.model_dump(mode="json", exclude_defaults=True)
         except InputError as error:
             load.rows, load.details.begins_with = 0, []
             load.turn_away("refused", str(error))

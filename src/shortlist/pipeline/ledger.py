@@ -79,10 +79,8 @@ class Load(BaseModel):
         return f"{self.file}: {self.rows:,} rows read, {', '.join(parts)}"
 
 
-_KINDS = {int: pa.int64(), datetime: MOMENT}
-_SCHEMA = pa.schema(
-    {name: _KINDS.get(field.annotation or str, pa.string()) for name, field in Load.model_fields.items()}
-)
+_KINDS: dict[Any, pa.DataType] = {int: pa.int64(), datetime: MOMENT}
+_SCHEMA = pa.schema({name: _KINDS.get(field.annotation, pa.string()) for name, field in Load.model_fields.items()})
 
 
 @dataclass

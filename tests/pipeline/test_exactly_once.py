@@ -1,0 +1,196 @@
+import gzip
+import os
+import threading
+import time
+
+import pytest
+
+from shortlist.errors import InputError
+from shortlist.pipeline.maintenance import maintain
+
+
+def test_the_same_file_again_renamed_or_repacked_adds_nothing(shop):
+    first = shop.file("a.csv", shop.sales(0, 50))
+    assert shop.ingest(first)[0].kept == 50
+    assert shop.ingest(first, shop.file("copy.csv", shop.sales(0, 50))) == []
+    (packed := shop.folder / "a.csv.gz").write_bytes(gzip.compress(first.read_bytes().replace(b"\n", b"\r\n")))
+    (load,) = shop.ingest(packed)
+    assert (load.status, load.kept, load.already_loaded) == ("loaded", 0, 50)
+    assert len(shop.rows()) == 50
+
+
+def test_a_file_that_has_grown_adds_only_its_new_rows(shop):
+    lines = [*shop.sales(0, 30), "u1,,1,2024-03-02 10:00:00", *shop.sales(30, 90)]
+    shop.ingest(shop.file("log.csv", lines[:40]))
+    (load,) = shop.ingest(shop.file("log.csv", lines[:60]))
+    assert (load.kept, load.already_loaded, load.set_aside) == (20, 40, 0)
+    loads = shop.ingest(shop.file("one.csv", lines[:61]), shop.file("two.csv", lines))
+    assert [load.kept for load in loads] == [1, 30]
+    assert len(shop.rows()) == len(set(shop.rows())) == 90
+    assert shop.column("quarantine", "line") == [32]
+
+
+def test_a_row_that_was_cut_short_is_mended_when_the_file_is_complete(shop):
+    path = shop.file("ratings.csv", ["u1,i1,3", "u2,i1,5", "u1,i2,4.5", "u3,i2,2"], "user,item,rating")
+    whole = path.read_text()
+    path.write_text(whole[: whole.index(".5")])
+    shop.ingest(path)
+    path.write_text(whole)
+    shop.ingest(path)
+    assert sorted(shop.column("interactions", "rating")) == [2, 3, 4.5, 5]
+
+
+def test_a_new_file_under_an_old_name_and_an_old_time_adds_to_history(shop):
+    for day in range(2):
+        os.utime(shop.drop("export.csv", shop.sales(20 * day, 20 * day + 20)), (1e9 - day, 1e9 - day))
+        assert shop.ingest()[0].kept == 20
+    assert shop.ingest() == []
+    assert len(shop.rows()) == 40
+
+
+def test_identical_rows_within_a_file_are_real(shop):
+    shop.ingest(shop.file("a.csv", shop.sales(0, 1) * 3))
+    assert len(shop.rows()) == 3
+
+
+def test_a_basket_cut_between_two_files_keeps_its_identical_rows(shop):
+    lines = shop.sales(0, 40)
+    shop.ingest(shop.file("a.csv", lines[:21]), shop.file("b.csv", lines[20:]))
+    assert len(shop.rows()) == 41
+
+
+def test_a_file_that_largely_overlaps_is_held_until_told_what_to_do(shop):
+    shop.ingest(shop.file("a.csv", shop.sales(0, 100)))
+    shop.drop("b.csv", shop.sales(20, 120))
+    shop.drop("c.csv", shop.sales(110, 125))
+    held, other = shop.ingest()
+    assert held.status == "held"
+    assert all(word in held.reason for word in ("80%", "a.csv", "snapshot", "keyed", "--replace 1", "--overlap"))
+    assert other.kept == 15, "rows of a held file are not loaded, so they are no overlap"
+    assert shop.ingest() == []
+    (load,) = shop.ingest(overlap="skip")
+    assert (load.kept, load.already_loaded) == (10, 90)
+    assert len(shop.rows()) == len(set(shop.rows())) == 125
+
+
+def test_overlap_can_be_kept(shop):
+    shop.ingest(shop.file("a.csv", shop.sales(0, 10)), shop.file("b.csv", shop.sales(1, 11)), overlap="keep")
+    assert len(shop.rows()) == 20
+
+
+def test_an_export_that_reaches_back_is_not_doubled_and_survives_a_withdrawal(any_shop):
+    shop = any_shop
+    twice = shop.sales(95, 96)
+    loads = shop.ingest(shop.file("a.csv", shop.sales(0, 100)), shop.file("b.csv", shop.sales(90, 190) + twice))
+    assert [(load.kept, load.already_loaded) for load in loads] == [(100, 0), (91, 10)]
+    shop.ingest(withdraw=["a.csv"])
+    assert len(shop.rows()) == 101
+
+
+def test_purchases_by_date_alone_may_repeat_across_files(shop):
+    days = [f"u{n},i{n},2,2024-03-{13 + n % 3}" for n in range(30)]
+    loads = shop.ingest(shop.file("north.csv", days[:20]), shop.file("south.csv", days[17:]))
+    assert [load.kept for load in loads] == [20, 13]
+    assert "3 of its rows" in loads[1].details.warnings[0]
+
+
+def test_a_snapshot_replaces_the_last_unless_it_is_refused(shop):
+    shop.ingest(shop.file("mon.csv", shop.sales(0, 30)), mode="snapshot")
+    shop.ingest(shop.file("tue.csv", shop.sales(10, 50)), mode="snapshot")
+    assert len(shop.rows()) == 40
+    shop.ingest(shop.file("wed.csv", [*shop.sales(0, 2), *["u1,,1,2024-03-02"] * 9]), mode="snapshot")
+    assert shop.ingest(shop.folder / "mon.csv", mode="snapshot") == []
+    assert len(shop.rows()) == 40
+    parts = [shop.file(f"thu/part-{n}.csv", shop.sales(7 * n, 7 * n + 7)) for n in range(2)]
+    shop.ingest(*parts, mode="snapshot")
+    assert len(shop.rows()) == 14
+
+
+def test_keyed_rows_update_by_event_id_and_a_withdrawal_undoes_it(any_shop):
+    shop, header, keyed = any_shop, "ref,user,item,amount", {"mode": "keyed", "event_id": "ref"}
+    first = shop.file("a.csv", [f"e{n},u{n},i1,{n}" for n in range(10)], header)
+    shop.ingest(first, **keyed)
+    before = shop.rows()
+    lines = ["e1,u1,i1,1", "e2,u2,i1,20", ",u3,i1,3", *(f"e{n},u{n},i2,5" for n in range(10, 15))]
+    (load,) = shop.ingest(shop.file("b.csv", lines, header), **keyed)
+    assert (load.kept, load.already_loaded, load.set_aside) == (6, 1, 1)
+    amounts = dict(shop.rows(columns=("event_id", "amount")))
+    assert (len(shop.rows()), amounts["e1"], amounts["e2"]) == (15, 1, 20)
+    shop.ingest(withdraw=["2"], **keyed)
+    assert shop.rows() == before
+
+
+def test_a_key_that_is_not_unique_refuses_the_file_and_loses_no_line(shop):
+    lines = [f"invoice{n // 4},u1,i{n},1" for n in range(20)]
+    (load,) = shop.ingest(shop.file("a.csv", lines, "ref,user,item,amount"), mode="keyed", event_id="ref")
+    assert load.status == "refused"
+    assert "event id comes again" in load.reason
+
+
+def test_one_file_can_be_replaced_withdrawn_and_reloaded(shop):
+    shop.ingest(shop.drop("a.csv", shop.sales(0, 20)), shop.file("b.csv", shop.sales(20, 40)))
+    shop.ingest(shop.file("b fixed.csv", shop.sales(22, 40)), replace=["b.csv"])
+    assert len(shop.rows()) == 38
+    shop.ingest(withdraw=["a.csv"])
+    shop.ingest()
+    assert len(shop.rows()) == 18, "the withdrawn file is still in the inbox, and must stay out"
+    shop.ingest(shop.home.inbox / "a.csv", reload=True)
+    assert len(shop.rows()) == 38
+
+
+def test_withdrawing_a_name_that_several_files_had_asks_which(shop):
+    for day in range(2):
+        path = shop.file("export.csv", shop.sales(20 * day, 20 * day + 20))
+        shop.ingest(path)
+    path.unlink()
+    with pytest.raises(InputError, match="2 different files"):
+        shop.ingest(withdraw=["export.csv"])
+
+
+def test_naming_another_column_reads_the_file_again(shop):
+    path = shop.file("a.csv", ["u1,i1,1,10", "u2,i1,2,20"], "user,item,amount,gross")
+    shop.ingest(path)
+    shop.ingest(path, amount="gross")
+    assert sorted(shop.column("interactions", "amount")) == [10, 20]
+    assert shop.home.settings().source.amount == "gross"
+    assert shop.ingest(path) == []
+
+
+def test_a_file_that_is_still_being_written_waits(shop):
+    path, done = shop.drop("slow.csv", shop.sales(0, 1)), threading.Event()
+
+    def keep_writing():
+        for line in shop.sales(1, 5000):
+            with path.open("a") as file:
+                file.write(line + "\n")
+            if done.wait(0.01):
+                break
+
+    writer = threading.Thread(target=keep_writing)
+    writer.start()
+    time.sleep(0.05)
+    assert shop.ingest(ingest={"settle_seconds": 1}) == []
+    done.set()
+    writer.join()
+    assert shop.ingest(ingest={"settle_seconds": 0.2})[0].kept == len(path.read_text().splitlines()) - 1
+
+
+def test_a_later_file_settles_the_order_of_dates_for_good(shop):
+    doubtful = shop.file("1.csv", ["u1,i1,1,03/04/2024", "u2,i1,1,05/04/2024"])
+    assert "date_order" in shop.ingest(doubtful)[0].reason
+    shop.ingest(doubtful, shop.file("2.csv", ["u1,i2,1,25/04/2024"]))
+    shop.ingest(shop.file("3.csv", ["u3,i2,1,06/04/2024"]))
+    assert [moment.month for moment in shop.column("interactions", "timestamp")] == [4, 4, 4, 4]
+
+
+def test_maintenance_keeps_every_row_and_what_a_withdrawal_needs(shop):
+    shop.ingest(shop.file("a.csv", shop.sales(0, 50)), shop.file("log.csv", shop.sales(45, 100)))
+    shop.ingest(shop.file("log.csv", shop.sales(45, 120)), shop.file("bad.csv", ["u1,,1,2024-03-02"]))
+    before = shop.rows()
+    with shop.workspace(automation={"retention_days": 0}) as work:
+        done = maintain(work)
+    assert done["files merged"] and done["files deleted"]
+    assert shop.rows() == before
+    assert shop.lake.rows("raw_interactions") == 50 + 75
+    shop.ingest(withdraw=["a.csv"])
+    assert len(shop.rows()) == 75
