@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from shortlist.config.rules import Repeat
 from shortlist.errors import InputError
 from shortlist.evaluation.folds import TEST, TRAIN, VALIDATION, deal_pairs
 from shortlist.evaluation.hashing import id_hashes
@@ -16,6 +17,7 @@ from shortlist.evaluation.metrics import MAX_CUTOFF
 from shortlist.models.base import Model
 from shortlist.models.dataset import Dataset
 from shortlist.models.events import Events
+from shortlist.models.policy import Policy
 from shortlist.models.recommender import Recommender
 from shortlist.models.threads import one_blas_thread
 
@@ -38,6 +40,7 @@ class Bench:
         seed: int = 0,
         min_per_user: int = 1,
         min_per_item: int = 1,
+        repeat: Repeat = "never",
         prepare: Callable[[Model[Any]], object] | None = None,
     ) -> None:
         if not len(folds) or any(len(fold) != len(events) for fold in folds):
@@ -45,7 +48,7 @@ class Bench:
         if not 1 <= top <= MAX_CUTOFF:
             raise InputError(f"Lists of {top} items cannot be evaluated. Choose a length from 1 to {MAX_CUTOFF}.")
         self.events, self.folds, self.top, self.seed = events, folds, top, seed
-        self.min_per_user, self.min_per_item, self._prepare = min_per_user, min_per_item, prepare
+        self.policy, self._prepare = Policy.for_events(events, min_per_user, min_per_item, repeat), prepare
         self._kept: dict[tuple[int, ...], Holdout] = {}
 
     def validation(self, fold: int) -> Holdout:
@@ -67,7 +70,7 @@ class Bench:
         return self._holdout((fold, inner, of), masks)
 
     def everything(self) -> Dataset:
-        return Dataset.from_events(self.events, min_per_user=self.min_per_user, min_per_item=self.min_per_item)
+        return Dataset.under(self.policy, self.events)
 
     def fit(self, model: Model[Any], data: Dataset) -> Recommender:
         if self._prepare is not None:
@@ -81,7 +84,7 @@ class Bench:
     def fingerprint(self) -> str:
         """Changes with anything here that could change a trial's result."""
         events = self.events
-        digest = sha256(repr((self.top, self.seed, self.min_per_user, self.min_per_item)).encode())
+        digest = sha256(repr((self.top, self.seed, self.policy)).encode())
         ids = [id_hashes(side, 0, "fingerprint") for side in (events.user_ids, events.item_ids)]
         for array in (*ids, events.user, events.item, events.rating, events.amount, events.time, *self.folds):
             digest.update(b"-" if array is None else np.ascontiguousarray(array).data)
@@ -98,7 +101,7 @@ class Bench:
             while self._kept and (len(self._kept) + 1) * len(self.events) > KEPT_EVENTS:
                 self._kept.popitem()
             train, held = (self.events.select(mask) for mask in masks())
-            self._kept[key] = Holdout.build(train, held, self.seed, self.min_per_user, self.min_per_item)
+            self._kept[key] = Holdout.build(train, held, self.seed, self.policy)
         return self._kept[key]
 
 

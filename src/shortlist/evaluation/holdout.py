@@ -12,6 +12,7 @@ from shortlist.evaluation.hashing import id_hashes
 from shortlist.evaluation.ranking import graded_gains
 from shortlist.models.dataset import Dataset
 from shortlist.models.events import Events
+from shortlist.models.policy import Policy
 
 
 @dataclass(frozen=True)
@@ -38,12 +39,12 @@ class Holdout:
 
     data: Dataset
     truth: csr_array
-    """The held-out pairs that are new to their user and not refunded. Each holds its rating, or NaN."""
+    """The held-out pairs that the repeat policy allows and that were not refunded. Each holds its rating, or NaN."""
     seed: int
 
     @classmethod
-    def build(cls, train: Events, held: Events, seed: int, min_per_user: int, min_per_item: int) -> Self:
-        data = Dataset.from_events(train, min_per_user=min_per_user, min_per_item=min_per_item)
+    def build(cls, train: Events, held: Events, seed: int, policy: Policy) -> Self:
+        data = Dataset.under(policy, train)
         later = Dataset.from_events(held)
         pairs = later.counts
         new = _absent_from(pairs.indptr, pairs.indices, data.seen.indptr, data.seen.indices)

@@ -79,6 +79,21 @@ class Model(ABC, Generic[ConfigT]):
         for part in even_blocks(len(users), max(1, SCORES_PER_BLOCK // data.n_items)):
             best.offer(self.score(data, users[part]), rows[part], items)
 
+    def explain(self, data: Dataset, users: np.ndarray, items: np.ndarray) -> np.ndarray:
+        """For a row of items for each user, the code of the item in their history that added most to each score.
+
+        The result is int32, shaped like `items`, with -1 where there is no such item or `items` has -1.
+        Called from several threads, a block of users at a time.
+        """
+        return np.full(items.shape, -1, np.int32)
+
+    def similar(self, data: Dataset, items: np.ndarray) -> np.ndarray | None:
+        """A fresh float32 block, `items` by all items, above 0 where they are alike. Called from several threads.
+
+        None leaves it to the customers that items have in common.
+        """
+        return None
+
     def fold_in(self, data: Dataset) -> Self:
         """This model for the users of other data over the same items, without retraining.
 

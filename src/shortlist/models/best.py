@@ -1,5 +1,8 @@
 """The running best items of a block of users, whose scores may arrive a tile at a time."""
 
+from copy import copy
+from typing import Self
+
 import numpy as np
 from scipy.sparse import csr_array
 
@@ -20,11 +23,28 @@ class Best:
 
     def __init__(self, seen: csr_array, users: np.ndarray, banned: np.ndarray, n: int) -> None:
         """`users` are rows of `seen`, or -1 for no history. `banned` comes from `as_bits`."""
-        self._heaps = np.full((len(users), n), _EMPTY, np.int64)
         self._barred = np.tile(banned, (len(users), 1))
-        _bar_seen(self._barred, seen.indptr, seen.indices, users.astype(np.int64))
-        self.floors = np.full(len(users), -_LARGEST, np.float32)
+        self.bar(seen, users)
+        self._start(n)
+
+    def _start(self, n: int) -> None:
+        self._heaps = np.full((len(self._barred), n), _EMPTY, np.int64)
+        self.floors = np.full(len(self._barred), -_LARGEST, np.float32)
         """The score that an item must reach to enter each user's list."""
+
+    def fresh(self, n: int) -> Self:
+        """Empty lists of `n` for the same users, closed to the same items.
+
+        A model that first picks candidates should collect them in these, so that rules cannot use them all up.
+        """
+        other = copy(self)
+        other._barred = self._barred.copy()
+        other._start(n)
+        return other
+
+    def bar(self, items: csr_array, rows: np.ndarray) -> None:
+        """Keep the columns of one row of `items` from entering each user's list. A row of -1 bars nothing."""
+        _bar_seen(self._barred, items.indptr, items.indices, rows.astype(np.int64))
 
     def offer(self, scores: np.ndarray, rows: np.ndarray, items: np.ndarray) -> None:
         """Consider a tile of scores for some rows of this block and some item codes. -inf and NaN never enter."""

@@ -1,6 +1,6 @@
 """What a model learns from: events resolved into one entry per user and item."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
 
@@ -8,8 +8,10 @@ import numpy as np
 import pyarrow as pa
 from scipy.sparse import csr_array
 
+from shortlist.config.rules import Repeat
 from shortlist.models.compiled import kernel
-from shortlist.models.events import Events
+from shortlist.models.events import NO_TIME, Events
+from shortlist.models.policy import Policy
 
 
 @dataclass(frozen=True)
@@ -25,7 +27,7 @@ class Dataset:
     counts: csr_array
     """The pairs to learn from: purchases net of refunds, and 1 for a rating however often it was given."""
     seen: csr_array
-    """The pairs never to recommend: those above, the refunded and those under the minimum counts."""
+    """The pairs not to recommend: the refunded, and those had, unless the repeat policy releases them."""
     rating: np.ndarray | None = None
     amount: np.ndarray | None = None
     time: np.ndarray | None = None
@@ -33,10 +35,23 @@ class Dataset:
     catalogue: pa.Table | None = None
     events: Events | None = None
     """The events behind the pairs, for `fit` and `fold_in`. They are not saved, so `score` cannot use them."""
+    policy: Policy = field(default_factory=Policy)
+    now: int = NO_TIME
+    """The time of the last event, from which the repeat policy counts its days."""
 
     @classmethod
-    def from_events(cls, events: Events, *, min_per_user: int = 1, min_per_item: int = 1) -> Self:
-        """Resolve events. Users and items with too few pairs are not learnt from, but keep their codes."""
+    def from_events(
+        cls, events: Events, *, min_per_user: int = 1, min_per_item: int = 1, repeat: Repeat = "never"
+    ) -> Self:
+        """Resolve events. Users and items with too few pairs are not learnt from, but keep their codes.
+
+        `repeat` says when an item that a user has had may be recommended: "never", "always", or after so many days.
+        """
+        return cls.under(Policy.for_events(events, min_per_user, min_per_item, repeat), events)
+
+    @classmethod
+    def under(cls, policy: Policy, events: Events, now: int = NO_TIME) -> Self:
+        """Resolve events as of the last of them, or of `now` if that is later."""
         indptr, item, count, rating, amount, time = _resolve(
             events.n_users,
             events.user,
@@ -47,25 +62,58 @@ class Dataset:
         )
         if indptr[-1] < 2**31:
             indptr = indptr.astype(np.int32)
-        shape = (events.n_users, events.n_items)
-        seen = counts = csr_array((count, item, indptr), shape=shape)
-        kept = _with_enough_pairs(seen, min_per_user, min_per_item)
-        if not kept.all():
-            kept_before = np.concatenate([[0], np.cumsum(kept)])[indptr].astype(indptr.dtype)
-            counts = csr_array((count[kept], item[kept], kept_before), shape=shape)
-            seen = csr_array((np.ones_like(count), item, indptr), shape=shape)
+        pairs = csr_array((count, item, indptr), shape=(events.n_users, events.n_items))
+        now = now if events.time is None else int(events.time.max(initial=now))
+        kept, barred = policy.learnt(pairs), policy.barred(count, None if events.time is None else time, now)
+        counts = _only(pairs, kept)
+        if counts is not pairs:
             rating, amount, time = (values[kept] if len(values) else values for values in (rating, amount, time))
+            pairs = csr_array((np.ones_like(count), item, indptr), shape=pairs.shape)
         return cls(
             events.user_ids,
             events.item_ids,
             counts,
-            seen,
+            _only(pairs, barred),
             rating=None if events.rating is None else rating,
             amount=None if events.amount is None else amount,
             time=None if events.time is None else time,
             catalogue=events.catalogue,
             events=events,
+            policy=policy,
+            now=now,
         )
+
+    def like(self, events: Events) -> Self:
+        """Other events, under the same repeat policy and minimum counts."""
+        return self.under(self.policy, events)
+
+    def of_users(self, users: np.ndarray) -> Self:
+        """The rows of some users, in the order given, without the events."""
+        counts = self.counts[users]
+        shifts = np.repeat(self.counts.indptr[users] - counts.indptr[:-1], np.diff(counts.indptr))
+        seen = counts if self.seen is self.counts else self.seen[users]
+        rows = self._with_pairs(counts, shifts + np.arange(counts.nnz))
+        return replace(rows, user_ids=self.user_ids.take(users), seen=seen, events=None)
+
+    def of_first_items(self, count: int) -> Self:
+        """The columns of the item codes below `count`."""
+        if count == self.n_items:
+            return self
+        ids, kept, events = self.item_ids[:count], self.counts.indices < count, self.events
+        catalogue = None if self.catalogue is None else self.catalogue[:count]
+        if events is not None:
+            events = replace(events.select(events.item < count), item_ids=ids, catalogue=catalogue)
+        columns = self._with_pairs(_only(self.counts, kept, count), kept)
+        seen = _only(self.seen, self.seen.indices < count, count)
+        return replace(columns, item_ids=ids, seen=seen, catalogue=catalogue, events=events)
+
+    def _with_pairs(self, counts: csr_array, pairs: np.ndarray) -> Self:
+        rating, amount, time = (None if old is None else old[pairs] for old in (self.rating, self.amount, self.time))
+        return replace(self, counts=counts, rating=rating, amount=amount, time=time)
+
+    @property
+    def repeat(self) -> Repeat:
+        return self.policy.repeat
 
     @property
     def n_users(self) -> int:
@@ -87,11 +135,7 @@ class Dataset:
     def ratings(self) -> csr_array:
         """The rated pairs alone. A stored zero is a rating of zero."""
         rating = np.full(self.counts.nnz, np.nan, np.float32) if self.rating is None else self.rating
-        rated = ~np.isnan(rating)
-        if rated.all():
-            return self.matrix(rating)
-        indptr = np.concatenate([[0], np.cumsum(rated)])[self.counts.indptr].astype(self.counts.indptr.dtype)
-        return csr_array((rating[rated], self.counts.indices[rated], indptr), shape=self.counts.shape)
+        return _only(self.matrix(rating), ~np.isnan(rating))
 
     @cached_property
     def popularity(self) -> np.ndarray:
@@ -111,18 +155,12 @@ def _or_empty(values: np.ndarray | None, kind: type) -> np.ndarray:
     return np.empty(0, kind) if values is None else values
 
 
-def _with_enough_pairs(pairs: csr_array, min_per_user: int, min_per_item: int) -> np.ndarray:
-    kept = pairs.data > 0
-    if max(min_per_user, min_per_item) <= 1:
-        return kept
-    user, item = np.repeat(np.arange(pairs.shape[0], dtype=np.int32), np.diff(pairs.indptr)), pairs.indices
-    while True:  # dropping a user can take an item under its minimum, and the reverse
-        enough_items = np.bincount(user[kept], minlength=pairs.shape[0]) >= min_per_user
-        enough_users = np.bincount(item[kept], minlength=pairs.shape[1]) >= min_per_item
-        still_kept = kept & enough_items[user] & enough_users[item]
-        if np.array_equal(still_kept, kept):
-            return kept
-        kept = still_kept
+def _only(pairs: csr_array, kept: np.ndarray, width: int | None = None) -> csr_array:
+    if width is None and kept.all():
+        return pairs
+    indptr = np.concatenate([[0], np.cumsum(kept)])[pairs.indptr].astype(pairs.indptr.dtype)
+    shape = pairs.shape if width is None else (pairs.shape[0], width)
+    return csr_array((pairs.data[kept], pairs.indices[kept], indptr), shape=shape)
 
 
 @kernel

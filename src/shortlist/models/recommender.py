@@ -1,7 +1,7 @@
 """A fitted model with all that models share: ids, seen items, top-N, the fallback, saving and loading."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import asdict, dataclass, fields, replace
 from pathlib import Path
 from typing import Any, Self, TypeAlias
 
@@ -16,6 +16,7 @@ from shortlist.models.best import Best, as_bits
 from shortlist.models.dataset import Dataset
 from shortlist.models.events import Events, encode, sorted_ids
 from shortlist.models.fallback import Fallback
+from shortlist.models.policy import Policy
 from shortlist.models.popular import Popular
 from shortlist.models.threads import even_blocks, one_blas_thread, run_blocks
 
@@ -129,7 +130,8 @@ class Recommender:
             events = Events.from_arrow(usable, user_ids=sorted_ids(histories["user_id"]), item_ids=self.data.item_ids)
         except pa.ArrowException:
             raise InputError("In histories, give 'rating' and 'amount' as numbers and 'timestamp' as times.") from None
-        data = Dataset.from_events(replace(events, catalogue=self.data.catalogue))
+        policy = Policy(repeat=self.data.repeat)
+        data = Dataset.under(policy, replace(events, catalogue=self.data.catalogue), self.data.now)
         with one_blas_thread:
             return type(self)(self.model.fold_in(data), data, self._fallback)
 
@@ -156,11 +158,13 @@ class Recommender:
     def save(self, folder: Path | str) -> None:
         """Write the model, the ids and the pairs as JSON, NumPy and Arrow files. The events are left out."""
         data, fallback = _fields(replace(self.data, events=None)), _fields(self._fallback)
+        data["policy"] = asdict(self.data.policy)
         storage.save({"model": self.model, "data": data, "fallback": fallback}, Path(folder))
 
     @classmethod
     def load(cls, folder: Path | str) -> Self:
         saved = storage.load(Path(folder))
+        saved["data"]["policy"] = Policy(**saved["data"]["policy"])
         return cls(saved["model"], Dataset(**saved["data"]), Fallback(**saved["fallback"]))
 
 
