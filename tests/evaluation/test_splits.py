@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from shortlist.errors import InputError
 from shortlist.evaluation import PART_NAMES, TEST, TRAIN, UNUSED, VALIDATION, SplitSpec, default_split, make_folds
-from shortlist.evaluation.hashing import id_hashes
+from shortlist.models.hashing import id_hashes
 
 DAY = 86_400 * 10**6
 COLUMNS = ("user_id", "item_id", "timestamp", "amount")

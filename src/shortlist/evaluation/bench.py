@@ -11,12 +11,12 @@ import pyarrow as pa
 from shortlist.config.rules import Repeat
 from shortlist.errors import InputError
 from shortlist.evaluation.folds import TEST, TRAIN, VALIDATION, deal_pairs
-from shortlist.evaluation.hashing import id_hashes
 from shortlist.evaluation.holdout import Holdout
 from shortlist.evaluation.metrics import MAX_CUTOFF
 from shortlist.models.base import Model
 from shortlist.models.dataset import Dataset
 from shortlist.models.events import Events
+from shortlist.models.hashing import id_hashes
 from shortlist.models.policy import Policy
 from shortlist.models.recommender import Recommender
 from shortlist.models.threads import one_blas_thread

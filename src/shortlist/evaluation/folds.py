@@ -8,10 +8,10 @@ import pyarrow as pa
 
 from shortlist.errors import InputError
 from shortlist.evaluation import splits
-from shortlist.evaluation.cuts import NEVER, count_returning_users, cut_by_share, latest_of_each_user
-from shortlist.evaluation.hashing import below, event_hashes, pair_hashes
 from shortlist.evaluation.splits import SplitSpec
+from shortlist.models.cuts import NEVER, count_returning_users, cut_by_share, latest_of_each_user
 from shortlist.models.events import NO_TIME, Events, encode
+from shortlist.models.hashing import below, event_hashes, pair_hashes
 
 TRAIN, VALIDATION, TEST, UNUSED = range(4)
 PART_NAMES = ("train", "validation", "test", "unused")

@@ -8,10 +8,10 @@ import numpy as np
 from numba import njit
 from scipy.sparse import csr_array
 
-from shortlist.evaluation.hashing import id_hashes
 from shortlist.evaluation.ranking import graded_gains
 from shortlist.models.dataset import Dataset
 from shortlist.models.events import Events
+from shortlist.models.hashing import id_hashes
 from shortlist.models.policy import Policy
 
 
