@@ -69,7 +69,7 @@ def wallets(data: Dataset, by: Measure = "count") -> csr_array:
     if by == "spend" and data.amount is not None:
         spent = data.amount.clip(min=0).astype(np.float64)
         values = np.where(_row_totals(data.matrix(spent)) > 0, spent, values)
-    return _as_shares(data.matrix(values))
+    return as_shares(data.matrix(values))
 
 
 def largest(matrix: csr_array, count: int) -> csr_array:
@@ -85,7 +85,8 @@ def _row_totals(matrix: csr_array) -> np.ndarray:
     return np.repeat(matrix.sum(axis=1), np.diff(matrix.indptr))
 
 
-def _as_shares(matrix: csr_array) -> csr_array:
+def as_shares(matrix: csr_array) -> csr_array:
+    """The same pattern, with rows that sum to 1."""
     return csr_array((matrix.data / _row_totals(matrix), matrix.indices, matrix.indptr), shape=matrix.shape)
 
 
@@ -107,7 +108,7 @@ def _by_label(wallet: csr_array, label_of_item: pa.Array) -> Histogram:
     items = np.flatnonzero(codes >= 0).astype(np.int32)
     sums = wallet @ csr_array((np.ones(len(items)), (items, codes[items])), shape=(len(codes), len(labels)))
     sums.sort_indices()
-    return Histogram(labels, _as_shares(sums))
+    return Histogram(labels, as_shares(sums))
 
 
 def _weekdays(data: Dataset, wallet: csr_array, by: Measure) -> csr_array:
@@ -116,7 +117,7 @@ def _weekdays(data: Dataset, wallet: csr_array, by: Measure) -> csr_array:
         amount = np.zeros(len(events)) if events.amount is None else np.nan_to_num(events.amount)
         pairs = (wallet.indptr, wallet.indices, wallet.data)
         _spread_over_days(*pairs, events.user, events.item, events.time, amount, by == "spend", sums)
-    return _as_shares(csr_array(sums))
+    return as_shares(csr_array(sums))
 
 
 @kernel

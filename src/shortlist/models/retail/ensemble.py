@@ -1,0 +1,89 @@
+"""Combines the lists of other models."""
+
+import re
+from collections.abc import Iterator
+from copy import copy
+from itertools import pairwise
+from typing import ClassVar, Literal, Self
+
+import numpy as np
+from pydantic import Field, field_validator
+from scipy.sparse import coo_array
+
+from shortlist.models.base import ModelConfig, Range, SearchSpace
+from shortlist.models.best import Best, as_bits
+from shortlist.models.dataset import Dataset
+from shortlist.models.recommender import Recommender
+from shortlist.models.registry import ModelSpec
+from shortlist.models.retail.products import SparseRow
+from shortlist.models.retail.sparse import SparseModel
+
+MOST_MEMBERS = 16
+
+
+class EnsembleConfig(ModelConfig):
+    members: str = "als+tanimoto+conditional"
+    """Models joined by `+`, each with any settings after slashes: `als/rank=64/iterations=5+tanimoto`."""
+    method: Literal["votes", "ranks"] = "ranks"
+    """`votes` orders by how many lists hold an item, and then by its places. `ranks` sums 1 / (damping + place)."""
+    depth: int = Field(100, ge=1, le=2000)
+    """The length of each member's list."""
+    damping: float = Field(10.0, ge=0, le=10_000)
+    """For `ranks`: the higher it is, the less the first places count against the later."""
+
+    @field_validator("members")
+    @classmethod
+    def _names_local_models(cls, members: str) -> str:
+        for spec in member_specs(members):
+            if spec.model_class.needs_spark:
+                raise ValueError(f"'{spec.name}' trains on Spark alone, so it cannot be a member")
+        return members
+
+
+def member_specs(members: str) -> list[ModelSpec]:
+    written = [member.strip() for member in re.split(r"\+(?!\d)", members)]  # 1e+3 is a number
+    if not all(written) or len(written) > MOST_MEMBERS:
+        raise ValueError(f"it should be from 1 to {MOST_MEMBERS} models joined by +, such as als+tanimoto")
+    return [ModelSpec.parse(member.replace("/", ":", 1).replace("/", ",")) for member in written]
+
+
+class Ensemble(SparseModel[EnsembleConfig]):
+    """The items on which several models agree, by votes or by rank fusion (Cormack and others 2009)."""
+
+    name = "ensemble"
+    Config = EnsembleConfig
+    reason = "Ranks highest when several models' lists are combined"
+    space: ClassVar[SearchSpace] = {
+        "method": ("votes", "ranks"),
+        "depth": (20, 50, 100, 200),
+        "damping": Range(1.0, 100.0, log=True),
+    }
+
+    def fit(self, data: Dataset, seed: int) -> None:
+        self.members = [Recommender.fit(spec.build(), data, seed).model for spec in member_specs(self.config.members)]
+        self.unchosen = as_bits(data.popularity == 0)
+
+    def fold_in(self, data: Dataset) -> Self:
+        model = copy(self)
+        model.members = [member.fold_in(data) for member in self.members]
+        return model
+
+    def scored(self, data: Dataset, users: np.ndarray) -> Iterator[SparseRow]:
+        depth, lists = min(self.config.depth, data.n_items), []
+        for member in self.members:
+            best = Best(data.seen, users, self.unchosen, depth)
+            member.offer(data, users, best)
+            lists.append(best.lists()[0])
+        items = np.hstack(lists)
+        rows, places = np.nonzero(items >= 0)
+        points = self._points()[places % depth]
+        sums = coo_array((points, (rows, items[rows, places])), shape=(len(users), data.n_items)).tocsr()
+        scores = sums.data.astype(np.float32)
+        return ((sums.indices[start:stop], scores[start:stop]) for start, stop in pairwise(sums.indptr))
+
+    def _points(self) -> np.ndarray:
+        """What each place in a list adds to an item's score."""
+        depth, places = self.config.depth, np.arange(self.config.depth)
+        if self.config.method == "ranks":
+            return 1 / (self.config.damping + 1 + places)
+        return 1 + (depth - places) / (depth * len(self.members) + 1)  # all the places together are less than one vote

@@ -1,0 +1,153 @@
+"""One random forest for each of the most popular businesses."""
+
+from itertools import pairwise
+from typing import Any, ClassVar
+
+import numpy as np
+from pydantic import Field
+from scipy.sparse import csr_array, csr_matrix
+
+from shortlist.models.base import Model, ModelConfig, Range, SearchSpace
+from shortlist.models.best import Best
+from shortlist.models.compiled import kernel
+from shortlist.models.dataset import Dataset
+from shortlist.models.threads import even_blocks, run_blocks
+
+_FORESTS_PER_BLOCK = 25
+_NODE = np.dtype([("input", np.int32), ("value", np.float32), ("above", np.int32)])
+"""A leaf has an input of -1, and its value is a probability. Otherwise a count up to the value leads to the next
+node, and a higher one so many nodes on as `above` says."""
+
+
+class ForestConfig(ModelConfig):
+    businesses: int = Field(200, ge=1, le=5000)
+    """How many of the most popular businesses get a forest. No other is ever recommended by it."""
+    inputs: int = Field(1000, ge=1, le=20_000)
+    """How many of the most popular businesses have their visit counts read by the forests."""
+    trees: int = Field(20, ge=1, le=500)
+    """The number of trees in each forest."""
+    depth: int = Field(4, ge=1, le=12)
+    """The most questions that a tree asks."""
+    input_share: float = Field(0.1, gt=0, le=1)
+    """The share of the inputs among which each question is chosen."""
+    min_leaf: int = Field(10, ge=1, le=100_000)
+    """The fewest customers behind a probability."""
+    customers: int = Field(50_000, ge=2)
+    """The forests learn from a sample of at most so many customers."""
+
+
+class RandomForest(Model[ForestConfig]):
+    """The chance that a customer goes to each top business, by a random forest on their visits to the others.
+
+    Unlike in the original, a business's own visits are no input of its forest, and the score is a probability.
+    LightGBM grows the trees, which are kept as arrays.
+    """
+
+    name = "random-forest"
+    Config = ForestConfig
+    reason = "A popular item, ranked by how often customers with a history like this one's choose it"
+    space: ClassVar[SearchSpace] = {
+        "depth": Range(3, 10),
+        "input_share": Range(0.02, 0.5, log=True),
+        "min_leaf": Range(3, 50, log=True),
+    }
+
+    def fit(self, data: Dataset, seed: int) -> None:
+        config, random = self.config, np.random.default_rng(seed)
+        by_popularity = np.argsort(-data.popularity, kind="stable")[: np.count_nonzero(data.popularity)]
+        self.businesses, self.inputs = by_popularity[: config.businesses], by_popularity[: config.inputs]
+        active = np.flatnonzero(np.diff(data.counts.indptr))
+        counts = data.counts[np.sort(random.permutation(active)[: config.customers])]
+        inputs, labels = counts[:, self.inputs].sorted_indices(), counts[:, self.businesses].T.tocsr()
+        seeds = random.integers(2**31 - 1, size=len(self.businesses)).tolist()
+        blocks = even_blocks(len(self.businesses), _FORESTS_PER_BLOCK)
+        grown = run_blocks(lambda block: self._grow(inputs, labels, block, seeds[block.start]), blocks)
+        forests = [forest for block in grown for forest in block]
+        trees = [tree for forest in forests for tree in forest]
+        self.nodes = np.concatenate(trees)
+        self.roots = np.cumsum([0, *map(len, trees[:-1])])
+        self.first_trees = np.cumsum([0, *map(len, forests)])
+
+    def score(self, data: Dataset, users: np.ndarray) -> np.ndarray:
+        scores = np.full((len(users), data.n_items), -np.inf, np.float32)
+        scores[:, self.businesses] = self._chances(data, users)
+        return scores
+
+    def offer(self, data: Dataset, users: np.ndarray, best: Best) -> None:
+        best.offer(self._chances(data, users), np.arange(len(users)), self.businesses)
+
+    def _chances(self, data: Dataset, users: np.ndarray) -> np.ndarray:
+        by_input = data.counts[users][:, self.inputs].T.toarray(order="C")
+        return _mean_of_leaves(self.nodes, self.roots, self.first_trees, by_input).T
+
+    def _grow(self, inputs: csr_array, labels: csr_array, block: slice, seed: int) -> list[list[np.ndarray]]:
+        """The trees of a run of businesses. They share a booster, which takes longer to set up than a forest to grow.
+
+        It never boosts: every tree is fitted by least squares to the labels themselves. For labels
+        of 0 and 1 that splits by Gini impurity, and makes a leaf a probability.
+        """
+        booster, ones = self._booster(inputs, seed), np.ones(inputs.shape[0], np.float32)
+        cuts, rates = [0], []
+        for business in range(block.start, block.stop):
+            visited = (labels[[business]].toarray()[0] > 0).astype(np.float32)
+            if booster is not None:
+                # Inputs and businesses are in the same order, and a gain of 0 keeps a column out of every tree.
+                gains = (np.arange(inputs.shape[1]) != business).astype(int).tolist()
+                booster.reset_parameter({"feature_contri": gains})
+                for _ in range(self.config.trees):
+                    booster.update(fobj=lambda *_, gradients=-visited: (gradients, ones))
+            cuts.append(0 if booster is None else booster.num_trees())
+            rates.append(visited.mean())
+        dumped = [] if booster is None else booster.dump_model()["tree_info"]
+        trees = [np.array(_flatten(tree["tree_structure"]), _NODE) for tree in dumped]
+        forests = ([tree for tree in trees[start:stop] if len(tree) > 1] for start, stop in pairwise(cuts))
+        return [forest or [np.array([(-1, rate, 0)], _NODE)] for forest, rate in zip(forests, rates, strict=True)]
+
+    def _booster(self, inputs: csr_array, seed: int) -> Any:
+        """None if the customers are too few or too much alike for any question, which LightGBM takes as an error."""
+        import lightgbm  # late, since a saved model is scored without it
+
+        config = self.config
+        settings = {
+            "objective": "none",
+            "learning_rate": 1,
+            "max_depth": config.depth,
+            "num_leaves": 2**config.depth,
+            "min_data_in_leaf": config.min_leaf,
+            "feature_fraction_bynode": config.input_share,
+            "bagging_fraction": 0.632,  # as many distinct customers as a bootstrap sample has
+            "bagging_freq": 1,
+            "max_bin": 24,
+            "feature_pre_filter": False,
+            "force_row_wise": True,
+            "deterministic": True,
+            "seed": seed,
+            "num_threads": 1,
+            "verbosity": -1,
+        }
+        binned = lightgbm.Dataset(csr_matrix(inputs), np.zeros(inputs.shape[0]), params=settings).construct()
+        varied = any(binned.feature_num_bin(column) > 1 for column in range(inputs.shape[1]))
+        return lightgbm.Booster(settings, binned) if varied and inputs.shape[0] >= 2 * config.min_leaf else None
+
+
+def _flatten(node: dict[str, Any]) -> list[tuple[int, float, int]]:
+    if "leaf_value" in node:
+        return [(-1, node["leaf_value"], 0)]
+    below, above = _flatten(node["left_child"]), _flatten(node["right_child"])
+    return [(node["split_feature"], node["threshold"], 1 + len(below)), *below, *above]
+
+
+@kernel
+def _mean_of_leaves(nodes: np.ndarray, roots: np.ndarray, first_trees: np.ndarray, by_input: np.ndarray) -> np.ndarray:
+    chances = np.zeros((len(first_trees) - 1, by_input.shape[1]), np.float32)
+    for forest in range(len(chances)):
+        trees = roots[first_trees[forest] : first_trees[forest + 1]]
+        for root in trees:
+            for user in range(by_input.shape[1]):
+                at = root
+                while nodes[at]["input"] >= 0:
+                    node = nodes[at]
+                    at += node["above"] if by_input[node["input"], user] > node["value"] else 1
+                chances[forest, user] += nodes[at]["value"]
+        chances[forest] /= len(trees)
+    return chances

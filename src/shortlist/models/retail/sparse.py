@@ -1,0 +1,55 @@
+"""Models that have an opinion of only a few items for each user."""
+
+from abc import abstractmethod
+from collections.abc import Iterator
+from functools import cached_property
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from shortlist.models.base import ConfigT, Model
+from shortlist.models.best import Best
+from shortlist.models.dataset import Dataset
+from shortlist.models.retail.products import Rows, SparseRow, product_rows
+
+
+class SparseModel(Model[ConfigT]):
+    """Its lists take time in proportion to the items that it scores, and not to the catalogue."""
+
+    @abstractmethod
+    def scored(self, data: Dataset, users: np.ndarray) -> Iterator[SparseRow]:
+        """For each user in turn, some items and their scores."""
+
+    def score(self, data: Dataset, users: np.ndarray) -> np.ndarray:
+        block = np.full((len(users), data.n_items), -np.inf, np.float32)
+        for row, (items, scores) in enumerate(self.scored(data, users)):
+            block[row, items] = scores
+        return block
+
+    def offer(self, data: Dataset, users: np.ndarray, best: Best) -> None:
+        for row, (items, scores) in zip(np.arange(len(users))[:, None], self.scored(data, users), strict=True):
+            best.offer(scores[None], row, items)
+
+
+class ItemToItem(SparseModel[ConfigT]):
+    """An item's score is the weighted sum of its similarities from the items in the user's history."""
+
+    reason = "Shares customers with items that this customer chose"
+
+    similar: csr_array
+    """A row for each item, with its nearest neighbours."""
+
+    @abstractmethod
+    def histories(self, data: Dataset, users: np.ndarray) -> csr_array:
+        """The weight of each item for each of the users."""
+
+    def keep_similar(self, similar: csr_array) -> None:
+        self.similar = similar
+        vars(self).pop("_similar_rows", None)
+
+    def scored(self, data: Dataset, users: np.ndarray) -> Iterator[SparseRow]:
+        return product_rows(self.histories(data, users), self._similar_rows, data.n_items)
+
+    @cached_property
+    def _similar_rows(self) -> Rows:
+        return Rows.of(self.similar)
