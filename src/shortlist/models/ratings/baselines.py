@@ -6,6 +6,7 @@ from typing import ClassVar
 import numpy as np
 from pydantic import Field
 from scipy.sparse import csr_array
+from scipy.special import ndtri
 
 from shortlist.models.base import ConfigT, ModelConfig, Range, RatingModel, SearchSpace
 from shortlist.models.dataset import Dataset, count_codes
@@ -150,24 +151,34 @@ def fitted_biases(data: Dataset) -> Biases:
     return biases
 
 
-class Random(RatingModel[ModelConfig]):
-    """A rating drawn evenly from the whole scale."""
+class RandomConfig(ModelConfig):
+    normal: bool = False
+    """Draw from a normal distribution with the ratings' mean and spread, not evenly from the whole scale."""
+
+
+class Random(RatingModel[RandomConfig]):
+    """A rating drawn at random."""
 
     name = "random"
+    Config = RandomConfig
     personal = False
     reason = "Chosen at random"
 
     def fit(self, data: Dataset, seed: int) -> None:
         self.key = np.random.default_rng(seed).integers(2**63, dtype=np.uint64)
         self.lowest, self.highest = float(data.ratings.data.min()), float(data.ratings.data.max())
+        self.mean, self.spread = float(data.ratings.data.mean()), float(data.ratings.data.std())
 
     def predict(self, data: Dataset, users: np.ndarray, items: np.ndarray) -> np.ndarray:
-        """Hashed from the pair with SplitMix64's mixer, so that it is the same however it is asked for."""
-        bits = (users.astype(np.uint64) << np.uint64(32)) + self.key + items.astype(np.uint64)
+        """Hashed from the pair by SplitMix64, so that it is the same however it is asked for."""
+        pairs = (users.astype(np.uint64) << np.uint64(32)) + items.astype(np.uint64)
+        bits = pairs * np.uint64(0x9E3779B97F4A7C15) + self.key
         for shift, multiplier in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
             bits ^= bits >> np.uint64(shift)
             bits *= np.uint64(multiplier)
-        share = (bits >> np.uint64(40)).astype(np.float32) / 2**24
+        share = ((bits >> np.uint64(41)).astype(np.float32) + 0.5) / 2**23
+        if self.config.normal:
+            return self.mean + self.spread * ndtri(share)
         return self.lowest + share * (self.highest - self.lowest)
 
     def score(self, data: Dataset, users: np.ndarray) -> np.ndarray:

@@ -27,7 +27,7 @@ class BpmfConfig(ModelConfig):
     rank: int = Field(31, ge=1, le=512)
     """The length of each vector, not counting the bias. One under a multiple of 16 is fastest."""
     iterations: int = Field(140, ge=1, le=100_000)
-    """The number of draws. The first 15% are thrown away. More is never worse, only slower."""
+    """The number of draws. The first 15% are thrown away. More of them do not overfit."""
     biases: bool = True
     """Give each user and each item a bias."""
     implicit: bool = True

@@ -22,7 +22,7 @@ _STEPS = 3
 class FactorisedConfig(ModelConfig):
     rank: int = Field(32, ge=1, le=2048)
     """The length of each vector. A multiple of 16 is fastest."""
-    iterations: int = Field(10, ge=1, le=10_000)
+    iterations: int = Field(7, ge=1, le=10_000)
     """How many times the users and the items are solved."""
     regularisation: float = Field(0.85, ge=1e-4, le=1e4)
     """How hard vectors are pulled to the typical one. It is scaled by the root of each one's number of ratings."""
@@ -98,6 +98,8 @@ class Svd(Factorised[FactorisedConfig]):
 class NmfConfig(FactorisedConfig):
     rank: int = Field(16, ge=1, le=256)
     """The length of each vector. A multiple of 16 is fastest."""
+    iterations: int = Field(5, ge=1, le=10_000)
+    """How many times the users and the items are solved."""
 
 
 class Nmf(Svd):
@@ -119,7 +121,7 @@ class Nmf(Svd):
 
 
 class PmfConfig(FactorisedConfig):
-    regularisation: float = Field(12, ge=1e-4, le=1e4)
+    regularisation: float = Field(9, ge=1e-4, le=1e4)
     """The variance of the noise over that of a vector's entries."""
 
 

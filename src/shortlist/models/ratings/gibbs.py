@@ -4,6 +4,8 @@ A row's vector is Gaussian around what is expected of it: a regression on its nu
 feedback. The regression, the links and both covariances are drawn too, so nothing is left to tune.
 """
 
+import math
+
 import numpy as np
 from scipy.linalg import eigh, solve_triangular
 from scipy.sparse import csr_array
@@ -122,9 +124,17 @@ def draw_covariance(gaps: np.ndarray, random: np.random.Generator) -> np.ndarray
 
 
 def normal(random: np.random.Generator, *shape: int) -> np.ndarray:
-    """Standard normal float32 numbers, drawn on threads."""
-    out = np.empty(shape, np.float32)
-    parts = even_blocks(out.size, 2**19)
-    tasks = list(zip(random.spawn(len(parts)), parts, strict=True))
-    run_blocks(lambda task: task[0].standard_normal(dtype=np.float32, out=out.ravel()[task[1]]), tasks)
-    return out
+    """Standard normal float32 numbers, on threads. Box and Muller's way is vectorised, and NumPy's own is not."""
+    size = math.prod(shape)
+    out = np.empty((2, -(-size // 2)), np.float32)
+
+    def fill(task: tuple[np.random.Generator, slice]) -> None:
+        source, part = task
+        for piece in even_blocks(part.stop - part.start, 2**14):  # small enough to stay in the cache
+            u, v = source.random((2, piece.stop - piece.start), np.float32)
+            radius, angle = np.sqrt(-2 * np.log(1 - u)), 2 * math.pi * v
+            out[:, part][:, piece] = radius * np.cos(angle), radius * np.sin(angle)
+
+    parts = even_blocks(out.shape[1], 2**18)
+    run_blocks(fill, list(zip(random.spawn(len(parts)), parts, strict=True)))
+    return out.ravel()[:size].reshape(shape)

@@ -39,9 +39,9 @@ class NeighboursConfig(ModelConfig):
     """Fill in what only one of two has rated: with the baseline if that is the centre, else the middle of the scale."""
     inverse_frequency: bool = False
     """Let a shared rating count for less, the more of the others have one in the same place."""
-    shrinkage: float = Field(0, ge=0, le=1e6)
+    shrinkage: float = Field(25, ge=0, le=1e6)
     """A similarity that rests on n shared ratings is multiplied by n / (n + shrinkage)."""
-    regularisation: float = Field(0.2, ge=0, le=1e6)
+    regularisation: float = Field(0.05, ge=0, le=1e6)
     """The similarity of an imagined neighbour who votes for the centre."""
 
 
@@ -57,7 +57,7 @@ class Neighbours(RatingModel[NeighboursConfig]):
         "neighbours": Range(10, 300, log=True),
         "similarity": ("pearson", "cosine", "msd", "mad"),
         "inverse_frequency": (False, True),
-        "shrinkage": (0, 10, 100),
+        "shrinkage": (0, 25, 100),
         "regularisation": Range(0.01, 3.0, log=True),
     }
     own_mean: ClassVar[type[UserMean] | type[ItemMean]]

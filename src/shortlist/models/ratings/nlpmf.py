@@ -14,6 +14,8 @@ from shortlist.models.threads import run_blocks
 _RATINGS_PER_STEP = 2**15
 _LONGEST_SET = 48
 _FIRST_VARIANCES = (0.4, 0.05, 0.7)
+_VARIANCE_BOUNDS = ((0.01, 0.001, 0.01), (0.4, 1, 2))
+"""Unbounded, the variance of taste grows as the points shrink, which undoes the regularisation."""
 _FIRST_SPREAD = 0.1
 
 
@@ -24,7 +26,7 @@ class NlpmfConfig(GaussianConfig):
     """The number of steps, each on about 30,000 ratings."""
     learning_rate: float = Field(0.1, gt=0, le=1)
     """The size of the first step. It falls evenly towards zero."""
-    regularisation: float = Field(4, ge=0, le=1e4)
+    regularisation: float = Field(15, ge=0, le=1e4)
     """How hard the points are pulled together."""
 
 
@@ -33,7 +35,7 @@ class Nlpmf(Gaussian[NlpmfConfig]):
 
     name = "nlpmf"
     Config = NlpmfConfig
-    space: ClassVar[SearchSpace] = {"rank": (5, 10, 20), "regularisation": Range(0.5, 30.0, log=True)}
+    space: ClassVar[SearchSpace] = {"rank": (5, 10, 20), "regularisation": Range(2.0, 50.0, log=True)}
 
     def learn(self, residuals: csr_array, random: np.random.Generator) -> np.ndarray:
         """Climb the likelihood with Adam, in the points and in the logarithms of the three variances."""
@@ -53,7 +55,7 @@ class Nlpmf(Gaussian[NlpmfConfig]):
             drift, energy = 0.9 * drift + 0.1 * slope, 0.99 * energy + 0.01 * slope**2
             rate = config.learning_rate * (1 - (step - 1) / config.iterations)
             state += rate * drift / (1 - 0.9**step) / (np.sqrt(energy / (1 - 0.99**step)) + 1e-8)
-            logs.clip(-5, 3, out=logs)  # some noise must stay, or the covariance cannot be inverted
+            logs.clip(*np.log(_VARIANCE_BOUNDS), out=logs)
         return covariance_of(closeness(points.astype(np.float32)), np.exp(logs).astype(np.float32))
 
 

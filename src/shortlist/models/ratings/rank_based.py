@@ -24,7 +24,7 @@ _TYPICAL_RATINGS = 5
 class RankBasedConfig(ModelConfig):
     neighbours: int = Field(500, ge=1, le=5000)
     """How many of the users with the most similar order have a say."""
-    regularisation: float = Field(0.3, ge=1e-6, le=1e6)
+    regularisation: float = Field(0.7, ge=1e-6, le=1e6)
     """The similarity of an imagined neighbour who votes for what the `biases` model predicts."""
 
 

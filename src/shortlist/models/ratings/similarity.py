@@ -151,7 +151,7 @@ def _most_alike(codes: np.ndarray, alike: np.ndarray, count: int, keys: np.ndarr
     for place in range(len(codes)):
         similarity = np.int64(bits[np.uint32(codes[place])])
         keys[np.uint64(size)] = similarity << 32 | place
-        size += similarity > 0
+        size += int(similarity > 0)
     low, high = 0, size
     while low < count < high:  # quickselect, with no branch in its inner loop
         middle, split = (low + high) // 2, low

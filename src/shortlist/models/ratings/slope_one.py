@@ -1,8 +1,9 @@
 """Weighted Slope One (Lemire and Maclachlan 2005)."""
 
-from functools import cached_property
+from threading import Lock
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from shortlist.models.base import ModelConfig, RatingModel
 from shortlist.models.compiled import kernel
@@ -11,25 +12,27 @@ from shortlist.models.ratings.limits import meetings, too_large, too_slow
 from shortlist.models.ratings.products import pattern, picked_products, row_counts
 from shortlist.models.threads import balanced_blocks, run_blocks
 
+_building = Lock()
+
 
 class SlopeOne(RatingModel[ModelConfig]):
     """The customer's other ratings, each moved by how much higher people rate this item than that one."""
 
     name = "slope-one"
+    _built: tuple[np.ndarray, np.ndarray] | None = None
 
     @classmethod
     def unsuited(cls, data: Dataset) -> str | None:
         return (
             super().unsuited(data)
-            or too_large(8 * np.count_nonzero(data.popularity) ** 2, "its tables of all pairs of items")
+            or too_large(8 * int(np.count_nonzero(data.popularity)) ** 2, "its tables of all pairs of items")
             or too_slow(meetings(row_counts(data.ratings)), "compare all items")
         )
 
     def fit(self, data: Dataset, seed: int) -> None:
         self.items = np.flatnonzero(data.popularity)
         self.ratings = data.ratings[:, self.items]
-        vars(self).pop("_tables", None)
-        _ = self._tables  # here, so that their cost counts as training
+        self._built = _pair_tables(self.ratings)
 
     def predict(self, data: Dataset, users: np.ndarray, items: np.ndarray) -> np.ndarray:
         (leads, raters), ratings = self._tables, data.ratings[:, self.items]
@@ -44,21 +47,25 @@ class SlopeOne(RatingModel[ModelConfig]):
         scores[:, self.items] = _predict_all(ratings.indptr, ratings.indices, ratings.data, leads, raters)
         return scores
 
-    @cached_property
+    @property
     def _tables(self) -> tuple[np.ndarray, np.ndarray]:
-        """For each two items: the first's ratings less the second's, summed over those who rated both; and their number.
+        """They are far larger than the ratings and quick to make, so a loaded model makes them again."""
+        with _building:
+            self._built = self._built or _pair_tables(self.ratings)
+            return self._built
 
-        They are far larger than the ratings and quick to make, so they are not saved.
-        """
-        by_user, by_item = self.ratings, self.ratings.T.tocsr()
-        leads, raters = np.zeros((2, len(self.items), len(self.items)), np.float32)
 
-        def count(part: slice) -> None:
-            own = (by_item.indptr[part.start : part.stop + 1], by_item.indices, by_item.data)
-            _count(*own, by_user.indptr, by_user.indices, by_user.data, leads[part], raters[part])
+def _pair_tables(by_user: csr_array) -> tuple[np.ndarray, np.ndarray]:
+    """For each two items, over the users who rated both: the sum of the first's lead, and their number."""
+    by_item = by_user.T.tocsr()
+    leads, raters = np.zeros((2, by_user.shape[1], by_user.shape[1]), np.float32)
 
-        run_blocks(count, balanced_blocks(by_item.indptr, 2**13))
-        return leads, raters
+    def count(part: slice) -> None:
+        own = (by_item.indptr[part.start : part.stop + 1], by_item.indices, by_item.data)
+        _count(*own, by_user.indptr, by_user.indices, by_user.data, leads[part], raters[part])
+
+    run_blocks(count, balanced_blocks(by_item.indptr, 2**13))
+    return leads, raters
 
 
 @kernel

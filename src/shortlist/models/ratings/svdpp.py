@@ -22,9 +22,9 @@ class SvdPlusPlusConfig(ModelConfig):
     """The length of each vector, not counting the bias. One under a multiple of 16 is fastest."""
     iterations: int = Field(15, ge=1, le=10_000)
     """How many times the users, the links and the items are solved."""
-    regularisation: float = Field(1.2, ge=1e-4, le=1e4)
+    regularisation: float = Field(1, ge=1e-4, le=1e4)
     """How hard vectors and biases are pulled to zero. It is scaled by the root of each one's number of ratings."""
-    link_regularisation: float = Field(1, ge=1e-4, le=1e4)
+    link_regularisation: float = Field(4, ge=1e-4, le=1e4)
     """The pull on an item's link, as a multiple of that on a user's own vector."""
 
 
@@ -36,7 +36,7 @@ class SvdPlusPlus(BiasedFactors[SvdPlusPlusConfig]):
     space: ClassVar[SearchSpace] = {
         "rank": (15, 31, 63),
         "regularisation": Range(0.4, 3.0, log=True),
-        "link_regularisation": Range(0.2, 10.0, log=True),
+        "link_regularisation": Range(0.5, 20.0, log=True),
     }
 
     def fit(self, data: Dataset, seed: int) -> None:
