@@ -8,6 +8,7 @@ from shortlist.errors import InputError, ShortlistError
 
 if TYPE_CHECKING:
     from shortlist.api.comparing import evaluate
+    from shortlist.api.forgetting import forget
     from shortlist.api.frames import FittedModel, fit, predict, recommend
     from shortlist.api.runs import FilesTurnedAway, RunResult, ingest, init, run
     from shortlist.api.tables import export, table
@@ -21,6 +22,7 @@ os.environ.setdefault("GX_ANALYTICS_ENABLED", "false")
 _MODULES = {
     **dict.fromkeys(("FittedModel", "fit", "predict", "recommend"), "frames"),
     "evaluate": "comparing",
+    "forget": "forgetting",
     **dict.fromkeys(("FilesTurnedAway", "RunResult", "ingest", "init", "run"), "runs"),
     **dict.fromkeys(("export", "table"), "tables"),
 }
@@ -34,6 +36,7 @@ __all__ = [
     "evaluate",
     "export",
     "fit",
+    "forget",
     "ingest",
     "init",
     "predict",

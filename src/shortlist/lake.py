@@ -1,7 +1,7 @@
 """Delta tables in a folder: read and written through Spark, or directly as Arrow with no engine."""
 
 import json
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,6 +17,8 @@ from shortlist.schema import RESTRICTED
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
+
+_REBUILT, _RETIRED = ".rebuilt", ".retired"
 
 Note = Mapping[str, Any]
 """Facts stored with a commit, such as the versions that it was made from."""
@@ -81,6 +83,36 @@ class Lake:
 
     def delete(self, table: str, predicate: str) -> None:
         self._delta(table).delete(predicate)
+
+    def drop(self, *tables: str) -> None:
+        """Remove tables with all their history."""
+        for table in tables:
+            if (self.root / table).exists():
+                rmtree(self._retire(table))
+
+    def rebuild(self, table: str, change: Callable[[pa.RecordBatch], pa.RecordBatch]) -> None:
+        """Replace a table with a changed copy that has its note and none of its history."""
+        if not self.exists(table):
+            return
+        rows, draft = self.dataset(table), f"{table}{_REBUILT}"
+        self.drop(draft)
+        (self.root / draft).mkdir(mode=0o700)
+        changed = pa.RecordBatchReader.from_batches(rows.schema, map(change, rows.to_batches(batch_readahead=2)))
+        self.put(draft, changed, note=self.note(table))
+        self._retire(table)
+        self.recover()
+
+    def recover(self) -> None:
+        """Finish what `rebuild` or `drop` was doing when its process ended."""
+        for draft in self.root.glob(f"*{_REBUILT}"):
+            table = draft.with_name(draft.name.removesuffix(_REBUILT))
+            rmtree(draft) if table.exists() else draft.rename(table)
+        for retired in self.root.glob(f"*{_RETIRED}"):
+            rmtree(retired)
+
+    def _retire(self, table: str) -> Path:
+        """In one step, so that no reader meets half a table."""
+        return (self.root / table).rename(self.root / f"{table}{_RETIRED}")
 
     def compact(self, table: str, retention_hours: int) -> tuple[int, int]:
         """Merge small files, then delete those unused for the retention period. Returns both counts."""

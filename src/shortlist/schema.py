@@ -6,8 +6,10 @@ MOMENT = pa.timestamp("us", "UTC")
 
 RESTRICTED = ("raw_interactions", "quarantine", "interactions", "ledger", "users", "identities", "recommendations")
 """Tables that can hold real customer ids or attributes."""
-PSEUDONYMOUS = ("items", "catalogue", "profile", "splits", "leaderboard")
-TABLES = RESTRICTED + PSEUDONYMOUS
+ANONYMISED = ("customer_groups", "anonymous_groups", "anonymised_transactions")
+DERIVED_FROM_CUSTOMERS = ("identities", *ANONYMISED, "customer_features", "splits", "catalogue", "profile")
+"""Tables that a run makes afresh from the customers' rows."""
+TABLES = tuple(dict.fromkeys((*RESTRICTED, *DERIVED_FROM_CUSTOMERS, "items", "leaderboard")))
 
 EVENT_VALUES = ("user_id", "item_id", "rating", "amount", "timestamp")
 ITEM_DETAILS = ("title", "category", "postcode")

@@ -105,6 +105,16 @@ class Tracker:
     def promote(self, model_version: str, name: str = CHAMPION) -> None:
         self.client.set_registered_model_alias(name, ALIAS, model_version)
 
+    def delete_models(self) -> None:
+        """Delete every stored model and other artifact. Runs keep their figures."""
+        for model in self.client.search_registered_models(f"name LIKE '{CHAMPION}%'"):
+            for alias in model.aliases:
+                self.client.delete_registered_model_alias(model.name, alias)
+            for stored in self.client.search_model_versions(f"name = '{model.name}'"):
+                self.client.delete_model_version(model.name, stored.version)
+        if (artifacts := self.home.mlflow / "artifacts").exists():
+            rmtree(artifacts)
+
     def prune(self, retention_days: int) -> int:
         """Delete the models that were replaced before the retention period began. Their runs stay."""
         cutoff, pruned = (time.time() - retention_days * 86_400) * 1000, 0

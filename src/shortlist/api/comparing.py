@@ -61,7 +61,7 @@ def _on_files(
     files: list[str], items: list[str], users: list[str], home: Home, changes: dict[str, Any]
 ) -> list[dict[str, Any]]:
     """The same stages as a run, in a home that is thrown away."""
-    from shortlist.pipeline import admission, attributes, landing, preparation, training
+    from shortlist.pipeline import admission, attributes, landing, preparation, privacy, training
     from shortlist.pipeline.ledger import Ledger
     from shortlist.pipeline.workspace import Workspace
 
@@ -82,6 +82,8 @@ def _on_files(
             if reasons := [load.reason for load in Ledger.open(work.lake).loads if load.status in ("refused", "held")]:
                 raise InputError("\n".join(reasons))
             preparation.write_catalogue(work)
+            if users:
+                privacy.write_anonymised(work)
             preparation.write_splits(work)
             return _rank(training.bench(work), work.settings)
 

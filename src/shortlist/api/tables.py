@@ -23,6 +23,9 @@ _ORDER = {
     "quarantine": ("batch", "line"),
     "recommendations": ("user_id", "rank"),
     "splits": ("position",),
+    # By every column, so that the order of the rows tells nothing of the order of the events.
+    "anonymised_transactions": ("customer", "item_id", "weekday", "amount_bin"),
+    "anonymous_groups": ("group_id", "attribute", "value"),
 }
 _INTERNAL = {"fingerprint", "position"}
 # A spreadsheet runs a cell that starts like this as a formula. A plain negative number is harmless.

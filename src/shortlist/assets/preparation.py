@@ -54,7 +54,7 @@ def identities(shortlist: ShortlistResource) -> dg.MaterializeResult[None]:
 
 
 @dg.asset(
-    deps=[identities, catalogue],
+    deps=[identities, catalogue, "customer_groups", "anonymous_groups", "anonymised_transactions"],
     description="One row per event, under its customer's pseudonym, marked train, validation or test.",
     group_name="prepare",
     kinds={"numpy", "deltalake"},

@@ -16,6 +16,7 @@ from pyspark.sql import SparkSession
 from sqlalchemy.exc import OperationalError
 
 from shortlist.home import Home
+from shortlist.pipeline.erasure import finish_erasure
 from shortlist.pipeline.workspace import Workspace
 
 REPORTS_PORT = 3001
@@ -28,6 +29,7 @@ class ShortlistResource(LazyPySparkResource):
     home: str = Field(description="The home's folder.")
     overrides: str = Field("{}", description="Settings for this run alone, as JSON in the shape of shortlist.toml.")
     skip_unchanged: bool = Field(False, description="Stop after ingesting if the lists are already up to date.")
+    accept: bool = Field(False, description="Publish even if the model fails the comparisons of quality.")
     retry_seconds: float = Field(5, description="The wait before a step that met a passing fault is tried again.")
     spark_config: dict[str, Any] = Field(default_factory=dict)
     _work: Workspace = PrivateAttr()
@@ -38,6 +40,7 @@ class ShortlistResource(LazyPySparkResource):
         run_id = context.run.run_id if context.run else ""
         with Workspace(home, json.loads(self.overrides), run_id, self._connect) as self._work:
             _close_abandoned_run(context.instance, home.work / "running", run_id)
+            finish_erasure(self._work)
             yield self
 
     @property

@@ -179,6 +179,14 @@ def recommend(user: Annotated[str, typer.Argument(metavar="USER")], home: flags.
 
 
 @app.command()
+def forget(users: Annotated[list[str], typer.Argument(metavar="USER...")], home: flags.HomeFolder = None) -> None:
+    """Erase customers from every table, table history and model, and keep them out of later loads."""
+    from shortlist.api.forgetting import forget
+
+    show.erased(forget(*users, home=home))
+
+
+@app.command()
 def loads(home: flags.HomeFolder = None) -> None:
     """List every file that was offered, and what became of its rows."""
     show.loads(home)

@@ -8,9 +8,12 @@ import sys
 import time
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from shortlist.errors import InputError
+
+if TYPE_CHECKING:
+    from shortlist.api.forgetting import Erasure
 
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 _SAMPLE = 10
@@ -108,6 +111,16 @@ def ingested(home: Path) -> None:
 
     lake = Lake(home / "lake")
     print(f"interactions has {lake.rows('interactions'):,} rows, and quarantine has {lake.rows('quarantine'):,}")
+
+
+def erased(erasure: "Erasure") -> None:
+    found = (
+        f"Erased {erasure.rows:,} rows." if erasure.rows else "No loaded row had such an id: check how it is written."
+    )
+    print(found, "They will be kept out of later loads.")
+    if erasure.files:
+        print("These files are yours, and still name them:", *(f"  {_plain(file)}" for file in erasure.files), sep="\n")
+    print("So may any export or backup made earlier.")
 
 
 def customer(user: str, home: str | None) -> None:

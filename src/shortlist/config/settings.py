@@ -63,6 +63,35 @@ class ValidationSettings(Section):
         return scale
 
 
+class PrivacySettings(Section):
+    """The shareable table, and the groups that stand in for customers' attributes."""
+
+    anonymise: bool = True
+    """Without it there is no shareable table, and models use no attributes. Pseudonyms are used regardless."""
+    k: Count = 10
+    """The fewest customers in a group."""
+    min_customers: Count | None = None
+    """Businesses with fewer distinct customers are left out of the shareable table. By default, k."""
+    amount_bins: tuple[float, ...] = (5, 10, 20, 50, 100, 200, 500, 1000)
+    """The rising edges of the bins for amounts."""
+
+    @field_validator("amount_bins")
+    @classmethod
+    def _rise(cls, edges: tuple[float, ...]) -> tuple[float, ...]:
+        if not edges or edges[0] <= 0 or list(edges) != sorted(set(edges)):
+            raise ValueError("give rising numbers above zero, as in [10, 50, 100]")
+        return edges
+
+
+class FeatureSettings(Section):
+    """The `customer_features` table. Models have settings of their own for the same choices."""
+
+    by: Literal["count", "spend"] = "count"
+    """Whether histograms hold shares of transactions or of money."""
+    top_businesses: Count = 100
+    """How many businesses a customer's histogram keeps."""
+
+
 class TrainingSettings(Section):
     """Which users and items the models learn from. Every user still gets a list."""
 
@@ -125,6 +154,8 @@ class Settings(Section):
     users: UserTableSettings = UserTableSettings()
     ingest: IngestSettings = IngestSettings()
     validation: ValidationSettings = ValidationSettings()
+    privacy: PrivacySettings = PrivacySettings()
+    features: FeatureSettings = FeatureSettings()
     training: TrainingSettings = TrainingSettings()
     tuning: TuningSettings = TuningSettings()
     engine: EngineSettings = EngineSettings()

@@ -7,7 +7,7 @@ from typing import Any
 
 import dagster as dg
 
-from shortlist.assets import ingest, preparation, publishing
+from shortlist.assets import ingest, preparation, privacy, publishing
 from shortlist.assets.models import leaderboard_asset, model_asset
 from shortlist.assets.resources import ShortlistResource
 from shortlist.home import Home
@@ -30,6 +30,8 @@ def build_definitions(home: Home, overrides: Mapping[str, Any] | None = None, **
             preparation.profile,
             preparation.catalogue,
             preparation.identities,
+            privacy.anonymisation,
+            privacy.customer_features,
             preparation.splits,
             *(model_asset(key, spec) for key, spec in specs.items()),
             leaderboard_asset(specs),
@@ -38,7 +40,7 @@ def build_definitions(home: Home, overrides: Mapping[str, Any] | None = None, **
                 lambda spec: spec.replace_attributes(freshness_policy=freshness)
             ),
         ],
-        jobs=[jobs.refresh, jobs.ingest, jobs.evaluate, jobs.maintenance],
+        jobs=[jobs.refresh, jobs.ingest, jobs.retrain, jobs.evaluate, jobs.maintenance],
         sensors=automation.sensors(home),
         schedules=automation.schedules(home, settings.automation),
         resources={

@@ -7,6 +7,11 @@ from shortlist.pipeline.maintenance import maintain
 
 refresh = dg.define_asset_job("refresh", dg.AssetSelection.all(), description="Take in new files, and publish lists.")
 ingest = dg.define_asset_job("ingest", dg.AssetSelection.groups("ingest"), description="Take in new files.")
+retrain = dg.define_asset_job(
+    "retrain",
+    dg.AssetSelection.all() - dg.AssetSelection.groups("ingest"),
+    description="Publish lists from the loaded data, and take in no file.",
+)
 evaluate = dg.define_asset_job(
     "evaluate",
     dg.AssetSelection.assets("leaderboard").upstream() - dg.AssetSelection.groups("ingest"),

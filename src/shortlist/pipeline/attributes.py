@@ -13,6 +13,7 @@ from shortlist.config.settings import Settings
 from shortlist.errors import InputError
 from shortlist.pipeline.admission import announce
 from shortlist.pipeline.arrivals import Arrival, inbox_files, named_files, settled
+from shortlist.pipeline.forgotten import Forgotten
 from shortlist.pipeline.landing import reading_settings
 from shortlist.pipeline.ledger import Details, Ledger, Load
 from shortlist.pipeline.workspace import Workspace, log
@@ -66,6 +67,9 @@ def _load(work: Workspace, table: Table, arrival: Arrival, load: Load, earlier: 
         return
     key, rows = _KEYS[table], file.table
     load.rows, load.details.mapping = rows.num_rows, file.mapping
+    if table == "users" and (forgotten := Forgotten(work.home)):
+        rows = rows.filter(pc.invert(pc.or_(forgotten.own_rows(rows), forgotten.mentions(rows, "problem"))))
+        load.guests = load.rows - rows.num_rows
     repeated, outdated = _repeats(rows, key)
     reasons = pc.coalesce(rows["problem"], pc.if_else(outdated, _REPEATED, pa.scalar(None, pa.string())))
     causes = Counter(reasons.drop_null().to_pylist())
@@ -81,7 +85,7 @@ def _load(work: Workspace, table: Table, arrival: Arrival, load: Load, earlier: 
         good = rows.filter(pc.and_(reasons.is_null(), pa.array(~repeated)))
         load.status, load.set_aside = "loaded", causes.total()
         load.kept = _upsert(work, table, good, load.batch)
-        load.already_loaded = load.rows - load.kept - load.set_aside
+        load.already_loaded = load.rows - load.kept - load.guests - load.set_aside
         if earlier and earlier.status == "loaded" and not load.kept:
             return
         work.home.remember(table, file.learned.model_dump(mode="json", exclude_defaults=True))

@@ -12,6 +12,7 @@ from shortlist.config.settings import Settings
 from shortlist.config.source import SourceSettings
 from shortlist.errors import InputError
 from shortlist.pipeline.arrivals import Arrival, RowDigest, inbox_files, named_files, settled
+from shortlist.pipeline.forgotten import Forgotten
 from shortlist.pipeline.ledger import Details, Ledger, Load, batches
 from shortlist.pipeline.workspace import Workspace, digest, log
 from shortlist.readers import EVENT_SCHEMA, EventFile, open_events
@@ -98,6 +99,7 @@ class Landing:
         self.source: SourceSettings = work.settings.source
         self.settings = reading_settings(work.settings)
         self.content_by_stamp = {load.details.stamp: load.sha256 for load in ledger.loads}
+        self.forgotten = Forgotten(work.home)
         self.mappings: list[dict[str, str]] = []
         self.skipped: list[str] = []
 
@@ -219,7 +221,7 @@ class Landing:
                     load.details.begins_with.append(other.batch)
             running.add(raw[running.rows - start :])
             places = [pa.array(np.full(len(chunk), load.batch)), pa.array(np.arange(start + 1, running.rows + 1))]
-            yield pa.RecordBatch.from_arrays([*chunk.columns, *places], schema=RAW)
+            yield self.forgotten.blank(pa.RecordBatch.from_arrays([*chunk.columns, *places], schema=RAW))
         load.rows, load.details.digest = running.rows, running.value()
 
     def _kin(self, load: Load) -> list[Load]:

@@ -7,9 +7,11 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from shortlist.anonymity import traits
 from shortlist.errors import InputError
 from shortlist.evaluation import PART_NAMES, SplitSpec, default_split, make_folds
 from shortlist.models.events import Events, encode
+from shortlist.pipeline.forgotten import Forgotten
 from shortlist.pipeline.ledger import Ledger
 from shortlist.pipeline.workspace import Workspace, digest, log
 from shortlist.readers import read_pairs
@@ -56,20 +58,25 @@ def write_identities(work: Workspace) -> int:
     return table.num_rows
 
 
+def identities(work: Workspace) -> pa.Table:
+    """The current customers in the order of their pseudonyms, which is the order of their codes."""
+    if work.lake.note("identities").get("interactions") != work.lake.version("interactions"):
+        write_identities(work)
+    return work.lake.get("identities").sort_by("customer").combine_chunks()
+
+
 def write_splits(work: Workspace) -> dict[str, Any]:
     """Hold data out, and store every event under its pseudonym with the part that it is in."""
     lake, settings = work.lake, work.settings
-    if not lake.exists("identities") or lake.note("identities")["interactions"] != lake.version("interactions"):
-        write_identities(work)
     work.drop("splits", "bench")
-    identities = lake.get("identities").sort_by("customer").combine_chunks()
+    people = identities(work)
     events = Events.from_arrow(
-        _in_order_of_arrival(work), user_ids=identities["user_id"].chunk(0), catalogue=_catalogue(work)
+        _in_order_of_arrival(work), user_ids=people["user_id"].chunk(0), catalogue=_catalogue(work)
     )
     spec = SplitSpec.parse(settings.split) if settings.split else default_split(events)
     # Cut by the real ids, so that the parts do not depend on the secret.
     folds = make_folds(events, spec, settings.seed, read_pairs(spec.file) if spec.file else None)
-    events = replace(events, user_ids=identities["customer"].chunk(0))
+    events = _with_traits(work, replace(events, user_ids=people["customer"].chunk(0)))
     table = events.to_arrow().rename_columns({"user_id": "customer"})
     table = table.append_column("position", pa.array(np.arange(len(events))))
     for fold, parts in enumerate(folds):
@@ -94,7 +101,7 @@ def read_splits(work: Workspace) -> tuple[Events, list[np.ndarray]]:
         table = table.rename_columns({"customer": "user_id"})
         table = _ordered(table, table["position"].to_numpy())
         folds = [encode(table[name], pa.array(PART_NAMES)).astype(np.int8) for name in parts]
-        return Events.from_arrow(table, catalogue=_catalogue(work)), folds
+        return _with_traits(work, Events.from_arrow(table, catalogue=_catalogue(work))), folds
 
     return work.keep("splits", work.lake.version("splits"), read)
 
@@ -111,12 +118,24 @@ def recipe(work: Workspace) -> str:
         work.settings.model_dump(exclude=unrelated),
         read_pairs(spec.file).to_pylist() if spec and spec.file else None,
         pseudonyms(pa.array(["recipe"]), work.home.secret()).to_pylist(),
+        len(Forgotten(work.home)),
         version("shortlist"),
     )
 
 
 def _part_column(fold: int) -> str:
     return f"part_{fold + 1}" if fold else "part"
+
+
+def _with_traits(work: Workspace, events: Events) -> Events:
+    """Models see attributes only as shares within anonymous groups."""
+    if not work.lake.rows("anonymous_groups"):
+        return events
+    members = work.lake.get("customer_groups")
+    groups = np.append(members["group_id"].to_numpy(), -1)[
+        encode(events.user_ids, members["customer"].combine_chunks())
+    ]
+    return replace(events, traits=traits(work.lake.get("anonymous_groups"), groups))
 
 
 def _catalogue(work: Workspace) -> pa.Table | None:

@@ -67,7 +67,7 @@ def publish(work: Workspace) -> Champion:
     tables = work.tables
     with tables.staged("lists", lists) as staged:
         named = named_lists(staged, tables.read("identities"), tables.read("catalogue"))
-        tables.write("recommendations", named, note=asdict(champion) | {"run": work.run_id})
+        tables.write("recommendations", named, note=asdict(champion) | {"run": work.run_id, "options": work.overrides})
     work.tracker.promote(champion.model_version)
     log.info("Published %s recommendations for %s users", f"{lists.num_rows:,}", f"{recommender.data.n_users:,}")
     return champion

@@ -30,7 +30,7 @@ class Workspace:
         connect: Connect = plain_session,
         base: Path | None = None,
     ) -> None:
-        self.home, self.run_id, self._overrides = home, run_id, overrides
+        self.home, self.run_id, self.overrides = home, run_id, dict(overrides or {})
         self.base = base or home.root
         """What the paths in the settings are relative to."""
         self.lake = Lake(home.lake)
@@ -45,6 +45,7 @@ class Workspace:
         except TimeoutError:
             log.info("Waiting for another run on this home to finish")
             self._stack.enter_context(lock.acquire())
+        self.lake.recover()
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -54,7 +55,7 @@ class Workspace:
     @cached_property
     def settings(self) -> Settings:
         """Read under the lock, since the run before may have added to them."""
-        return self.home.settings(self._overrides)
+        return self.home.settings(self.overrides)
 
     @cached_property
     def tables(self) -> SparkLake:

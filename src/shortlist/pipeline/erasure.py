@@ -1,0 +1,101 @@
+"""Removes forgotten customers from everything that the home stores.
+
+Deleting rows leaves them in Delta's history, statistics and recorded predicates, so tables are rebuilt.
+"""
+
+from collections import Counter
+from collections.abc import Iterable
+from pathlib import Path
+from shutil import rmtree
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from shortlist.errors import InputError
+from shortlist.pipeline.arrivals import inbox_files
+from shortlist.pipeline.forgotten import Forgotten
+from shortlist.pipeline.ledger import Ledger
+from shortlist.pipeline.workspace import Workspace, log
+from shortlist.readers import open_events, read_users
+from shortlist.schema import DERIVED_FROM_CUSTOMERS
+
+
+def erase(work: Workspace, forgotten: Forgotten) -> Counter[int]:
+    """Leaves the other customers' lists published, and no model. Returns how many rows each batch lost."""
+    lake, lost = work.lake, Counter[int]()
+    forgotten.save(unfinished=True)
+
+    def without_them(rows: pa.RecordBatch) -> pa.RecordBatch:
+        erased = forgotten.own_rows(rows)
+        if "raw" in rows.schema.names:
+            erased = pc.or_(erased, forgotten.mentions(rows, "reason"))
+        if "batch" in rows.schema.names:
+            lost.update(rows["batch"].filter(erased).to_pylist())
+        return rows.filter(pc.invert(erased))
+
+    lake.rebuild("raw_interactions", forgotten.blank)
+    for table in ("interactions", "quarantine", "users", "recommendations"):
+        lake.rebuild(table, without_them)
+    _correct_counts(Ledger.open(lake))
+    lake.drop(*DERIVED_FROM_CUSTOMERS, "staging")
+    work.tracker.delete_models()
+    for leftover in (*work.home.work.iterdir(), *work.home.reports.glob("*.html")):
+        if leftover.is_dir():
+            rmtree(leftover)
+        elif leftover.suffix == ".html" or leftover.name == "spark.log":
+            leftover.unlink()
+    forgotten.save(unfinished=False)
+    return lost
+
+
+def finish_erasure(work: Workspace) -> None:
+    """Complete one that was cut short, before anything else reads the tables."""
+    if (forgotten := Forgotten(work.home)).unfinished:
+        log.info("Finishing an erasure that was interrupted")
+        erase(work, forgotten)
+
+
+def _correct_counts(ledger: Ledger) -> None:
+    """An erased row counts as one without a customer."""
+    if not ledger.lake.exists("interactions"):
+        return
+    kept, set_aside = (
+        dict(zip(*pc.value_counts(ledger.lake.get(table, ["batch"])["batch"]).flatten(), strict=True))
+        for table in ("interactions", "quarantine")
+    )
+    kept, set_aside = (
+        {batch.as_py(): count.as_py() for batch, count in counts.items()} for counts in (kept, set_aside)
+    )
+    keyed = any(load.details.repeats == "keyed" for load in ledger.loads)  # later files then hold some kept rows
+    for load in ledger.having("loaded", "refused", "held"):
+        load.kept, load.set_aside = load.kept if keyed else kept.get(load.batch, 0), set_aside.get(load.batch, 0)
+        load.guests = load.rows - load.kept - load.set_aside - load.already_loaded
+    ledger.save()
+
+
+def files_naming(work: Workspace, user_ids: Iterable[str], batches: Iterable[int]) -> list[str]:
+    """The user's own files that still name these customers, or may. Shortlist changes none of them."""
+    ledger, wanted = Ledger.open(work.lake), Forgotten(work.home).only(user_ids)
+    tables = {Path(load.details.path): load.table for load in ledger.loads if load.table != "items"}
+    tables |= {arrival.path: table for table in ("interactions", "users") for arrival in inbox_files(work.home, table)}
+    had_them = {Path(ledger[batch].details.path) for batch in batches}
+    found = []
+    for path, table in tables.items():
+        try:
+            if path.exists() and _names(work, path, table, wanted):
+                found.append(str(path))
+            elif path in had_them:
+                found.append(f"{path} (since changed or removed: look for copies)")
+        except InputError:
+            found.append(f"{path} (it cannot be read: look through it yourself)")
+    return found
+
+
+def _names(work: Workspace, path: Path, table: str, wanted: Forgotten) -> bool:
+    def has_them(rows: pa.RecordBatch | pa.Table) -> bool:
+        return bool(pc.any(pc.or_(wanted.own_rows(rows), wanted.mentions(rows, "problem"))).as_py())
+
+    if table == "users":
+        return has_them(read_users(path, work.settings.users, work.base).table)
+    with open_events(path, work.settings.source) as file:
+        return any(map(has_them, file.batches()))

@@ -1,0 +1,49 @@
+"""The shareable form of the transactions: masked customers, weekdays for times, and bins for amounts."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+
+
+def at_busy_businesses(interactions: DataFrame, min_customers: int) -> DataFrame:
+    """A business with very few customers says who they are."""
+    customers = interactions.select("item_id", F.xxhash64("user_id").alias("who")).distinct().groupBy("item_id").count()
+    return interactions.join(customers.where(F.col("count") >= min_customers).select("item_id"), "item_id", "semi")
+
+
+def anonymise(interactions: DataFrame, masks: DataFrame, amount_bins: Sequence[float], zone: str | None) -> DataFrame:
+    """`masks` has each `user_id`'s `customer` and `group_id`."""
+    return interactions.join(masks, "user_id", "inner").select(
+        "customer",
+        "group_id",
+        "item_id",
+        # From Monday. Sail's own `weekday` is wrong for Sundays.
+        ((F.dayofweek(local_time(zone)) + 5) % 7 + 1).cast("int").alias("weekday"),
+        _binned(F.col("amount"), amount_bins).alias("amount_bin"),
+    )
+
+
+def smallest_crowds(anonymised: DataFrame) -> DataFrame:
+    """One row: the fewest distinct customers in any `group`, and at any `business`."""
+    fewest = [
+        anonymised.select(key, F.xxhash64("customer").alias("who"))
+        .distinct()
+        .groupBy(key)
+        .count()
+        .agg(F.min("count").alias(name))
+        for key, name in (("group_id", "group"), ("item_id", "business"))
+    ]
+    return fewest[0].crossJoin(fewest[1])
+
+
+def local_time(zone: str | None) -> Column:
+    return F.from_utc_timestamp("timestamp", zone) if zone else F.col("timestamp")
+
+
+def _binned(amount: Column, edges: Sequence[float]) -> Column:
+    label = F.when(amount < 0, "refund")
+    for low, high in pairwise([0.0, *edges]):
+        label = label.when(amount < high, f"{low:.15g} to {high:.15g}")
+    return label.when(amount.isNotNull(), f"{edges[-1]:.15g} or more")
