@@ -1,0 +1,99 @@
+"""What people choose next."""
+
+from typing import ClassVar, Literal
+
+import numpy as np
+from pydantic import Field
+from scipy.sparse import csr_array
+
+from shortlist.models.base import Range, SearchSpace
+from shortlist.models.compiled import kernel
+from shortlist.models.dataset import Dataset
+from shortlist.models.events import NO_TIME
+from shortlist.models.ranking.histories import HISTORY_SPACE, MOST_NEIGHBOURS, FromHistory, HistoryConfig
+from shortlist.models.ranking.trending import needs_times
+from shortlist.models.retail.cooccurrence import Cooccurrence, Formula
+
+_MOST_LINKS = 40_000_000  # from a moment to an item near it; beyond this, only the latest pairs are learnt from
+
+
+class TransitionsConfig(HistoryConfig):
+    half_life: float = Field(5.0, ge=0, le=1e6)
+    """An item of a history counts half as much once so many others have followed it. With 0, all count alike."""
+    window: int = Field(20, ge=1, le=200)
+    """How many of the items that follow one are linked to it. The nearer they are, the more they count."""
+    direction: Literal["next", "around"] = "next"
+    """`around` also links the items before it, and those of the same moment, such as a basket."""
+    neighbours: int = Field(200, ge=1, le=MOST_NEIGHBOURS)
+    """How many linked items are kept for each item."""
+    beta: float = Field(0.2, ge=0, le=2)
+    """The power of its popularity by which a recommended item's score is divided."""
+
+
+class Transitions(FromHistory[TransitionsConfig]):
+    """The items that others chose soon after the latest ones in the history."""
+
+    name = "transitions"
+    Config = TransitionsConfig
+    reason = "Others chose it close in time to items that this customer chose"
+    space: ClassVar[SearchSpace] = {
+        "window": Range(2, 100, log=True),
+        "direction": ("next", "around"),
+        "beta": Range(0.0, 0.6),
+        **HISTORY_SPACE,
+    }
+
+    @classmethod
+    def unsuited(cls, data: Dataset) -> str | None:
+        return needs_times(data)
+
+    def fit(self, data: Dataset, seed: int) -> None:
+        config, around = self.config, self.config.direction == "around"
+        user, item, time = _in_order(data, _MOST_LINKS // (config.window * (1 + around) + around))
+        opens = np.ones(len(user), bool)
+        opens[1:] = (user[1:] != user[:-1]) | (time[1:] != time[:-1])
+        bounds = np.append(np.flatnonzero(opens), len(user)).astype(np.int32)
+        shape = (len(bounds) - 1, data.n_items)
+        chosen_at = csr_array((np.ones(len(item), np.float32), item, bounds), shape=shape)
+        near = csr_array(_near(user[opens], bounds, item, config.window, around), shape=shape)
+        formula = Formula(scale=np.sqrt(data.popularity + 5.0), size=data.popularity**config.beta)
+        self.keep_similar(Cooccurrence.of(near, formula, chosen_at.T.tocsr()).nearest(config.neighbours))
+
+
+def _in_order(data: Dataset, most: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The user, item and time of the latest dated pairs, by user and then by time."""
+    assert data.time is not None
+    order = np.argsort(data.time, kind="stable")[-most:]
+    order = order[data.time[order] != NO_TIME]
+    user = np.repeat(np.arange(data.n_users, dtype=np.int32), np.diff(data.counts.indptr))
+    order = order[np.argsort(user[order], kind="stable")]
+    return user[order], data.counts.indices[order].astype(np.int32), data.time[order]
+
+
+@kernel
+def _near(
+    user: np.ndarray, bounds: np.ndarray, item: np.ndarray, window: int, around: bool
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """A sparse row for each moment: the items of the same user's moments that begin within the window.
+
+    A moment is taken whole, since its items have no order, and the larger it is the less each of them counts.
+    """
+    spans, starts = np.empty((len(user), 2), np.int64), np.zeros(len(user) + 1, np.int32)
+    for moment in range(len(user)):
+        first, stop = moment if around else moment + 1, moment + 1
+        while around and first > 0 and user[first - 1] == user[moment] and bounds[moment] - bounds[first] < window:
+            first -= 1
+        while stop < len(user) and user[stop] == user[moment] and bounds[stop] - bounds[moment + 1] < window:
+            stop += 1
+        spans[moment, 0], spans[moment, 1] = first, stop
+        starts[moment + 1] = starts[moment] + bounds[stop] - bounds[first]
+    weights, items, at = np.empty(starts[-1], np.float32), np.empty(starts[-1], np.int32), 0
+    for moment in range(len(user)):
+        for other in range(spans[moment, 0], spans[moment, 1]):
+            # The mean number of steps between an item of one moment and an item of the other.
+            steps = abs(bounds[other] + bounds[other + 1] - bounds[moment] - bounds[moment + 1]) / 2
+            steps = steps if other != moment else (bounds[moment + 1] - bounds[moment]) / 3
+            for place in range(bounds[other], bounds[other + 1]):
+                weights[at], items[at] = 1 / (1 + 4 * steps / window), item[place]
+                at += 1
+    return weights, items, starts
