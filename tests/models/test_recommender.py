@@ -99,7 +99,7 @@ def test_memory_is_bounded_on_half_a_million_items(tiled):
 def test_ids_come_back_as_written_with_no_padding(dataset_of):
     data = dataset_of([("3000000000", "034545104X"), ("C-007", "0155061224"), ("C-007", "034545104X")])
     table = fit("als", data).recommend(n=10**12)
-    assert table.column_names == ["user_id", "item_id", "rank", "score", "source", "reason"]
+    assert table.column_names == ["user_id", "item_id", "rank", "score", "source", "reason", "because_item_id"]
     assert table.select([0, 1, 2]).to_pylist() == [{"user_id": "3000000000", "item_id": "0155061224", "rank": 1}]
 
 

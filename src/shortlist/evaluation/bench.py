@@ -19,6 +19,7 @@ from shortlist.models.events import Events
 from shortlist.models.hashing import id_hashes
 from shortlist.models.policy import Policy
 from shortlist.models.recommender import Recommender
+from shortlist.models.rules import Rules
 from shortlist.models.threads import one_blas_thread
 
 KEPT_EVENTS = 60_000_000
@@ -29,6 +30,7 @@ class Bench:
     """Events and their folds, from which hold-outs are built when first asked for.
 
     `top` is the length of the lists. `prepare` is called on each model just before it is fitted.
+    `repeat` holds for the lists and the truth. `rules` hold for the lists of every recommender from `fit`.
     """
 
     def __init__(
@@ -41,13 +43,14 @@ class Bench:
         min_per_user: int = 1,
         min_per_item: int = 1,
         repeat: Repeat = "never",
+        rules: Rules | None = None,
         prepare: Callable[[Model[Any]], object] | None = None,
     ) -> None:
         if not len(folds) or any(len(fold) != len(events) for fold in folds):
             raise InputError("The folds do not match the events. Make them with make_folds, from the same events.")
         if not 1 <= top <= MAX_CUTOFF:
             raise InputError(f"Lists of {top} items cannot be evaluated. Choose a length from 1 to {MAX_CUTOFF}.")
-        self.events, self.folds, self.top, self.seed = events, folds, top, seed
+        self.events, self.folds, self.top, self.seed, self.rules = events, folds, top, seed, rules
         self.policy, self._prepare = Policy.for_events(events, min_per_user, min_per_item, repeat), prepare
         self._kept: dict[tuple[int, ...], Holdout] = {}
 
@@ -78,13 +81,14 @@ class Bench:
         recommender = Recommender.fit(model, data, self.seed)
         if _has_diverged(recommender):
             raise InputError(f"Model '{model.name}' diverged. Lower its learning rate, or raise its regularisation.")
-        return recommender
+        return recommender.with_rules(self.rules)
 
     @cached_property
     def fingerprint(self) -> str:
         """Changes with anything here that could change a trial's result."""
         events = self.events
-        digest = sha256(repr((self.top, self.seed, self.policy)).encode())
+        rules = None if self.rules is None else self.rules.fingerprint()
+        digest = sha256(repr((self.top, self.seed, self.policy, rules)).encode())
         ids = [id_hashes(side, 0, "fingerprint") for side in (events.user_ids, events.item_ids)]
         for array in (*ids, events.user, events.item, events.rating, events.amount, events.time, *self.folds):
             digest.update(b"-" if array is None else np.ascontiguousarray(array).data)

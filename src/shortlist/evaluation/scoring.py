@@ -28,7 +28,7 @@ def score_all(recommender: Recommender, holdout: Holdout, cutoffs: Collection[in
     started = perf_counter()
     lists = recommender.top(users, max(cutoffs)).items
     seconds = perf_counter() - started
-    scores = _list_metrics(lists[known], users[known], holdout, cutoffs)
+    scores = _list_metrics(lists[known], users[known], holdout, cutoffs, recommender.eligible_items)
     with_cold = hit_metrics(lists, users, holdout.truth, cutoffs)
     scores |= {f"overall_{name}": score for name, score in with_cold.items() if name.startswith(("map@", "ndcg@"))}
     scores["auc"] = _auc(recommender, holdout)
@@ -45,7 +45,9 @@ def score_one(recommender: Recommender, holdout: Holdout, metric: Metric, users:
     if metric.cutoff is not None:
         users = holdout.known_users if users is None else users
         lists = recommender.top(users, metric.cutoff).items
-        score = _list_metrics(lists, users, holdout, [metric.cutoff]).get(str(metric), np.nan)
+        score = _list_metrics(lists, users, holdout, [metric.cutoff], recommender.eligible_items).get(
+            str(metric), np.nan
+        )
     elif metric.needs_predictions:
         measure = error_metrics if metric.family in ERROR_METRICS else order_metrics
         score = measure(*_predicted(recommender, holdout.rated, holdout)).get(str(metric), np.nan)
@@ -68,11 +70,13 @@ def can_score(model: Model, holdout: Holdout, metric: Metric) -> bool:
     return len(holdout.known_users) > 0 and (metric.family != "graded_ndcg" or holdout.gains is not None)
 
 
-def _list_metrics(lists: np.ndarray, users: np.ndarray, holdout: Holdout, cutoffs: Collection[int]) -> Scores:
+def _list_metrics(
+    lists: np.ndarray, users: np.ndarray, holdout: Holdout, cutoffs: Collection[int], eligible: np.ndarray
+) -> Scores:
     data = holdout.data
     scores: Scores = {**hit_metrics(lists, users, holdout.truth, cutoffs, holdout.gains)}
     for cutoff in cutoffs:
-        scores[f"coverage@{cutoff}"] = coverage(lists[:, :cutoff], data.known_items)
+        scores[f"coverage@{cutoff}"] = coverage(lists[:, :cutoff], eligible)
         scores[f"novelty@{cutoff}"] = novelty(lists[:, :cutoff], users, data.popularity, int(holdout.has_history.sum()))
     return scores
 

@@ -84,9 +84,14 @@ class Als(FactorModel[AlsConfig]):
 
     def solve_users(self, data: Dataset) -> np.ndarray:
         rank, users = self.config.rank, aligned_zeros(data.n_users, self.config.rank)
-        rows = self._histories(data, self._strength(data) * np.float32(self.weight_scale))
-        turn = solve_implicit(rows, padded(self.item_factors), users, rank, TO_CONVERGENCE)
+        turn = solve_implicit(self._equations(data), padded(self.item_factors), users, rank, TO_CONVERGENCE)
         return (users @ turn.T)[:, :rank]
+
+    def explain(self, data: Dataset, users: np.ndarray, items: np.ndarray) -> np.ndarray:
+        return self._contributions.largest(self._equations(data.of_users(users)), self.user_factors[users], items)
+
+    def _equations(self, data: Dataset) -> Rows:
+        return self._histories(data, self._strength(data) * np.float32(self.weight_scale))
 
     def _strength(self, data: Dataset) -> np.ndarray:
         """How much each pair says that the user likes the item."""

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import ClassVar, Generic, Self, TypeVar
+from typing import Any, ClassVar, Generic, Self, TypeVar
 
 import numpy as np
 
@@ -41,6 +41,7 @@ class Model(ABC, Generic[ConfigT]):
     """
 
     name: ClassVar[str]
+    """What the `source` of its rows says. By default, the name of the class."""
     Config: ClassVar[type[ModelConfig]] = ModelConfig
     space: ClassVar[SearchSpace] = {}
     scores_cold_items: ClassVar[bool] = False
@@ -51,6 +52,10 @@ class Model(ABC, Generic[ConfigT]):
     """Whether it trains on Apache Spark alone."""
     reason: ClassVar[str] = "Matches this customer's history"
     """Why an item is on a list. It must be true of every item that the model scores."""
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        cls.name = vars(cls).get("name", cls.__name__)
 
     def __init__(self, config: ConfigT) -> None:
         self.config = config

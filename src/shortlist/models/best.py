@@ -46,6 +46,10 @@ class Best:
         """Keep the columns of one row of `items` from entering each user's list. A row of -1 bars nothing."""
         _bar_seen(self._barred, items.indptr, items.indices, rows.astype(np.int64))
 
+    def bar_groups(self, groups: csr_array, members: csr_array) -> None:
+        """Keep the members of a row of groups from entering each user's list."""
+        _bar_groups(self._barred, groups.indptr, groups.indices, members.indptr, members.indices)
+
     def offer(self, scores: np.ndarray, rows: np.ndarray, items: np.ndarray) -> None:
         """Consider a tile of scores for some rows of this block and some item codes. -inf and NaN never enter."""
         if scores.shape != (len(rows), len(items)):
@@ -88,6 +92,16 @@ def _bar_seen(barred: np.ndarray, indptr: np.ndarray, indices: np.ndarray, users
         if user >= 0:
             for at in range(indptr[user], indptr[user + 1]):
                 barred[row, indices[at] >> 3] |= 1 << (indices[at] & 7)
+
+
+@kernel
+def _bar_groups(
+    barred: np.ndarray, indptr: np.ndarray, groups: np.ndarray, starts: np.ndarray, members: np.ndarray
+) -> None:
+    for row in range(len(barred)):
+        for group in groups[indptr[row] : indptr[row + 1]]:
+            for item in members[starts[group] : starts[group + 1]]:
+                barred[row, item >> 3] |= 1 << (item & 7)
 
 
 @kernel

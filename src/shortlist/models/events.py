@@ -33,7 +33,8 @@ class Events:
     time: np.ndarray | None = None
     """Microseconds since 1970, UTC."""
     catalogue: pa.Table | None = None
-    """One row per item code: `listed` (it is in the item table), `title`, `category`, `postcode`, `tags`."""
+    """One row per item code: `listed` (it is in the item table), `title`, `category`, `postcode`, `tags`, and
+    the item table's other columns in the map `attributes`."""
     traits: csr_array | None = None
     """One row per user code: for each attribute, the shares of its values in the user's anonymous group."""
 
@@ -91,6 +92,17 @@ class Events:
             amount=None if self.amount is None else self.amount[rows],
             time=None if self.time is None else self.time[rows],
         )
+
+    def recoded(self, item_ids: pa.Array) -> Self:
+        """The same events under other item codes, which must cover these."""
+        events = replace(self, item_ids=item_ids, item=encode(self.item_ids, item_ids)[self.item])
+        return events.select(events._order()).with_catalogue(self.catalogue, self.item_ids)
+
+    def with_catalogue(self, catalogue: pa.Table | None, item_ids: pa.Array) -> Self:
+        """These events with a catalogue that has a row for each of some other item ids."""
+        if catalogue is not None:
+            catalogue = _aligned(catalogue.append_column("item_id", item_ids), self.item_ids)
+        return replace(self, catalogue=catalogue)
 
     def to_arrow(self) -> pa.Table:
         """The events as a table, with dictionary-encoded ids."""

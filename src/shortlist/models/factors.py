@@ -9,6 +9,7 @@ import numpy as np
 
 from shortlist.models.base import ConfigT, Model
 from shortlist.models.best import Best
+from shortlist.models.contributions import Contributions
 from shortlist.models.dataset import Dataset
 from shortlist.models.simd import aligned_zeros
 from shortlist.models.threads import even_blocks, run_blocks
@@ -31,7 +32,8 @@ class FactorModel(Model[ConfigT]):
 
     def keep_factors(self, users: np.ndarray, items: np.ndarray) -> None:
         self.user_factors, self.item_factors = (np.ascontiguousarray(side, np.float32) for side in (users, items))
-        vars(self).pop("_longest_first", None)
+        for derived in ("_longest_first", "_directions", "_contributions"):
+            vars(self).pop(derived, None)
 
     def fold_in(self, data: Dataset) -> Self:
         model = copy(self)
@@ -56,6 +58,19 @@ class FactorModel(Model[ConfigT]):
                 if not len(rows):
                     return
             best.offer(vectors @ tile, rows, items)
+
+    def similar(self, data: Dataset, items: np.ndarray) -> np.ndarray | None:
+        """The cosine of the factors. Those of a model of ratings say who would like an item, not what it is like."""
+        return None if self.predicts_ratings else self._directions[items] @ self._directions.T
+
+    @cached_property
+    def _directions(self) -> np.ndarray:
+        lengths = np.linalg.norm(self.item_factors, axis=1, keepdims=True)
+        return np.asarray(self.item_factors / np.where(lengths > 0, lengths, np.float32(1)))
+
+    @cached_property
+    def _contributions(self) -> Contributions:
+        return Contributions(self.item_factors)
 
     def products(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
         """The score of each pair."""

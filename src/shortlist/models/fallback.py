@@ -1,21 +1,23 @@
 """What the training data says when a model has nothing to: popularity, mean ratings and the rating scale."""
 
-from dataclasses import dataclass
-from typing import Self
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 
-from shortlist.models.base import ModelConfig
+from shortlist.models.base import Model, ModelConfig
 from shortlist.models.dataset import Dataset
 from shortlist.models.popular import Popular
 
 
 @dataclass(frozen=True)
 class Fallback:
-    """Facts about the items. They stay those of the training data when other users are folded in."""
+    """Facts about the items. They stay as they are when a few histories are folded in."""
 
     popular: Popular
     known: np.ndarray
+    learnt: np.ndarray
+    """For each item code that the model was trained with, whether the item had any pair."""
     item_means: np.ndarray
     """NaN for an item that nobody rated."""
     mean: float
@@ -27,11 +29,27 @@ class Fallback:
         popular = Popular(ModelConfig())
         popular.fit(data, seed=0)
         if not (with_ratings and data.ratings.nnz):
-            return cls(popular, data.known_items, np.empty(0), 0.0, 0.0, 0.0)
+            return cls(popular, data.known_items, data.popularity > 0, np.empty(0), 0.0, 0.0, 0.0)
         items, values = data.ratings.indices, data.ratings.data
         means = _means(np.bincount(items, values, data.n_items), np.bincount(items, minlength=data.n_items))
         mean = float(values.mean(dtype=np.float64))
-        return cls(popular, data.known_items, means, mean, float(values.min()), float(values.max()))
+        return cls(
+            popular, data.known_items, data.popularity > 0, means, mean, float(values.min()), float(values.max())
+        )
+
+    def refreshed(self, data: Dataset) -> Self:
+        """The facts of newer data, whose first item codes are the model's. The model's rating scale stays."""
+        fresh = self.of(data, with_ratings=len(self.item_means) > 0)
+        means = fresh.item_means
+        if len(self.item_means) and not len(means):
+            means = np.full(data.n_items, np.nan)
+        return replace(self, popular=fresh.popular, known=fresh.known, item_means=means)
+
+    def judged_by(self, model: Model[Any]) -> np.ndarray:
+        """A mask of the known items for which the model's scores mean something."""
+        judged = np.zeros(len(self.known), bool)
+        judged[: len(self.learnt)] = self.learnt | model.scores_cold_items
+        return judged & self.known
 
     def rating(self, data: Dataset, users: np.ndarray, items: np.ndarray) -> np.ndarray:
         """The item's mean, else the user's, else everyone's. A code of -1 is unknown."""

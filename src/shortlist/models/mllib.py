@@ -69,15 +69,23 @@ class MllibAls(FactorModel[MllibAlsConfig], RatingModel[MllibAlsConfig]):
         learnt = _learnt(self.user_factors)[users] & _learnt(self.item_factors)[items]
         return np.where(learnt, self.products(users, items), np.nan)
 
-    def solve_users(self, data: Dataset) -> np.ndarray:
+    def explain(self, data: Dataset, users: np.ndarray, items: np.ndarray) -> np.ndarray:
+        if self.config.nonnegative or not self.config.implicit:
+            return super().explain(data, users, items)
+        return self._contributions.largest(self._equations(data.of_users(users)), self.user_factors[users], items)
+
+    def _equations(self, data: Dataset) -> Rows:
         """The equations that MLlib itself solves for a user."""
         config, values = self.config, self._values(data)
         weights = config.alpha * values.data if config.implicit else np.ones_like(values.data)
-        rows = Rows(
+        return Rows(
             csr_array((weights, values.indices, values.indptr), values.shape),
             1 + weights if config.implicit else values.data,
             config.regularisation * np.diff(values.indptr).clip(min=1),
         )
+
+    def solve_users(self, data: Dataset) -> np.ndarray:
+        config, rows = self.config, self._equations(data)
         users, items = aligned_zeros(data.n_users, config.rank), padded(self.item_factors)
         if config.nonnegative:
             shared = gramian(items) if config.implicit else None

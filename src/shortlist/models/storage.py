@@ -1,4 +1,4 @@
-"""Saves models as a JSON manifest beside NumPy and Arrow files. Loading runs no code from them."""
+"""Saves models as JSON, NumPy and Arrow files. Loading imports a model's class, and runs no code from them."""
 
 import json
 from pathlib import Path
@@ -11,7 +11,7 @@ from scipy import sparse
 
 from shortlist.errors import InputError
 from shortlist.models.base import Model
-from shortlist.models.registry import model_class
+from shortlist.models.registry import BUILT_IN, model_class
 
 FORMAT = 1
 MANIFEST = "manifest.json"
@@ -39,6 +39,13 @@ def load(folder: Path) -> Any:
         return _Reader(folder).read(manifest["value"])
     except (FileNotFoundError, EOFError, ValueError, KeyError, TypeError) as error:
         raise InputError(f"The model in {folder} is damaged or incomplete. Copy or train it again.") from error
+
+
+def _findable_name(family: type[Model[Any]]) -> str:
+    """A built-in model's name, which outlasts a move to another module, and `module:Class` for any other."""
+    if family.name in BUILT_IN and model_class(family.name) is family:
+        return family.name
+    return f"{family.__module__}:{family.__qualname__}"
 
 
 class _Writer:
@@ -72,7 +79,8 @@ class _Writer:
                 return {"table": self.tables}
             case Model():
                 state = {key: entry for key, entry in vars(value).items() if key != "config" and key[0] != "_"}
-                return {"model": value.name, "config": value.config.model_dump(mode="json"), "state": self.write(state)}
+                config = value.config.model_dump(mode="json")
+                return {"model": _findable_name(type(value)), "config": config, "state": self.write(state)}
         raise TypeError(f"a {type(value).__name__} cannot be saved: keep it in an attribute that starts with _")
 
     def write_array(self, array: np.ndarray) -> int:

@@ -125,6 +125,7 @@ def survives_saving_and_loading(subject: Subject) -> None:
         subject.fitted.save(folder)
         loaded = Recommender.load(folder)
     expect(subject.answers(loaded) == subject.answers(subject.fitted), "it answers differently once loaded")
+    expect(loaded.similar_items(TOP) == subject.fitted.similar_items(TOP), "its similar items differ once loaded")
     before, after = (subject.answers(side.for_histories(subject.planted.train)) for side in (subject.fitted, loaded))
     expect(before == after, "it folds users in differently once loaded")
 

@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from shortlist.models.base import Model
 from shortlist.models.conformance.checks import ADVISED, REQUIRED, Subject, Unmet
+from shortlist.models.conformance.serving import SERVING
 from shortlist.models.registry import ModelSpec
 
 
@@ -20,7 +21,7 @@ def check_model(spec: ModelSpec | str, prepare: Callable[[Model[Any]], None] | N
     """One result for each check. `prepare` is called on every model before it is fitted, as to give it a trainer."""
     subject = Subject(ModelSpec.parse(spec) if isinstance(spec, str) else spec, prepare)
     results = []
-    for check in (*REQUIRED, *ADVISED):
+    for check in (*REQUIRED, *SERVING, *ADVISED):
         name = check.__name__.replace("_", " ")
         try:
             check(subject)

@@ -1,0 +1,68 @@
+"""Each item's most similar items."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from scipy.sparse import csr_array, eye_array
+
+from shortlist.models.base import SCORES_PER_BLOCK, Model
+from shortlist.models.best import Best
+from shortlist.models.choosing import Owners, Source, choose
+from shortlist.models.dataset import Dataset
+from shortlist.models.fallback import Fallback
+from shortlist.models.limits import Limits
+from shortlist.models.retail.products import Rows, product_rows
+from shortlist.models.threads import even_blocks, one_blas_thread
+
+_ABOVE_ZERO = np.finfo(np.float32).tiny
+
+
+def similar_items(model: Model[Any], data: Dataset, fallback: Fallback, limits: Limits, n: int) -> pa.Table:
+    """By the model's opinion, then by customers in common, and last the popular items, with a score of 0."""
+    items, view = np.flatnonzero(fallback.known), data.of_first_items(len(fallback.learnt))
+    judged, common, popular = fallback.judged_by(model), _CommonCustomers(data), fallback.popular.order
+    below_zero = -np.arange(1, len(popular) + 1, dtype=np.float32)  # keeps their order, and is published as 0
+
+    def ask_model(block: np.ndarray, best: Best) -> None:
+        rows, codes = np.arange(len(block)), np.arange(view.n_items, dtype=np.int32)
+        best.floors[:] = _ABOVE_ZERO
+        for part in even_blocks(len(block), max(1, SCORES_PER_BLOCK // view.n_items)):
+            if (scores := model.similar(view, block[part])) is not None:
+                best.offer(scores, rows[part], codes)
+
+    sources = [
+        Source(ask_model, judged, judged[items]),
+        Source(common.offer, fallback.known, data.popularity[items] > 0),
+        Source(lambda _, best: best.offer_in_order(popular, below_zero), fallback.known),
+    ]
+    with one_blas_thread:
+        lists = choose(Owners(items, eye_array(data.n_items, format="csr"), bars_families=True), sources, limits, n)
+    listed = lists.items >= 0
+    rows, places = np.nonzero(listed)
+    return pa.table(
+        {
+            "item_id": data.item_ids.take(items[rows]),
+            "similar_item_id": data.item_ids.take(lists.items[listed]),
+            "rank": (places + 1).astype(np.int32),
+            "score": lists.scores[listed].clip(min=0),
+        }
+    )
+
+
+class _CommonCustomers:
+    """The cosine between items, as sets of customers. Nothing is built unless it is asked."""
+
+    def __init__(self, data: Dataset) -> None:
+        self._data = data
+
+    @cached_property
+    def _matrices(self) -> tuple[csr_array, Rows, np.ndarray]:
+        binary, lengths = self._data.binary, np.sqrt(self._data.popularity).astype(np.float32)
+        return binary.T.tocsr(), Rows.of(binary), lengths
+
+    def offer(self, items: np.ndarray, best: Best) -> None:
+        by_item, by_user, lengths = self._matrices
+        for row, (others, shared) in enumerate(product_rows(by_item[items], by_user, len(lengths))):
+            best.offer((shared / (lengths[others] * lengths[items[row]]))[None], np.array([row]), others)

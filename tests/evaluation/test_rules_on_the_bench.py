@@ -1,0 +1,35 @@
+import numpy as np
+import pyarrow as pa
+import pytest
+
+from shortlist.config.rules import RulesSettings
+from shortlist.evaluation import TEST, TRAIN, Bench, TuningSettings, assess
+from shortlist.models import Events, ModelSpec, Rules
+
+DAY = 86_400_000_000
+ROWS = [("ann", "milk", 0), ("ann", "tea", 9), ("bo", "milk", 0), ("bo", "jam", 0)]
+ROWS += [("ann", "milk", 20), ("ann", "tea", 20), ("ann", "jam", 20)]
+
+
+def bench_with(**options):
+    rows = [{"user_id": user, "item_id": item, "timestamp": day * DAY} for user, item, day in ROWS]
+    events = Events.from_arrow(pa.Table.from_pylist(rows))
+    return Bench(events, [np.where(events.time == 20 * DAY, TEST, TRAIN)], top=3, **options)
+
+
+@pytest.mark.parametrize(
+    ("repeat", "truth"), [("never", ["jam"]), (7, ["jam", "milk"]), ("always", ["jam", "milk", "tea"])]
+)
+def test_the_truth_and_the_lists_follow_the_repeat_policy(repeat, truth):
+    bench = bench_with(repeat=repeat)
+    assert bench.events.item_ids.take(bench.test(0).truth.indices).to_pylist() == truth
+    assert assess(ModelSpec.parse("popular"), bench, TuningSettings()).test["precision@3"] == len(truth) / 3
+    assert bench.everything().repeat == repeat
+
+
+def test_lists_are_measured_under_the_rules():
+    plain = bench_with(repeat="always")
+    ruled = bench_with(repeat="always", rules=Rules.build(RulesSettings(deny=["milk"]), plain.events.item_ids, None))
+    test = assess(ModelSpec.parse("popular"), ruled, TuningSettings()).test
+    assert (test["recall@3"], test["coverage@3"]) == (pytest.approx(2 / 3), 1)
+    assert len({plain.fingerprint, ruled.fingerprint, bench_with().fingerprint}) == 3

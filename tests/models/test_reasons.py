@@ -1,0 +1,70 @@
+import numpy as np
+import pyarrow as pa
+import pytest
+
+from shortlist.models import Dataset, Events, ModelSpec, Recommender
+
+
+def fit(spec, data):
+    return Recommender.fit(ModelSpec.parse(spec).build(), data)
+
+
+def test_als_names_the_largest_of_terms_that_add_up_to_the_score(large):
+    model, users = fit("als:rank=12,iterations=3", large).model.fold_in(large), np.array([70, 3, 2999])
+    items = Recommender(model, large).top(users, 10).items
+    causes, rows, factors = (
+        model.explain(large, users, items),
+        model._equations(large),
+        model.item_factors.astype(float),
+    )
+    for user, listed, found in zip(users, items, causes, strict=True):
+        history, vector = rows.weights[[user]], model.user_factors[user]
+        pulls = history.data * (1 - factors[history.indices] @ vector)
+        alike = factors[listed] @ np.linalg.inv(factors.T @ factors + rows.ridge[user] * np.eye(12))
+        terms = alike @ factors[history.indices].T * pulls
+        assert terms.sum(axis=1) == pytest.approx(factors[listed] @ vector, rel=0.01)
+        assert found.tolist() == history.indices[terms.argmax(axis=1)].tolist()
+
+
+def test_a_cause_is_found_anywhere_in_a_long_history(dataset_of):
+    rows = [(f"fan {fan}", item) for fan in range(30) for item in ("x gin", "x tonic")]
+    rows += [(user, f"filler {code}") for code in range(300) for user in ("ann", "bo")] + [("ann", "x gin")]
+    [row] = fit("als:rank=4", dataset_of(rows)).recommend(["ann"]).to_pylist()
+    assert (row["item_id"], row["because_item_id"]) == ("x tonic", "x gin")
+
+
+@pytest.mark.parametrize(("columns", "verb"), [(["amount"], "bought"), (["rating"], "rated"), ([], "chose")])
+def test_reasons_suit_the_data_and_use_titles(planted, columns, verb):
+    table = planted.train.select(["user_id", "item_id", *columns])
+    catalogue = planted.catalogue.slice(0, 48)
+    recommender = fit("als:rank=8", Dataset.from_events(Events.from_arrow(table, catalogue=catalogue)))
+    titles = {row["item_id"]: row["title"] for row in catalogue.to_pylist()}
+    had = {(row["user_id"], row["item_id"]) for row in table.to_pylist()}
+    for row in recommender.recommend(n=2).to_pylist():
+        cause = row["because_item_id"]
+        assert (row["user_id"], cause) in had
+        assert row["reason"] == f"Because you {verb} {titles.get(cause, cause)}"
+    for plain in (recommender.recommend(n=2, reasons=False), recommender.recommend(["stranger"], 2)):
+        assert plain["because_item_id"].null_count == len(plain) > 0
+        assert not any(reason.startswith("Because") for reason in plain["reason"].to_pylist())
+
+
+@pytest.mark.parametrize("spec", ["als:rank=8", "popular", "sgd"])
+def test_similar_items_are_the_nearest_by_cosine(planted, spec):
+    recommender = fit(spec, Dataset.from_events(Events.from_arrow(planted.train)))
+    data, found = recommender.data, recommender.similar_items(3)
+    vectors = recommender.model.item_factors if spec.startswith("als") else data.binary.T.toarray()
+    vectors = vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
+    cosines = vectors @ vectors.T - 2 * np.eye(data.n_items)
+    assert found.column_names == ["item_id", "similar_item_id", "rank", "score"]
+    assert found["item_id"].to_pylist() == np.repeat(data.item_ids.to_pylist(), 3).tolist()
+    assert found["score"].to_numpy() == pytest.approx(np.sort(cosines)[:, :-4:-1].ravel(), abs=1e-5)
+    others = [data.item_ids.to_pylist().index(item) for item in found["similar_item_id"].to_pylist()]
+    assert found["score"].to_numpy() == pytest.approx(cosines[np.arange(len(found)) // 3, others], abs=1e-5)
+
+
+def test_an_item_with_no_customers_gets_popular_items_at_a_score_of_zero(dataset_of):
+    rows = [("ann", "tea"), ("bo", "tea"), ("bo", "jam")]
+    similar = fit("als:rank=2", dataset_of(rows, catalogue=pa.table({"item_id": ["new"]}))).similar_items(5)
+    found = [(row["similar_item_id"], row["score"]) for row in similar.to_pylist() if row["item_id"] == "new"]
+    assert found == [("tea", 0), ("jam", 0)]
