@@ -68,3 +68,14 @@ def test_an_item_with_no_customers_gets_popular_items_at_a_score_of_zero(dataset
     similar = fit("als:rank=2", dataset_of(rows, catalogue=pa.table({"item_id": ["new"]}))).similar_items(5)
     found = [(row["similar_item_id"], row["score"]) for row in similar.to_pylist() if row["item_id"] == "new"]
     assert found == [("tea", 0), ("jam", 0)]
+
+
+def test_mllib_factors_explain_by_an_item_of_the_same_group(planted):
+    data = planted.dataset()
+    learnt, model = fit("als:rank=4", data).model, ModelSpec.parse("mllib-als:rank=4").build()
+    model.keep_factors(learnt.user_factors, learnt.item_factors)
+    rows = Recommender(model.fold_in(data), data).recommend([f"user {code}" for code in range(40)], 3)
+    items, causes = (
+        [int(item.split()[1]) % 4 for item in rows[name].to_pylist()] for name in ("item_id", "because_item_id")
+    )
+    assert items == causes

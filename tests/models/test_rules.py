@@ -189,3 +189,17 @@ def test_settings_as_people_write_them():
     settings = RulesSettings.parse({"allow": [17, " 007"], "deny": 5, "repeat": "30 days"}, "[rules]")
     assert (settings.allow, settings.deny, settings.repeat) == (("007", "17"), ("5",), 30)
     assert RulesSettings.parse(settings.model_dump(mode="json"), "[rules]") == settings
+
+
+def test_a_model_can_pick_its_candidates_among_the_eligible(dataset_of):
+    class Shortlisting(Given):
+        def offer(self, data, users, best):
+            candidates = best.fresh(1)
+            super().offer(data, users, candidates)
+            items, scores = candidates.lists()
+            best.offer(scores, np.arange(1), items[0])
+
+    data = dataset_of([("ann", "a"), ("bo", "b"), ("bo", "c"), ("bo", "d")])
+    rules = Rules.build(RulesSettings(deny=["b"]), data.item_ids, None)
+    lists = Recommender(Shortlisting(np.array([[9, 8, 1, 2]])), data).with_rules(rules).top(np.arange(1), 2)
+    assert (lists.items.tolist(), lists.from_model.tolist()) == ([[3, 2]], [1])

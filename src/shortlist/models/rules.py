@@ -13,8 +13,18 @@ from shortlist.errors import InputError, suggest
 from shortlist.models.ids import Ids, as_text
 
 AVAILABLE = ("true", "t", "yes", "y", "available", "in stock", "active")
-UNAVAILABLE = ("false", "f", "no", "n", "unavailable", "not available", "out of stock", "sold out", "inactive")
-UNAVAILABLE += ("discontinued",)
+UNAVAILABLE = (
+    "false",
+    "f",
+    "no",
+    "n",
+    "unavailable",
+    "not available",
+    "out of stock",
+    "sold out",
+    "inactive",
+    "discontinued",
+)
 
 
 @dataclass(frozen=True)
