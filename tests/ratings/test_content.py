@@ -69,3 +69,9 @@ def test_with_its_only_terms_turned_off_it_leaves_lists_to_popularity(fit, datas
     fitted = fit("content:titles=false", data)
     assert set(fitted.recommend(n=2)["source"].to_pylist()) == {"popular"}
     assert np.allclose(predict_all(fitted), predict_all(fit("biases", data)))
+
+
+def test_similar_items_go_by_description_even_for_an_item_that_nobody_chose(fit, dataset_of):
+    similar = fit("content", dataset_of(RATINGS, CATALOGUE)).similar_items(2).to_pandas()
+    expected = np.argsort(-plain_cosines()[4])[1:3]
+    assert similar[similar.item_id == "4"].similar_item_id.tolist() == [str(item) for item in expected]

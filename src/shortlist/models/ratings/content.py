@@ -5,7 +5,7 @@ from typing import ClassVar, Self
 
 import numpy as np
 from pydantic import Field
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, eye_array
 
 from shortlist.models.base import SCORES_PER_BLOCK, ModelConfig, Range, RatingModel, SearchSpace
 from shortlist.models.dataset import Dataset
@@ -63,13 +63,10 @@ class Content(RatingModel[ContentConfig]):
 
     def score(self, data: Dataset, users: np.ndarray) -> np.ndarray:
         """The cosine between each item and the sum of the user's items, weighted by liking."""
-        scores = np.empty((len(users), data.n_items), np.float32)
-        for part in even_blocks(len(users), self._users_per_block):
-            profiles = (self.liking[users[part]] @ self.vectors).toarray(order="F").T
-            lengths = np.sqrt(np.einsum("tu,tu->u", profiles, profiles)).clip(min=1e-30)
-            scores[part] = (self.vectors @ profiles / lengths).T
-        scores[scores <= 0] = -np.inf
-        return scores
+        return self._cosines(self.liking[users])
+
+    def similar(self, data: Dataset, items: np.ndarray) -> np.ndarray:
+        return self._cosines(eye_array(data.n_items, dtype=np.float32, format="csr")[items])
 
     def predict(self, data: Dataset, users: np.ndarray, items: np.ndarray) -> np.ndarray:
         """The biases, plus what they leave over on the user's rated items, averaged by their cosine with this one."""
@@ -83,6 +80,16 @@ class Content(RatingModel[ContentConfig]):
             return sums / (weights + self.config.regularisation)
 
         return self.biases.predict(data, users, items) + by_user(average, users, self._users_per_block)
+
+    def _cosines(self, mixes: csr_array) -> np.ndarray:
+        """Between some weighted sums of items and every item; -inf where they share no term."""
+        scores = np.empty(mixes.shape, np.float32)
+        for part in even_blocks(len(scores), self._users_per_block):
+            profiles = (mixes[part] @ self.vectors).toarray(order="F").T
+            lengths = np.sqrt(np.einsum("tu,tu->u", profiles, profiles)).clip(min=1e-30)
+            scores[part] = (self.vectors @ profiles / lengths).T
+        scores[scores <= 0] = -np.inf
+        return scores
 
     @property
     def _users_per_block(self) -> int:

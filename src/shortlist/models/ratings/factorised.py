@@ -11,12 +11,13 @@ from shortlist.models.base import ModelConfig, Range, RatingModel, SearchSpace
 from shortlist.models.biased import PRIOR_RATINGS
 from shortlist.models.dataset import Dataset
 from shortlist.models.factors import FactorModel, random_factors
-from shortlist.models.least_squares import TO_CONVERGENCE, Rows, solve_rows
+from shortlist.models.least_squares import Rows, solve_rows
 from shortlist.models.nonnegative import solve_nonnegative
 from shortlist.models.ratings.products import pattern, per_entry, row_counts, with_values
 from shortlist.models.simd import aligned_zeros, padded
 
-_STEPS = 3
+_STEPS = 2
+_LAST_STEPS = 20
 
 
 class FactorisedConfig(ModelConfig):
@@ -60,7 +61,7 @@ class Factorised(FactorModel[ConfigT], RatingModel[ConfigT]):
 
     def solve_users(self, data: Dataset) -> np.ndarray:
         users = self._typical_rows(data.n_users)
-        self.solve(self._scaled(data), padded(self.item_factors[:, :-1]), users, TO_CONVERGENCE)
+        self.solve(self._scaled(data), padded(self.item_factors[:, :-1]), users, _LAST_STEPS)
         return np.column_stack([users[:, : self.config.rank] * self.spread, np.full(len(users), self.origin)])
 
     def predict(self, data: Dataset, users: np.ndarray, items: np.ndarray) -> np.ndarray:
