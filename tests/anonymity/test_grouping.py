@@ -94,7 +94,8 @@ def test_numbers_fall_in_round_bands_that_hide_the_extremes():
 def test_traits_are_the_shares_of_each_users_group():
     described = group_customers(EXAMPLE, 3).describe()
     expected = [[1 / 3, 2 / 3, 1, 0], [0, 0, 0, 0], [1, 0, 0, 1], [0, 0, 0, 0]]
-    for rows in (described, described[::-1]):
+    as_views = described.set_column(3, "value", described["value"].cast(pa.string_view()))
+    for rows in (described, described[::-1], as_views):
         np.testing.assert_allclose(traits(rows, np.array([1, -1, 0, 2])).toarray(), expected)
 
 

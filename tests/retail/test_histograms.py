@@ -73,3 +73,9 @@ def test_shares_sum_to_one_and_depend_on_the_customers_own_events_alone(rows, by
         for name, shares in together.items():
             assert shares == pytest.approx(alone[name])
             assert not shares or (min(shares.values()) > 0 and sum(shares.values()) == pytest.approx(1))
+
+
+@pytest.mark.parametrize("text", [pa.large_string(), pa.string_view()])
+def test_every_kind_of_text_column_gives_the_same(text):
+    other = pa.schema(field.with_type(text) if field.type == pa.string() else field for field in COLUMNS)
+    assert histogram_table(events(TRAIL).cast(other)) == histogram_table(events(TRAIL))

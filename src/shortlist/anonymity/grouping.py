@@ -87,7 +87,8 @@ def group_customers(attributes: pa.Table, k: int) -> Grouping:
 def traits(described: pa.Table, group_of_user: np.ndarray) -> csr_array:
     """Users by attribute values, in text order: the shares in each user's group. Group -1 gives an empty row."""
     group, users = described["group_id"].to_numpy(), np.asarray(group_of_user, np.int64)
-    attribute, value = (pc.rank(described[name], tiebreaker="dense").to_numpy() for name in ("attribute", "value"))
+    texts = (described[name].cast(pa.string()) for name in ("attribute", "value"))
+    attribute, value = (pc.rank(text, tiebreaker="dense").to_numpy() for text in texts)
     columns, column = np.unique(attribute * (len(described) + 1) + value, return_inverse=True)
     groups = max(int(group.max(initial=-1)), int(users.max(initial=-1))) + 1
     shares = described["share"].to_numpy().astype(np.float32)

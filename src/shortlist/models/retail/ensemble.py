@@ -28,7 +28,7 @@ class EnsembleConfig(ModelConfig):
     """`votes` orders by how many lists hold an item, and then by its places. `ranks` sums 1 / (damping + place)."""
     depth: int = Field(100, ge=1, le=2000)
     """The length of each member's list."""
-    damping: float = Field(10.0, ge=0, le=10_000)
+    damping: float = Field(3.0, ge=0, le=10_000)
     """For `ranks`: the higher it is, the less the first places count against the later."""
 
     @field_validator("members")

@@ -28,7 +28,7 @@ class ForestConfig(ModelConfig):
     """The number of trees in each forest."""
     depth: int = Field(4, ge=1, le=12)
     """The most questions that a tree asks."""
-    input_share: float = Field(0.1, gt=0, le=1)
+    input_share: float = Field(0.3, gt=0, le=1)
     """The share of the inputs among which each question is chosen."""
     min_leaf: int = Field(10, ge=1, le=100_000)
     """The fewest customers behind a probability."""
@@ -48,7 +48,7 @@ class RandomForest(Model[ForestConfig]):
     reason = "A popular item, ranked by how often customers with a history like this one's choose it"
     space: ClassVar[SearchSpace] = {
         "depth": Range(3, 10),
-        "input_share": Range(0.02, 0.5, log=True),
+        "input_share": Range(0.05, 0.6, log=True),
         "min_leaf": Range(3, 50, log=True),
     }
 

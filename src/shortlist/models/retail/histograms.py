@@ -50,8 +50,8 @@ def histogram_table(events: pa.Table, by: Measure = "count", top: int = TOP_BUSI
     It has `customer` and `item_id`, and may have `amount`, `timestamp`, and the item's `category` and `postcode`.
     """
     details = [name for name in ("category", "postcode") if name in events.column_names]
-    first_rows = pc.index_in(pc.unique(events["item_id"]), value_set=events["item_id"].combine_chunks())
-    catalogue = events.select(["item_id", *details]).take(first_rows)
+    items = pa.table({name: events[name].cast(pa.string()) for name in ("item_id", *details)})
+    catalogue = items.take(pc.index_in(pc.unique(items["item_id"]), value_set=items["item_id"].combine_chunks()))
     data = Dataset.from_events(Events.from_arrow(events.rename_columns({"customer": "user_id"}), catalogue=catalogue))
     maps = [
         pa.MapArray.from_arrays(each.shares.indptr, each.labels.take(each.shares.indices), each.shares.data)
