@@ -16,8 +16,8 @@ from benchmarks import race
 from benchmarks.data import SIZES
 from shortlist.models.threads import thread_count, using_threads
 
-WORK = ["als", "top_n", "sgd"]
-"""The modules of this package that have a `prepare(size, threads) -> Race`."""
+WORK = ["als", "top_n", "sgd", "ratings"]
+"""The modules of this package that have a `prepare(size, threads)` that returns a `Race`, or a list of them."""
 
 
 def main() -> None:
@@ -41,7 +41,9 @@ def main() -> None:
     with using_threads(options.threads):
         for module in modules:
             print(f"Running {module.__name__}", file=sys.stderr)
-            results += race.run(module.prepare(SIZES[options.size], options.threads), options.repeats)
+            prepared = module.prepare(SIZES[options.size], options.threads)
+            for one in prepared if isinstance(prepared, list) else [prepared]:
+                results += race.run(one, options.repeats)
     print(race.markdown(results))
     report = {
         "size": asdict(SIZES[options.size]),

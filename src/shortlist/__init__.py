@@ -10,7 +10,8 @@ if TYPE_CHECKING:
     from shortlist.api.comparing import evaluate
     from shortlist.api.forgetting import forget
     from shortlist.api.frames import FittedModel, fit, predict, recommend
-    from shortlist.api.runs import FilesTurnedAway, RunResult, ingest, init, run
+    from shortlist.api.published import predict_file, report, rollback
+    from shortlist.api.runs import FilesTurnedAway, RunResult, ingest, init, refresh, run
     from shortlist.api.tables import export, table
 
 # These libraries report their use to their makers unless told not to.
@@ -23,7 +24,8 @@ _MODULES = {
     **dict.fromkeys(("FittedModel", "fit", "predict", "recommend"), "frames"),
     "evaluate": "comparing",
     "forget": "forgetting",
-    **dict.fromkeys(("FilesTurnedAway", "RunResult", "ingest", "init", "run"), "runs"),
+    **dict.fromkeys(("FilesTurnedAway", "RunResult", "ingest", "init", "refresh", "run"), "runs"),
+    **dict.fromkeys(("predict_file", "report", "rollback"), "published"),
     **dict.fromkeys(("export", "table"), "tables"),
 }
 
@@ -40,7 +42,11 @@ __all__ = [
     "ingest",
     "init",
     "predict",
+    "predict_file",
     "recommend",
+    "refresh",
+    "report",
+    "rollback",
     "run",
     "table",
 ]

@@ -34,10 +34,15 @@ class Lake:
     def version(self, table: str) -> int | None:
         return self._delta(table).version() if self.exists(table) else None
 
-    def note(self, table: str) -> dict[str, Any]:
-        """The note of the latest commit that has one."""
+    def notes(self, table: str) -> Iterator[tuple[int, dict[str, Any]]]:
+        """Each version that has a note, latest first."""
         commits = self._delta(table).history() if self.exists(table) else ()
-        return next((json.loads(commit["userMetadata"]) for commit in commits if commit.get("userMetadata")), {})
+        return (
+            (commit["version"], json.loads(commit["userMetadata"])) for commit in commits if commit.get("userMetadata")
+        )
+
+    def note(self, table: str) -> dict[str, Any]:
+        return next(self.notes(table), (0, {}))[1]
 
     def rows(self, table: str) -> int:
         return self.dataset(table).count_rows() if self.exists(table) else 0
@@ -68,7 +73,7 @@ class Lake:
             mode="overwrite",
             predicate=_among(batches) if partial and batches is not None else None,
             schema_mode=None if partial else "overwrite",
-            commit_properties=CommitProperties(custom_metadata={"userMetadata": json.dumps(note)}) if note else None,
+            commit_properties=_noting(note) if note else None,
         )
 
     def ensure(self, table: str, schema: pa.Schema) -> None:
@@ -83,6 +88,11 @@ class Lake:
 
     def delete(self, table: str, predicate: str) -> None:
         self._delta(table).delete(predicate)
+
+    def restore(self, table: str, version: int, note: Note) -> None:
+        """In one commit, make an earlier version the latest."""
+        if version != self.version(table):
+            self._delta(table).restore(version, commit_properties=_noting(note))
 
     def drop(self, *tables: str) -> None:
         """Remove tables with all their history."""
@@ -162,6 +172,10 @@ class SparkLake:
             yield self.spark.read.parquet(f"{self.location}/staging/{name}")
         finally:
             rmtree(folder / name)
+
+
+def _noting(note: Note) -> CommitProperties:
+    return CommitProperties(custom_metadata={"userMetadata": json.dumps(note)})
 
 
 def _among(batches: Collection[int]) -> str:

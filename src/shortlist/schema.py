@@ -9,7 +9,8 @@ RESTRICTED = ("raw_interactions", "quarantine", "interactions", "ledger", "users
 ANONYMISED = ("customer_groups", "anonymous_groups", "anonymised_transactions")
 DERIVED_FROM_CUSTOMERS = ("identities", *ANONYMISED, "customer_features", "splits", "catalogue", "profile")
 """Tables that a run makes afresh from the customers' rows."""
-TABLES = tuple(dict.fromkeys((*RESTRICTED, *DERIVED_FROM_CUSTOMERS, "items", "leaderboard")))
+BESIDE_THE_LISTS = ("similar_items", "fallback_recommendations")
+TABLES = tuple(dict.fromkeys((*RESTRICTED, *DERIVED_FROM_CUSTOMERS, "items", "leaderboard", *BESIDE_THE_LISTS)))
 
 EVENT_VALUES = ("user_id", "item_id", "rating", "amount", "timestamp")
 ITEM_DETAILS = ("title", "category", "postcode")

@@ -20,6 +20,7 @@ MLFLOW_PORT = 5000
 EXPERIMENT = "shortlist"
 CHAMPION = "shortlist"
 """The registered model whose lists are published."""
+RATING_CHAMPION = "shortlist-ratings"
 ALIAS = "champion"
 _SERVING_NEEDS = ("lightgbm", "numba", "numpy", "pandas", "pyarrow", "pydantic", "scipy", "threadpoolctl")
 
@@ -81,7 +82,7 @@ class Tracker:
             raise
         self.client.set_terminated(run.id, "FAILED" if "error" in tags else "FINISHED")
 
-    def register(self, run: Run, saved: Path, name: str = CHAMPION) -> str:
+    def register(self, run: Run, saved: Path, name: str) -> int:
         """Log a saved recommender as a pyfunc, and return its version in the registry."""
         import mlflow.pyfunc
 
@@ -100,10 +101,14 @@ class Tracker:
         if not self.client.search_registered_models(f"name = '{name}'"):
             self.client.create_registered_model(name)
         source = f"{self.client.get_run(run.id).info.artifact_uri}/model"
-        return str(self.client.create_model_version(name, source, run.id).version)
+        return int(self.client.create_model_version(name, source, run.id).version)
 
-    def promote(self, model_version: str, name: str = CHAMPION) -> None:
-        self.client.set_registered_model_alias(name, ALIAS, model_version)
+    def saved(self, run_id: str) -> Path:
+        """The folder of the recommender that a run registered."""
+        return self.home.mlflow / "artifacts" / run_id / "artifacts" / "model" / "data" / "recommender"
+
+    def promote(self, model_version: int, name: str = CHAMPION) -> None:
+        self.client.set_registered_model_alias(name, ALIAS, str(model_version))
 
     def delete_models(self) -> None:
         """Delete every stored model and other artifact. Runs keep their figures."""

@@ -103,7 +103,8 @@ def test_exports_are_exact_or_safe_in_a_spreadsheet(home, tmp_path):
 def test_recommend_shows_a_list_beside_the_history(home, shortlist_command):
     shown = shortlist_command("recommend", "reader-1001", "--home", home).stdout
     assert "the latest 10 of 11" in shown and "Recommended for reader-1001" in shown and "Book " in shown
-    assert "no customer 'nobody'" in shortlist_command("recommend", "nobody", "--home", home, expect=2).stderr
+    assert "Anyone new gets this list" in shortlist_command("recommend", "nobody", "--home", home).stdout
+    assert "Book " in shortlist_command("similar", "5", "--home", home).stdout
 
 
 def test_evaluating_a_file_leaves_the_home_alone(home, shortlist_command, tmp_path):

@@ -1,6 +1,7 @@
 """Compares models without publishing: on a frame, on files, or on what a home has loaded."""
 
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -8,15 +9,17 @@ import pyarrow as pa
 
 from shortlist.api.frames import as_frame, events_of, library_of
 from shortlist.api.options import PathLike, as_paths, overrides
-from shortlist.config.settings import Settings
+from shortlist.config.settings import ABOUT_LOADING, Settings
 from shortlist.errors import InputError
-from shortlist.evaluation import Bench, SplitSpec, assess, default_split, leaderboard, make_folds
+from shortlist.evaluation import Bench, SplitSpec, assess, leaderboard
 from shortlist.home import Home, merged, write_atomically
+from shortlist.pipeline.benches import cut, make_bench
 from shortlist.pipeline.candidates import candidates, check_settings, why_unsuited
+from shortlist.pipeline.rules import build_rules
 from shortlist.pipeline.workspace import log
-from shortlist.readers import find_files, open_events, read_pairs
+from shortlist.readers import find_files, open_events
 
-_ABOUT_THE_DATA = {"source", "items", "users", "validation", "ingest"}
+_ABOUT_THE_DATA = {*ABOUT_LOADING, "rules"}
 
 
 def evaluate(data: Any = None, *, home: PathLike | None = None, **options: Any) -> Any:
@@ -42,7 +45,7 @@ def compare(files: list[str], home: PathLike | None, **options: Any) -> list[dic
     from shortlist.api.runs import execute_job
     from shortlist.lake import Lake
 
-    check_settings(place.require().settings(overrides(options)))
+    check_settings(place.require().settings(overrides(options)), place.root)
     execute_job(place, "evaluate", overrides(options))
     rows = Lake(place.lake).get("leaderboard").sort_by("place").drop_columns(["place", "settings"]).to_pylist()
     return [{name: value for name, value in row.items() if value is not None} for row in rows]
@@ -50,11 +53,10 @@ def compare(files: list[str], home: PathLike | None, **options: Any) -> list[dic
 
 def _on_frame(data: Any, items: Any = None, **options: Any) -> list[dict[str, Any]]:
     settings = Settings.parse(overrides(options), "Options")
-    check_settings(settings)
+    check_settings(settings, Path.cwd())
     events = events_of(data, items, settings)
-    spec = SplitSpec.parse(settings.split) if settings.split else default_split(events)
-    folds = make_folds(events, spec, settings.seed, read_pairs(spec.file) if spec.file else None)
-    return _rank(Bench(events, folds, top=settings.top, seed=settings.seed, **settings.training.model_dump()), settings)
+    split, folds = cut(events, settings)
+    return _rank(make_bench(events, folds, split, settings, build_rules(settings.rules, Path.cwd(), events)), settings)
 
 
 def _on_files(
@@ -66,7 +68,8 @@ def _on_files(
     from shortlist.pipeline.workspace import Workspace
 
     settings = home.settings(changes)
-    check_settings(settings)
+    check_settings(settings, home.root)
+    files = [*files, *_test_file_with_values(settings)]
     borrowed = settings.model_dump(mode="json", exclude_unset=True)
     if not _is_from_the_same_source(find_files(files)[0], settings):
         borrowed = merged({key: value for key, value in borrowed.items() if key not in _ABOUT_THE_DATA}, changes)
@@ -86,6 +89,15 @@ def _on_files(
                 privacy.write_anonymised(work)
             preparation.write_splits(work)
             return _rank(training.bench(work), work.settings)
+
+
+def _test_file_with_values(settings: Settings) -> list[str]:
+    """A separate test file holds events that the training file lacks. A file of bare pairs only points at events."""
+    if not (settings.split and (file := SplitSpec.parse(settings.split).file)):
+        return []
+    with suppress(InputError), open_events(file, settings.source) as opened:
+        return [file] if opened.mapping.keys() - {"user", "item"} else []
+    return []
 
 
 def _is_from_the_same_source(file: Path, settings: Settings) -> bool:

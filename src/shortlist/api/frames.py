@@ -16,6 +16,7 @@ from shortlist.models.dataset import Dataset
 from shortlist.models.events import Events, encode
 from shortlist.models.recommender import Recommender
 from shortlist.models.registry import ModelSpec
+from shortlist.pipeline.rules import build_rules
 from shortlist.readers import frame_columns, frame_to_events, read_items
 from shortlist.schema import ITEM_DETAILS
 
@@ -40,6 +41,10 @@ class FittedModel:
             lists = lists.append_column("title", titles)
         return self._as_given(lists)
 
+    def similar(self, n: int = 20) -> Any:
+        """`item_id, similar_item_id, rank, score` for every item."""
+        return self._as_given(self.recommender.similar_items(n))
+
     def predict(self, pairs: Any) -> Any:
         """`user_id, item_id, prediction` for each row of a frame of pairs, in its order."""
         ids_alone = self.source.model_copy(
@@ -59,7 +64,9 @@ class FittedModel:
         return frame_to_events({"user_id": given, "item_id": ["-"] * len(given)}, SourceSettings())["user_id"]
 
     def _as_given(self, table: pa.Table) -> Any:
-        for name, kind in self.id_types.items():
+        for name in table.column_names:
+            if (kind := self.id_types.get("item_id" if name.endswith("_item_id") else name)) is None:
+                continue
             with suppress(pa.ArrowInvalid):  # an unknown user may have been asked for by a name that is no number
                 table = table.set_column(table.column_names.index(name), name, table[name].cast(kind))
         return as_frame(table, self.library)
@@ -73,12 +80,17 @@ def fit(data: Any, model: str = "als", *, items: Any = None, **options: Any) -> 
     """
     settings = Settings.parse(overrides(options), "Options")
     spec = ModelSpec.parse(model)
-    dataset = Dataset.from_events(events_of(data, items, settings), **settings.training.model_dump())
+    events = events_of(data, items, settings)
+    dataset = Dataset.from_events(events, repeat=settings.rules.repeat, **settings.training.model_dump())
+    rules = build_rules(settings.rules, Path.cwd(), events)
     columns = frame_columns(data, settings.source)
     kinds = {f"{role}_id": _numeric_type(data, columns[role]) for role in ("user", "item")}
     id_types = {name: kind for name, kind in kinds.items() if kind is not None}
     return FittedModel(
-        Recommender.fit(spec.build(), dataset, settings.seed), settings.source, library_of(data), id_types
+        Recommender.fit(spec.build(), dataset, settings.seed).with_rules(rules),
+        settings.source,
+        library_of(data),
+        id_types,
     )
 
 
@@ -117,7 +129,7 @@ def _catalogue(items: Any, settings: Settings) -> pa.Table:
         pq.write_table(pa.table(items), f"{folder}/items.parquet")
         rows = read_items(f"{folder}/items.parquet", settings.items, Path.cwd()).table
     rows = rows.filter(rows["problem"].is_null()).sort_by([("line", "descending")])  # the last row for an id wins
-    return rows.select(["item_id", *ITEM_DETAILS, "tags"])
+    return rows.select(["item_id", *ITEM_DETAILS, "tags", "attributes"])
 
 
 def _numeric_type(data: Any, column: str) -> pa.DataType | None:

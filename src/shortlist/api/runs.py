@@ -60,9 +60,15 @@ def run(*files: Paths, home: PathLike | None = None, force: bool = False, **opti
     """Take in the files and the inbox, compare the models, and publish the best one's lists.
 
     The options are those of `ingest`, and `models`, `split`, `top`, `spark` or any other setting.
-    Nothing is retrained while the data and the settings are unchanged, unless `force` is set.
+    Nothing is retrained while the data and the settings are unchanged, unless `force` is set. Lists that
+    fail a comparison of quality are held back with a `ShortlistError`, unless `accept` is set.
     """
-    return _execute("refresh", files, Home.at(home), skip_unchanged=not force, **options)
+    return _execute("publish", files, Home.at(home), skip_unchanged=not force, **options)
+
+
+def refresh(*files: Paths, home: PathLike | None = None, **options: Any) -> RunResult:
+    """Take in the files and the inbox, and fold them into the published model. It is far cheaper than `run`."""
+    return _execute("refresh", files, Home.at(home).require(), **options)
 
 
 def ingest(*files: Paths, home: PathLike | None = None, **options: Any) -> RunResult:
@@ -99,6 +105,7 @@ def _execute(
     withdraw: Paths | int | None = None,
     reload: bool = False,
     skip_unchanged: bool = False,
+    accept: bool = False,
     **options: Any,
 ) -> RunResult:
     changes, lake = overrides(options), Lake(home.lake)
@@ -109,7 +116,7 @@ def _execute(
     }
     ops["raw_interactions"] |= {"replace": as_paths(replace), "withdraw": as_paths(withdraw), "reload": reload}
     _check_first(home, home.settings(changes), ops, job)
-    run_id = execute_job(home, job, changes, ops, skip_unchanged=skip_unchanged)
+    run_id = execute_job(home, job, changes, ops, skip_unchanged=skip_unchanged, accept=accept)
     loads = [load for load in Ledger.open(lake).loads if load.run == run_id]
     result = RunResult(home.root, run_id, loads, published=lake.note("recommendations").get("run") == run_id)
     if reasons := [load.reason for load in loads if load.status in ("refused", "held")]:
@@ -127,7 +134,7 @@ def _check_first(home: Home, settings: Settings, ops: dict[str, dict[str, Any]],
         read_users(path, settings.users, home.root)
     from shortlist.pipeline.candidates import check_settings
 
-    check_settings(settings)
+    check_settings(settings, home.root)
     ledger = Ledger.open(Lake(home.lake))
     for name in request["replace"] + request["withdraw"]:
         find_loaded(ledger, name)

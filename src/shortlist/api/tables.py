@@ -1,6 +1,7 @@
 """Reads and exports a home's tables, with no engine."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -22,6 +23,8 @@ _ORDER = {
     "interactions": ("batch", "row"),
     "quarantine": ("batch", "line"),
     "recommendations": ("user_id", "rank"),
+    "similar_items": ("item_id", "rank"),
+    "fallback_recommendations": ("rank",),
     "splits": ("position",),
     # By every column, so that the order of the rows tells nothing of the order of the events.
     "anonymised_transactions": ("customer", "item_id", "weekday", "amount_bin"),
@@ -51,24 +54,41 @@ def table(name: str, *, home: PathLike | None = None) -> "pd.DataFrame":
 
 
 def export(name: str, file: PathLike, *, home: PathLike | None = None) -> int:
-    """Write a table as CSV, Parquet or JSON Lines, by the file's ending. Returns the number of rows."""
+    """Write a table as CSV, Parquet or JSON Lines, by the file's ending. Returns the number of rows.
+
+    `split`, `user_similarity` and `item_similarity` are written as text files for other tools.
+    """
+    if name in ("split", "user_similarity", "item_similarity"):
+        from shortlist.api.split_files import export_split
+
+        return export_split(name, Path(file), home)
+    format_of(Path(file))
+    rows = open_lake(home, name).dataset(name)
+    return write_rows(rows, Path(file), private=name in RESTRICTED, order=_ORDER.get(name, rows.schema.names[:1]))
+
+
+def format_of(file: Path) -> str:
+    if file.suffix.lower() not in _FORMATS:
+        raise InputError(f"{file.name}: end the name with .csv, .parquet or .jsonl, to choose the format.")
+    return _FORMATS[file.suffix.lower()]
+
+
+def write_rows(rows: ds.Dataset | pa.Table, target: Path, *, private: bool, order: Sequence[str] = ()) -> int:
+    """Write a whole file or none, in bounded memory."""
     import duckdb
 
-    target = Path(file)
-    if (kind := _FORMATS.get(target.suffix.lower())) is None:
-        raise InputError(f"{target.name}: end the name with .csv, .parquet or .jsonl, to choose the format.")
-    rows = open_lake(home, name).dataset(name)
+    kind = format_of(target)
     columns = ", ".join(_column(field, kind) for field in rows.schema if field.name not in _INTERNAL)
-    order = ", ".join(f"source.{_quoted(column)}" for column in _ORDER.get(name, rows.schema.names[:1]))
+    ordered = "ORDER BY " + ", ".join(f"source.{_quoted(column)}" for column in order) if order else ""
     draft = target.resolve().with_name(f".{target.name}.{os.getpid()}.tmp")
     offline = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
     try:
         draft.parent.mkdir(parents=True, exist_ok=True)
-        draft.touch(mode=0o600 if name in RESTRICTED else 0o666)
+        draft.touch(mode=0o600 if private else 0o666)
         with duckdb.connect(config=offline | {"temp_directory": f"{draft}.spill"}) as database:
             database.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
             database.register("source", rows)
-            query = f"COPY (SELECT {columns} FROM source ORDER BY {order}) TO ? (FORMAT {kind}, USE_TMP_FILE false)"
+            query = f"COPY (SELECT {columns} FROM source {ordered}) TO ? (FORMAT {kind}, USE_TMP_FILE false)"
             (count,) = database.execute(query, [str(draft)]).fetchall()[0]
         draft.replace(target)
     except (OSError, duckdb.IOException) as error:
@@ -95,6 +115,15 @@ def published_list(user: str, home: PathLike | None = None) -> list[dict[str, An
     """A customer's published list, best first."""
     rows = open_lake(home, "recommendations").get("recommendations", where=ds.field("user_id") == user)
     return rows.sort_by("rank").to_pylist()
+
+
+def similar_to(item: str, home: PathLike | None = None) -> list[dict[str, Any]]:
+    rows = open_lake(home, "similar_items").get("similar_items", where=ds.field("item_id") == item)
+    return rows.sort_by("rank").to_pylist()
+
+
+def fallback_list(home: PathLike | None = None) -> list[dict[str, Any]]:
+    return open_lake(home, "fallback_recommendations").get("fallback_recommendations").sort_by("rank").to_pylist()
 
 
 def history(user: str, home: PathLike | None = None) -> list[dict[str, Any]]:

@@ -1,11 +1,28 @@
-"""The champion and its lists."""
+"""The champions and what they publish."""
 
+from collections.abc import Iterator
 from dataclasses import asdict
 
 import dagster as dg
 
-from shortlist.assets.resources import ShortlistResource, table_facts
-from shortlist.pipeline.publishing import crown, publish
+from shortlist.assets.resources import ShortlistResource, report_link, table_facts
+from shortlist.pipeline import publishing
+from shortlist.pipeline import rating_champion as ratings
+from shortlist.pipeline.champion import Champion, crown
+from shortlist.pipeline.list_checks import CHECKS, Finding
+from shortlist.pipeline.report import write_report
+from shortlist.pipeline.workspace import Workspace
+
+_TABLE = {"spark", "deltalake"}
+
+
+def _origin(work: Workspace, champion: Champion) -> dict[str, dg.MetadataValue | str | int]:
+    return {
+        "model": champion.model,
+        "model_version": champion.model_version,
+        "interactions_delta_version": champion.interactions,
+        "mlflow_run": dg.MetadataValue.url(work.tracker.url(champion.mlflow_run)),
+    }
 
 
 @dg.asset(
@@ -16,19 +33,100 @@ from shortlist.pipeline.publishing import crown, publish
 )
 def champion(shortlist: ShortlistResource) -> dg.MaterializeResult[None]:
     with shortlist.step() as work:
-        crowned = crown(work)
-        link = dg.MetadataValue.url(work.tracker.url(crowned.mlflow_run))
-        return dg.MaterializeResult(metadata=asdict(crowned) | {"mlflow_run": link})
+        return dg.MaterializeResult(metadata=_origin(work, crown(work, shortlist.accept)))
 
 
 @dg.asset(
     deps=[champion, "identities", "catalogue"],
-    description="One row per customer and rank: the unseen items to offer, with titles. Restricted.",
+    description="One row per customer and rank: the item, its title and the reason. The checks run before the table "
+    "is replaced, and if one fails the earlier lists stand. Restricted.",
     group_name="publish",
-    kinds={"spark", "deltalake"},
+    kinds=_TABLE,
+    check_specs=[dg.AssetCheckSpec(name, asset="recommendations", description=text) for name, text in CHECKS.items()],
 )
-def recommendations(shortlist: ShortlistResource) -> dg.MaterializeResult[None]:
+def recommendations(shortlist: ShortlistResource) -> Iterator[dg.MaterializeResult[None] | dg.AssetCheckResult]:
     with shortlist.step() as work:
-        crowned = publish(work)
-        origin = {"model": crowned.model, "model_version": crowned.model_version}
-        return dg.MaterializeResult(metadata=table_facts(work, "recommendations") | origin)
+        try:
+            published = publishing.publish(work, shortlist.accept)
+        except publishing.HeldBack as held:
+            yield from _check_results(held.findings)
+            raise
+        metadata = table_facts(work, "recommendations") | _origin(work, published)
+    yield dg.MaterializeResult(metadata=metadata, check_results=_check_results(published.findings))
+
+
+def _check_results(findings: list[Finding]) -> list[dg.AssetCheckResult]:
+    found = {name: Finding(name) for name in CHECKS} | {finding.check: finding for finding in findings}
+    return [
+        dg.AssetCheckResult(
+            check_name=name,
+            passed=not finding.fault,
+            description=finding.fault or None,
+            severity=dg.AssetCheckSeverity.WARN if finding.waived else dg.AssetCheckSeverity.ERROR,
+        )
+        for name, finding in found.items()
+    ]
+
+
+@dg.asset(
+    deps=[recommendations],
+    description="One row per item and rank: the items most like it, by the published model.",
+    group_name="publish",
+    kinds=_TABLE,
+)
+def similar_items(shortlist: ShortlistResource) -> dg.MaterializeResult[None]:
+    with shortlist.step() as work:
+        publishing.write_similar(work)
+        return dg.MaterializeResult(metadata=table_facts(work, "similar_items"))
+
+
+@dg.asset(
+    deps=[recommendations],
+    description="One row per rank: the list, under the rules, for a customer whom the home has never met.",
+    group_name="publish",
+    kinds=_TABLE,
+)
+def fallback_recommendations(shortlist: ShortlistResource) -> dg.MaterializeResult[None]:
+    with shortlist.step() as work:
+        publishing.write_fallback(work)
+        return dg.MaterializeResult(metadata=table_facts(work, "fallback_recommendations"))
+
+
+@dg.asset(
+    deps=[recommendations],
+    description="One self-contained page on the data, privacy, the models and the lists. It names no customer.",
+    group_name="publish",
+    kinds={"html"},
+)
+def report(shortlist: ShortlistResource) -> dg.MaterializeResult[None]:
+    with shortlist.step() as work:
+        page = write_report(work)
+        return dg.MaterializeResult(
+            metadata={"page": report_link(work.home, page), "path": dg.MetadataValue.path(page)}
+        )
+
+
+@dg.asset(
+    deps=["interactions", "items", "users", recommendations],
+    description="The published lists with newer events and customers folded in, without retraining.",
+    group_name="on_demand",
+    kinds=_TABLE,
+)
+def refreshed_recommendations(shortlist: ShortlistResource) -> dg.MaterializeResult[None]:
+    with shortlist.step() as work:
+        refreshed = publishing.refresh(work, shortlist.accept)
+        return dg.MaterializeResult(metadata=_origin(work, refreshed) if refreshed else {"left_out": "Nothing is new."})
+
+
+@dg.asset(
+    deps=["interactions", "items"],
+    description="The best predictor of ratings by validation RMSE, refitted on all of them and registered in MLflow.",
+    group_name="on_demand",
+    kinds={"numpy", "mlflow"},
+)
+def rating_champion(shortlist: ShortlistResource) -> dg.MaterializeResult[None]:
+    with shortlist.step() as work:
+        if (built := ratings.current(work) or ratings.build(work)) is None:
+            return dg.MaterializeResult(metadata={"left_out": "It needs ratings."})
+        link = dg.MetadataValue.url(work.tracker.url(built.mlflow_run))
+        return dg.MaterializeResult(metadata=asdict(built) | {"mlflow_run": link})

@@ -4,6 +4,7 @@ import logging
 import os
 import sys
 import warnings
+from pathlib import Path
 
 from shortlist.errors import InputError, ShortlistError
 
@@ -19,6 +20,7 @@ def main() -> None:
     progress.addHandler(Progress())
     progress.setLevel(logging.INFO)
     progress.propagate = False
+    sys.path.append(str(Path.cwd()))  # so that --model module:Class finds a file here; last, so that it shadows nothing
     try:
         app(prog_name="shortlist")
     except ShortlistError as error:

@@ -95,6 +95,7 @@ def run(
     trials: flags.Trials = None,
     seed: flags.Seed = None,
     force: Annotated[bool, typer.Option("--force", help="Retrain even if nothing has changed.")] = False,
+    accept: flags.Accept = False,
     spark: flags.Spark = None,
     home: flags.HomeFolder = None,
 ) -> None:
@@ -128,6 +129,38 @@ def ingest(
     from shortlist.api.runs import ingest
 
     show.ingested(ingest(files or [], **_given(context)).home)
+
+
+@app.command()
+def refresh(
+    context: typer.Context,
+    files: flags.Files = None,
+    items: flags.Items = None,
+    users: flags.Users = None,
+    accept: flags.Accept = False,
+    spark: flags.Spark = None,
+    home: flags.HomeFolder = None,
+) -> None:
+    """Take in the files and the inbox, and fold them into the published model without retraining."""
+    from shortlist.api.runs import refresh
+
+    refresh(files or [], **_given(context))
+
+
+@app.command()
+def predict(
+    pairs: Annotated[str, typer.Argument(metavar="PAIRS", help="A file of users and items.")],
+    out: Annotated[str, typer.Argument(metavar="OUT", help="Ends with .csv, .parquet or .jsonl.")],
+    model: flags.Models = None,
+    trials: flags.Trials = None,
+    spark: flags.Spark = None,
+    home: flags.HomeFolder = None,
+) -> None:
+    """Predict a rating for each pair, with the best rating model. It is built when first needed."""
+    from shortlist.api.published import predict_file
+
+    count = predict_file(pairs, out, home=home, rating_models=model, trials=trials, spark=spark)
+    show.note(f"Wrote {count:,} predictions to {out}")
 
 
 @app.command()
@@ -176,6 +209,40 @@ def export(
 def recommend(user: Annotated[str, typer.Argument(metavar="USER")], home: flags.HomeFolder = None) -> None:
     """Show a customer's published list beside their history."""
     show.customer(user, home)
+
+
+@app.command()
+def similar(item: Annotated[str, typer.Argument(metavar="ITEM")], home: flags.HomeFolder = None) -> None:
+    """Show the items most like an item."""
+    show.similar(item, home)
+
+
+@app.command()
+def report(home: flags.HomeFolder = None) -> None:
+    """Write one page on the data, privacy, the models and the lists, and print its path."""
+    from shortlist.api.published import report
+
+    print(report(home))
+
+
+@app.command()
+def rollback(home: flags.HomeFolder = None) -> None:
+    """Put back the previous model's lists, and its alias in MLflow."""
+    from shortlist.api.published import rollback
+
+    print(f"The published lists are again those of {rollback(home)}.")
+
+
+@app.command()
+def check_model(
+    spec: Annotated[str, typer.Argument(metavar="SPEC", help="A model's name, or module:Class.")],
+    home: flags.HomeFolder = None,
+) -> None:
+    """Run the conformance suite on a model. Exits 1 if it fails a check."""
+    from shortlist.models.conformance import check_model
+
+    show.checks(spec, results := check_model(spec))
+    raise typer.Exit(int(any(result.status == "failed" for result in results)))
 
 
 @app.command()

@@ -48,4 +48,5 @@ Models = Annotated[list[str] | None, _modelling("A model, such as als or als:ran
 Split = Annotated[str | None, _modelling("How to hold data out, such as date, latest or kfold:folds=5.", "SPEC")]
 Top = Annotated[int | None, _modelling("The length of each list. Default: 20.", "N")]
 Trials = Annotated[int | None, _modelling("How many settings to try for each model.", "N")]
+Accept = Annotated[bool, Option("--accept", help="Publish even if the lists fail a comparison of quality.")]
 Seed = Annotated[int | None, _modelling("Seeds the split and the models.", "N")]

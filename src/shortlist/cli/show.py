@@ -14,6 +14,7 @@ from shortlist.errors import InputError
 
 if TYPE_CHECKING:
     from shortlist.api.forgetting import Erasure
+    from shortlist.models.conformance import CheckResult
 
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 _SAMPLE = 10
@@ -124,11 +125,12 @@ def erased(erasure: "Erasure") -> None:
 
 
 def customer(user: str, home: str | None) -> None:
-    from shortlist.api.tables import history, published_list
+    from shortlist.api.tables import fallback_list, history, published_list
 
     items, events = published_list(user, home), history(user, home)
     if not (items or events):
-        raise InputError(f"There is no customer '{user}' in this home. Write the id as it is in your files.")
+        _list(f"There is no customer '{user}' in this home. Anyone new gets this list", fallback_list(home))
+        return
     latest = [
         [e["item_id"], _title(e), e["rating"], e["amount"], e["timestamp"] and e["timestamp"].date()]
         for e in events[:_SAMPLE]
@@ -145,8 +147,21 @@ def customer(user: str, home: str | None) -> None:
 
 
 def _list(title: str, items: Sequence[Mapping[str, Any]]) -> None:
-    rows = [[item["rank"], item["item_id"], _title(item), item["score"], item["source"]] for item in items]
-    table(title, ["rank", "item", "title", "score", "source"], rows)
+    rows = [[item["rank"], item["item_id"], _title(item), item["score"], item["reason"]] for item in items]
+    table(title, ["rank", "item", "title", "score", "reason"], rows)
+
+
+def similar(item: str, home: str | None) -> None:
+    from shortlist.api.tables import similar_to
+
+    if not (found := similar_to(item, home)):
+        raise InputError(f"No item is known to be like '{item}'. Write its id as it is in the recommendations table.")
+    rows = [[row["rank"], row["similar_item_id"], row["title"], row["score"]] for row in found]
+    table(f"Items like {item}", ["rank", "item", "title", "score"], rows)
+
+
+def checks(spec: str, results: Sequence["CheckResult"]) -> None:
+    table(f"Checks of {spec}", ["check", "result", "why"], [[r.name, r.status, r.detail or None] for r in results])
 
 
 def _title(row: Mapping[str, Any]) -> str | None:

@@ -7,12 +7,16 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from pydantic import ConfigDict, Field, field_validator, model_validator
 
+from shortlist.config.rules import RulesSettings
 from shortlist.config.section import Section
 from shortlist.config.source import ItemTableSettings, SourceSettings, UserTableSettings
 from shortlist.config.tuning import TuningSettings
 
 Share = Annotated[float, Field(ge=0, le=1)]
 Count = Annotated[int, Field(ge=1)]
+
+ABOUT_LOADING = frozenset({"source", "items", "users", "ingest", "validation"})
+"""The sections that decide how files are read and accepted, and nothing after that."""
 
 
 class IngestSettings(Section):
@@ -113,8 +117,10 @@ class EngineSettings(Section):
 class AutomationSettings(Section):
     """What happens unattended, while `shortlist ui` or another Dagster daemon runs."""
 
+    on_arrival: Literal["refresh", "retrain"] = "refresh"
+    """What a new file in the inbox starts once lists are published: folding it into their model, or a whole run."""
     schedule: str = "0 2 * * *"
-    """When the nightly refresh runs, as a cron expression."""
+    """When models are retrained if anything is new, as a cron expression."""
     maintenance: str = "0 4 * * 0"
     """When tables are compacted and vacuumed, as a cron expression."""
     timezone: str = "UTC"
@@ -141,6 +147,8 @@ class Settings(Section):
 
     models: tuple[str, ...] = ()
     """The models to compare, as specs such as `als:rank=64`. By default, the standard ones that suit the data."""
+    rating_models: tuple[str, ...] = ()
+    """The models that compete to answer `shortlist predict`. By default, a few of the strongest."""
     split: str | None = None
     """How data is held out, as a spec such as `latest` or `kfold:folds=5`. By default by date, given times."""
     top: Annotated[int, Field(ge=1, le=1000)] = 20
@@ -158,6 +166,7 @@ class Settings(Section):
     features: FeatureSettings = FeatureSettings()
     training: TrainingSettings = TrainingSettings()
     tuning: TuningSettings = TuningSettings()
+    rules: RulesSettings = RulesSettings()
     engine: EngineSettings = EngineSettings()
     automation: AutomationSettings = AutomationSettings()
 

@@ -17,6 +17,7 @@ from shortlist.pipeline.ledger import Ledger
 from shortlist.pipeline.workspace import digest
 
 _ON = dg.DefaultSensorStatus.RUNNING
+_OWN_ERRORS = ("InputError", "ShortlistError", "HeldBack")
 _WAITING = [dg.DagsterRunStatus.QUEUED, dg.DagsterRunStatus.NOT_STARTED, dg.DagsterRunStatus.STARTING]
 
 
@@ -25,9 +26,9 @@ def _unattended(home: Home) -> dict[str, Any]:
 
 
 def sensors(home: Home) -> list[dg.SensorDefinition]:
-    @dg.sensor(job=jobs.refresh, minimum_interval_seconds=15, default_status=_ON)
+    @dg.sensor(jobs=[jobs.publish, jobs.refresh], minimum_interval_seconds=15, default_status=_ON)
     def inbox(context: dg.SensorEvaluationContext) -> dg.RunRequest | dg.SkipReason:
-        """Starts a refresh when the inbox has changed and its files have stopped changing."""
+        """Starts a run when the inbox has changed and its files have stopped changing."""
         settings = home.settings()
         files = [arrival for table in ("interactions", "items", "users") for arrival in inbox_files(home, table)]
         states = [state for arrival in files if (state := arrival.state())]
@@ -39,7 +40,8 @@ def sensors(home: Home) -> list[dg.SensorDefinition]:
         if _is_busy(context.instance, home):
             return dg.SkipReason("A run is under way. The inbox is looked at again after it.")
         context.update_cursor(seen)
-        return dg.RunRequest(run_config=_unattended(home))
+        cheap = settings.automation.on_arrival == "refresh" and Lake(home.lake).exists("recommendations")
+        return dg.RunRequest(job_name=(jobs.refresh if cheap else jobs.publish).name, run_config=_unattended(home))
 
     @dg.run_failure_sensor(default_status=_ON, minimum_interval_seconds=15)
     def failures(context: dg.RunFailureSensorContext) -> None:
@@ -48,7 +50,7 @@ def sensors(home: Home) -> list[dg.SensorDefinition]:
         errors = [step.step_failure_data.error for step in steps if step.step_failure_data.error]
         causes = [error.cause or error for error in errors]
         # Only Shortlist's own messages are known to quote no customer.
-        reasons = [c.message.strip() if c.cls_name in ("InputError", "ShortlistError") else c.cls_name for c in causes]
+        reasons = [c.message.strip() if c.cls_name in _OWN_ERRORS else c.cls_name for c in causes]
         where = ", ".join(str(step.step_key) for step in steps) or "its start or end"
         _tell(home, context, f"The {context.dagster_run.job_name} run failed at {where}. {' '.join(map(str, reasons))}")
 
@@ -63,7 +65,7 @@ def sensors(home: Home) -> list[dg.SensorDefinition]:
 
 
 def _is_busy(instance: dg.DagsterInstance, home: Home) -> bool:
-    if instance.get_runs_count(dg.RunsFilter(job_name=jobs.refresh.name, statuses=_WAITING)):
+    if instance.get_runs_count(dg.RunsFilter(statuses=_WAITING)):
         return True
     try:
         with home.lock().acquire(blocking=False):
@@ -85,7 +87,7 @@ def _tell(home: Home, context: dg.RunStatusSensorContext, text: str) -> None:
 
 
 def schedules(home: Home, settings: AutomationSettings) -> list[dg.ScheduleDefinition]:
-    timed = {"nightly": (jobs.refresh, "schedule"), "upkeep": (jobs.maintenance, "maintenance")}
+    timed = {"nightly": (jobs.publish, "schedule"), "upkeep": (jobs.maintenance, "maintenance")}
     definitions = []
     for name, (job, setting) in timed.items():
         try:

@@ -36,11 +36,16 @@ def build_definitions(home: Home, overrides: Mapping[str, Any] | None = None, **
             *(model_asset(key, spec) for key, spec in specs.items()),
             leaderboard_asset(specs),
             publishing.champion,
+            publishing.similar_items,
+            publishing.fallback_recommendations,
+            publishing.report,
+            publishing.refreshed_recommendations,
+            publishing.rating_champion,
             publishing.recommendations.map_asset_specs(
                 lambda spec: spec.replace_attributes(freshness_policy=freshness)
             ),
         ],
-        jobs=[jobs.refresh, jobs.ingest, jobs.retrain, jobs.evaluate, jobs.maintenance],
+        jobs=jobs.ALL,
         sensors=automation.sensors(home),
         schedules=automation.schedules(home, settings.automation),
         resources={

@@ -11,12 +11,14 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 from typing import Any
 
 from shortlist.errors import InputError, ShortlistError
 from shortlist.home import Home
 from shortlist.orchestration.definitions import build_definitions
 from shortlist.orchestration.instance import open_instance
+from shortlist.pipeline.candidates import candidates
 from shortlist.pipeline.workspace import log
 from shortlist.tracking import Tracker, store_uri
 
@@ -42,6 +44,7 @@ def serve(home: Home, host: str, dagster_port: int, mlflow_port: int, reports_po
     environment = {"SHORTLIST_MLFLOW_URL": mlflow_url, "SHORTLIST_REPORTS_URL": reports_url, **os.environ}
     environment |= {"SHORTLIST_HOME": str(home.root), "DAGSTER_HOME": str(home.dagster)}
     environment["MLFLOW_SERVER_ENABLE_JOB_EXECUTION"] = "false"  # several idle processes, for features not used here
+    environment["PYTHONPATH"] = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), *_own_model_folders(home)]))
     commands = {
         "dagster": ["dev", "--module-name", "shortlist.orchestration.definitions", "--port", str(dagster_port)],
         "mlflow": ["server", "--backend-store-uri", store_uri(home), "--workers", "1", "--port", str(mlflow_port)],
@@ -66,6 +69,11 @@ def serve(home: Home, host: str, dagster_port: int, mlflow_port: int, reports_po
         log.info("Watching %s. Ctrl-C stops everything.", home.inbox)
         while True:
             _require_running(home, running)
+
+
+def _own_model_folders(home: Home) -> list[str]:
+    """The servers start in another folder, and must still find a model named as `module:Class` in this one."""
+    return [str(Path.cwd())] if any(":" in spec.name for spec in candidates(home.settings()).values()) else []
 
 
 @contextmanager

@@ -10,9 +10,12 @@ from shortlist.errors import InputError
 from shortlist.evaluation import SplitSpec, check_tuning
 from shortlist.models.dataset import Dataset
 from shortlist.models.registry import ModelSpec
+from shortlist.pipeline.rules import rule_files
 
 # Simplest first, since the first wins when there is too little data to choose by.
 DEFAULT_MODELS = ("popular", "als", "als-explicit", "sgd")
+DEFAULT_RATING_MODELS = ("biases", "item-based", "bpmf")
+_MANY_RATINGS = 3_000_000
 
 
 def candidates(settings: Settings) -> dict[str, ModelSpec]:
@@ -36,13 +39,27 @@ def why_unsuited(spec: ModelSpec, data: Dataset, settings: Settings) -> str | No
     return reason
 
 
-def check_settings(settings: Settings) -> None:
+def rating_candidates(settings: Settings, data: Dataset) -> list[ModelSpec]:
+    """The models that compete to predict ratings."""
+    if settings.rating_models:
+        return [ModelSpec.parse(text) for text in settings.rating_models]
+    # With more ratings, fewer draws are needed and each costs more.
+    lighter = {"bpmf": "bpmf:iterations=40"} if data.ratings.nnz > _MANY_RATINGS else {}
+    specs = [ModelSpec.parse(lighter.get(name, name)) for name in DEFAULT_RATING_MODELS]
+    return [spec for spec in specs if not spec.model_class.unsuited(data)]
+
+
+def check_settings(settings: Settings, base: Path) -> None:
     """Raise `InputError` for whatever would stop a run halfway."""
     check_engine(settings)
     check_tuning(settings.tuning)
     for spec in candidates(settings).values():
         if spec.model_class.needs_spark and not has_mllib(settings):
             raise InputError(f"Model '{spec.name}' trains on Apache Spark. Add --spark local, or use 'als'.")
+    for spec in map(ModelSpec.parse, settings.rating_models):
+        if not spec.build().predicts_ratings:
+            raise InputError(f"Model '{spec.name}' predicts no ratings. Use one that does, such as 'sgd'.")
+    rule_files(settings.rules, base)
     if settings.split and (file := SplitSpec.parse(settings.split).file) and not Path(file).exists():
         raise InputError(f"The split's file {file} does not exist. Check its path.")
     if settings.validation.expectations:

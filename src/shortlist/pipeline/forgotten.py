@@ -55,7 +55,7 @@ class Forgotten:
         return pa.array(pc.is_in(rows["user_id"], pa.array(gone, pa.string())).to_numpy(zero_copy_only=False))
 
     def mentions(self, rows: pa.RecordBatch | pa.Table, reason: str) -> pa.Array:
-        """A mask of the bad rows whose text names a forgotten id, since a broken row's customer may be anywhere in it."""
+        """A mask of the bad rows whose text names a forgotten id. A broken row's customer may be anywhere."""
         mask = rows[reason].is_valid().to_numpy(zero_copy_only=False) & bool(self)
         for at, raw in zip(mask.nonzero()[0], rows["raw"].filter(mask).to_pylist(), strict=True):
             fields = _BETWEEN_FIELDS.split(raw or "")

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from shortlist.config.settings import Settings
+from shortlist.config.settings import ABOUT_LOADING, Settings
 from shortlist.config.source import SourceSettings
 from shortlist.errors import InputError
 from shortlist.pipeline.arrivals import Arrival, RowDigest, inbox_files, named_files, settled
@@ -33,7 +33,7 @@ class Request:
 
 def reading_settings(settings: Settings) -> str:
     """A digest of the settings that decide whether a file is accepted."""
-    return digest(settings.model_dump(include={"source", "items", "users", "ingest", "validation"}))
+    return digest(settings.model_dump(include=set(ABOUT_LOADING)))
 
 
 @contextmanager

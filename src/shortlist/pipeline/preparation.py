@@ -2,19 +2,24 @@
 
 import hmac
 from dataclasses import replace
+from importlib.metadata import version
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from shortlist.anonymity import traits
+from shortlist.config.settings import ABOUT_LOADING
 from shortlist.errors import InputError
-from shortlist.evaluation import PART_NAMES, SplitSpec, default_split, make_folds
-from shortlist.models.events import Events, encode
+from shortlist.evaluation import PART_NAMES, SplitSpec
+from shortlist.models.events import Events, encode, sorted_ids
+from shortlist.pipeline.arrivals import Arrival
+from shortlist.pipeline.benches import cut
 from shortlist.pipeline.forgotten import Forgotten
 from shortlist.pipeline.ledger import Ledger
+from shortlist.pipeline.rules import rule_digests
 from shortlist.pipeline.workspace import Workspace, digest, log
-from shortlist.readers import read_pairs
 from shortlist.schema import EVENT_VALUES, ITEM_DETAILS
 from shortlist.spark_jobs import describe
 
@@ -49,34 +54,53 @@ def pseudonyms(ids: pa.Array | pa.ChunkedArray, secret: bytes) -> pa.Array:
     return pa.array([f"c{text[:_PSEUDONYM_DIGITS]}" for text in hashes], pa.string())
 
 
-def write_identities(work: Workspace) -> int:
+def write_identities(work: Workspace) -> None:
     """The distinct ids come to the driver, so that the secret is in no query plan and on no executor."""
     require_interactions(work)
-    ids = work.tables.read("interactions").select("user_id").distinct().toArrow()["user_id"].cast(pa.string())
+    active, listed = (work.tables.read(table).select("user_id") for table in ("interactions", "users"))
+    ids = active.unionByName(listed).distinct().toArrow()["user_id"].cast(pa.string())
     table = pa.table({"user_id": ids, "customer": pseudonyms(ids, work.home.secret())}).sort_by("customer")
-    work.lake.put("identities", table, note={"interactions": work.lake.version("interactions")})
-    return table.num_rows
+    work.lake.put("identities", table, note=_identities_note(work))
 
 
 def identities(work: Workspace) -> pa.Table:
-    """The current customers in the order of their pseudonyms, which is the order of their codes."""
-    if work.lake.note("identities").get("interactions") != work.lake.version("interactions"):
+    """Every customer, with or without events, in the order of their pseudonyms."""
+    if work.lake.note("identities") != _identities_note(work):
         write_identities(work)
     return work.lake.get("identities").sort_by("customer").combine_chunks()
 
 
+def _identities_note(work: Workspace) -> dict[str, Any]:
+    versions = {table: work.lake.version(table) for table in ("interactions", "users")}
+    return versions | {"secret": _secret_mark(work)}
+
+
+def _secret_mark(work: Workspace) -> str:
+    """Changes with the secret, and does not give it away."""
+    return pseudonyms(pa.array([""]), work.home.secret())[0].as_py()
+
+
+def read_events(work: Workspace) -> Events:
+    """All the events under real ids, with users coded in the order of their pseudonyms."""
+    table, everyone = _in_order_of_arrival(work), identities(work)["user_id"].chunk(0)
+    active = everyone.filter(encode(everyone, sorted_ids(table["user_id"])) >= 0)
+    return Events.from_arrow(table, user_ids=active, catalogue=_catalogue(work))
+
+
+def pseudonymous(work: Workspace, events: Events) -> Events:
+    """Events as models may see them: pseudonyms for ids, and attributes only as shares within anonymous groups."""
+    people = identities(work)
+    customers = people["customer"].chunk(0).take(encode(events.user_ids, people["user_id"].chunk(0)))
+    return _with_traits(work, replace(events, user_ids=customers))
+
+
 def write_splits(work: Workspace) -> dict[str, Any]:
     """Hold data out, and store every event under its pseudonym with the part that it is in."""
-    lake, settings = work.lake, work.settings
-    work.drop("splits", "bench")
-    people = identities(work)
-    events = Events.from_arrow(
-        _in_order_of_arrival(work), user_ids=people["user_id"].chunk(0), catalogue=_catalogue(work)
-    )
-    spec = SplitSpec.parse(settings.split) if settings.split else default_split(events)
-    # Cut by the real ids, so that the parts do not depend on the secret.
-    folds = make_folds(events, spec, settings.seed, read_pairs(spec.file) if spec.file else None)
-    events = _with_traits(work, replace(events, user_ids=people["customer"].chunk(0)))
+    lake = work.lake
+    work.drop("splits", "bench", "everything")
+    events = read_events(work)
+    spec, folds = cut(events, work.settings)  # by the real ids, so that the parts do not depend on the secret
+    events = pseudonymous(work, events)
     table = events.to_arrow().rename_columns({"user_id": "customer"})
     table = table.append_column("position", pa.array(np.arange(len(events))))
     for fold, parts in enumerate(folds):
@@ -106,19 +130,20 @@ def read_splits(work: Workspace) -> tuple[Events, list[np.ndarray]]:
     return work.keep("splits", work.lake.version("splits"), read)
 
 
-def recipe(work: Workspace) -> str:
-    """A digest of everything that decides the lists. While it stays the same, there is nothing to retrain."""
-    from importlib.metadata import version
-
+def recipe(work: Workspace, *, ratings: bool = False) -> str:
+    """A digest of all that decides the lists, or the `ratings`. While it stands, there is nothing to retrain."""
+    settings = work.settings
     loads = [load for load in Ledger.open(work.lake).loads if load.status == "loaded" and load.kept]
-    unrelated = {"source", "items", "users", "ingest", "validation", "automation", "engine"}
-    spec = SplitSpec.parse(work.settings.split) if work.settings.split else None
+    unrelated = {*ABOUT_LOADING, "automation", "engine"}
+    unrelated |= {"models", "split", "top", "features"} if ratings else {"rating_models"}
+    split_file = SplitSpec.parse(settings.split).file if settings.split and not ratings else None
     return digest(
         [(load.batch, load.kept) for load in loads],
-        work.settings.model_dump(exclude=unrelated),
-        read_pairs(spec.file).to_pylist() if spec and spec.file else None,
-        pseudonyms(pa.array(["recipe"]), work.home.secret()).to_pylist(),
+        settings.model_dump(exclude=unrelated),
+        Arrival(Path(split_file), named=True).sha256() if split_file else None,
+        rule_digests(settings.rules, work.base),
         len(Forgotten(work.home)),
+        _secret_mark(work),
         version("shortlist"),
     )
 
@@ -128,7 +153,6 @@ def _part_column(fold: int) -> str:
 
 
 def _with_traits(work: Workspace, events: Events) -> Events:
-    """Models see attributes only as shares within anonymous groups."""
     if not work.lake.rows("anonymous_groups"):
         return events
     members = work.lake.get("customer_groups")

@@ -7,16 +7,21 @@ from pathlib import Path
 from shutil import rmtree
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from shortlist.errors import InputError
-from shortlist.evaluation import Assessment, Bench, Trial, assess, leaderboard
+from shortlist.evaluation import Assessment, Bench, SplitSpec, Trial, assess, leaderboard
 from shortlist.home import write_atomically
-from shortlist.models.base import Model
 from shortlist.models.dataset import Dataset
-from shortlist.models.mllib import MllibAls
+from shortlist.models.events import Events
 from shortlist.models.registry import ModelSpec
-from shortlist.pipeline.preparation import read_splits
+from shortlist.models.rules import Rules
+from shortlist.pipeline.benches import make_bench
+from shortlist.pipeline.forgotten import Forgotten
+from shortlist.pipeline.preparation import pseudonyms, read_splits
+from shortlist.pipeline.rules import build_rules
 from shortlist.pipeline.workspace import Workspace, log
 from shortlist.spark_jobs import mllib
 from shortlist.tracking import Run
@@ -29,16 +34,25 @@ class Measured:
 
 
 def bench(work: Workspace) -> Bench:
-    def prepare(model: Model[Any]) -> None:
-        if isinstance(model, MllibAls):
-            model.use_trainer(partial(mllib.train, work.tables))
+    """The bench of the current splits."""
 
     def build() -> Bench:
-        settings = work.settings
-        limits = settings.training.model_dump()
-        return Bench(*read_splits(work), top=settings.top, seed=settings.seed, prepare=prepare, **limits)
+        return bench_for(work, *read_splits(work), SplitSpec.parse(work.lake.note("splits")["split"]))
 
     return work.keep("bench", work.lake.version("splits"), build)
+
+
+def bench_for(work: Workspace, events: Events, folds: list[np.ndarray], split: SplitSpec) -> Bench:
+    rules = rules_for(work, events)
+    return make_bench(events, folds, split, work.settings, rules, lambda: partial(mllib.train, work.tables))
+
+
+def rules_for(work: Workspace, events: Events) -> Rules | None:
+    def under_pseudonyms(pairs: pa.Table) -> pa.Table:
+        pairs = pairs.filter(pc.invert(Forgotten(work.home).own_rows(pairs)))
+        return pa.table({"user_id": pseudonyms(pairs["user_id"], work.home.secret()), "item_id": pairs["item_id"]})
+
+    return build_rules(work.settings.rules, work.base, events, under_pseudonyms)
 
 
 def everything(work: Workspace) -> Dataset:
@@ -64,7 +78,7 @@ def measure(work: Workspace, key: str, spec: ModelSpec) -> Measured:
     rmtree(folder, ignore_errors=True)
     with work.tracker.run(str(spec), {"model": spec.name, "stage": "evaluation", **lineage(work)}) as run:
         storage = work.home.root / "tuning"
-        result = assess(spec, bench(work), work.settings.tuning, on_trial=partial(_track_trial, run), storage=storage)
+        result = assess(spec, bench(work), work.settings.tuning, on_trial=partial(track_trial, run), storage=storage)
         validation = {f"validation_{name}": value for name, value in result.validation.items()}
         times = {"fit_seconds": result.fit_seconds, "score_seconds": result.score_seconds}
         run.log(result.settings | {"seed": work.settings.seed}, result.test | validation | times)
@@ -79,7 +93,7 @@ def measure(work: Workspace, key: str, spec: ModelSpec) -> Measured:
     return Measured(result, run)
 
 
-def _track_trial(parent: Run, trial: Trial) -> None:
+def track_trial(parent: Run, trial: Trial) -> None:
     tags = {"stage": "trial", "state": trial.state, "fold": trial.fold + 1, "resumed": trial.resumed}
     with parent.tracker.run(
         f"trial {trial.number}", tags | ({"error": trial.error} if trial.error else {}), parent

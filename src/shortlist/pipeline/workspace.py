@@ -11,7 +11,7 @@ from typing import Any, Self, TypeVar
 
 from shortlist.config.settings import Settings
 from shortlist.engine import Connect, plain_session, start_engine
-from shortlist.home import Home
+from shortlist.home import Home, merged
 from shortlist.lake import Lake, SparkLake
 from shortlist.tracking import Tracker
 
@@ -56,6 +56,11 @@ class Workspace:
     def settings(self) -> Settings:
         """Read under the lock, since the run before may have added to them."""
         return self.home.settings(self.overrides)
+
+    def adopt(self, overrides: Mapping[str, Any]) -> None:
+        """Take on an earlier run's flags, under those of this one. The engine stays this run's."""
+        self.overrides = merged({key: v for key, v in overrides.items() if key != "spark"}, self.overrides)
+        vars(self).pop("settings", None)
 
     @cached_property
     def tables(self) -> SparkLake:

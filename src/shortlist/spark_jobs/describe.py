@@ -38,7 +38,7 @@ def _spread(counts: DataFrame, side: str) -> DataFrame:
 
 def catalogue(interactions: DataFrame, items: DataFrame, carried: Sequence[str]) -> DataFrame:
     """A row per item. The item table decides each detail; failing that, the commonest value `carried` on events."""
-    rows = items.select("item_id", *ITEM_DETAILS, "tags", F.lit(True).alias("listed"))
+    rows = items.select("item_id", *ITEM_DETAILS, "tags", "attributes", F.lit(True).alias("listed"))
     for detail in carried:
         counts = interactions.where(F.col(detail).isNotNull()).groupBy("item_id", detail).count()
         best = F.min(F.struct((-F.col("count")).alias("rarity"), F.col(detail).alias("value")))
@@ -46,4 +46,6 @@ def catalogue(interactions: DataFrame, items: DataFrame, carried: Sequence[str])
             counts.groupBy("item_id").agg(best.alias("best")).select("item_id", F.col("best.value").alias("seen"))
         )
         rows = rows.join(commonest, "item_id", "full").withColumn(detail, F.coalesce(detail, "seen")).drop("seen")
-    return rows.select("item_id", F.coalesce("listed", F.lit(False)).alias("listed"), *ITEM_DETAILS, "tags")
+    return rows.select(
+        "item_id", F.coalesce("listed", F.lit(False)).alias("listed"), *ITEM_DETAILS, "tags", "attributes"
+    )

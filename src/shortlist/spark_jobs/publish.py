@@ -1,18 +1,21 @@
-"""Turns a model's lists, which name pseudonyms, into the table that users read."""
+"""Turns a model's lists, which name pseudonyms, into the tables that users read."""
+
+from collections.abc import Mapping
 
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 
-def named_lists(lists: DataFrame, identities: DataFrame, catalogue: DataFrame) -> DataFrame:
-    titles = catalogue.select("item_id", "title")
-    joined = lists.join(identities, "customer", "inner").join(titles, "item_id", "left")
-    return joined.select(
-        "user_id",
-        "item_id",
-        F.col("rank").cast("int").alias("rank"),
-        F.col("score").cast("double").alias("score"),
-        "source",
-        "reason",
-        "title",
+def titled(rows: DataFrame, catalogue: DataFrame, key: str = "item_id") -> DataFrame:
+    """Add the title of the item in the column `key`."""
+    titles = catalogue.select(F.col("item_id").alias(key), "title")
+    return (
+        rows.join(titles, key, "left").select(*rows.columns, "title").withColumn("score", F.col("score").cast("double"))
     )
+
+
+def named_lists(lists: DataFrame, identities: DataFrame, catalogue: DataFrame, origin: Mapping[str, int]) -> DataFrame:
+    """`origin` holds the versions that lead from each row back to its model and its data."""
+    rows = titled(lists, catalogue).join(identities, "customer", "inner")
+    versions = [F.lit(version).cast("long").alias(name) for name, version in origin.items()]
+    return rows.select("user_id", "item_id", "rank", "score", "source", "reason", "title", "because_item_id", *versions)

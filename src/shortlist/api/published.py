@@ -1,0 +1,52 @@
+"""Work on what a home has published or trained."""
+
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from shortlist.api.options import PathLike, overrides
+from shortlist.api.runs import execute_job
+from shortlist.api.tables import format_of, write_rows
+from shortlist.errors import InputError
+from shortlist.home import Home
+from shortlist.pipeline import publishing, rating_champion
+from shortlist.pipeline.candidates import check_settings
+from shortlist.pipeline.report import write_report
+from shortlist.pipeline.workspace import Workspace
+from shortlist.readers import read_pairs
+
+
+def rollback(home: PathLike | None = None) -> str:
+    """Restore the previous model's lists and MLflow alias. Returns a description of that model."""
+    with Workspace(Home.at(home).require()) as work:
+        champion = publishing.roll_back(work)
+    return f"{champion.model}, version {champion.model_version}"
+
+
+def report(home: PathLike | None = None) -> Path:
+    """Write the report, and return its path."""
+    with Workspace(Home.at(home).require()) as work:
+        return write_report(work)
+
+
+def predict_file(pairs: PathLike, out: PathLike, *, home: PathLike | None = None, **options: Any) -> int:
+    """Write the rating champion's prediction for each pair of a file, in its order. Returns how many."""
+    place, changes = Home.at(home).require(), overrides(options)
+    settings = place.settings(changes)
+    check_settings(settings, place.root)
+    format_of(Path(out))
+    try:
+        wanted = read_pairs(pairs, settings.source)
+    except InputError:  # pairs need not come under the source's column names
+        wanted = read_pairs(pairs)
+    return write_rows(predictions(wanted, place, changes), Path(out), private=True)
+
+
+def predictions(pairs: pa.Table, home: Home, changes: dict[str, Any]) -> pa.Table:
+    with Workspace(home, changes) as work:
+        if rating_champion.current(work):
+            return rating_champion.predict(work, pairs)
+    execute_job(home, "ratings", changes)
+    with Workspace(home, changes) as work:
+        return rating_champion.predict(work, pairs)

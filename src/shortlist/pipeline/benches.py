@@ -1,0 +1,42 @@
+"""Sets up the bench on which models are fitted and measured, for a home or for a frame."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from shortlist.config.settings import Settings
+from shortlist.evaluation import Bench, SplitSpec, default_split, make_folds
+from shortlist.models.base import Model
+from shortlist.models.events import Events
+from shortlist.models.mllib import MllibAls, Trainer
+from shortlist.models.rules import Rules
+from shortlist.readers import read_pairs
+
+# What a model that holds data out for itself should imitate.
+_INNER_HOLDOUT = {"date": "date", "rolling": "date", "latest": "latest", "last": "latest"}
+_INNER_HOLDOUT |= dict.fromkeys(("pairs", "random", "kfold"), "pairs")
+
+
+def cut(events: Events, settings: Settings) -> tuple[SplitSpec, list[np.ndarray]]:
+    spec = SplitSpec.parse(settings.split) if settings.split else default_split(events)
+    return spec, make_folds(events, spec, settings.seed, read_pairs(Path(spec.file)) if spec.file else None)
+
+
+def make_bench(
+    events: Events,
+    folds: Sequence[np.ndarray],
+    split: SplitSpec,
+    settings: Settings,
+    rules: Rules | None,
+    trainer: Callable[[], Trainer] | None = None,
+) -> Bench:
+    def prepare(model: Model[Any]) -> None:
+        if isinstance(model, MllibAls) and trainer:
+            model.use_trainer(trainer())
+        if getattr(model.config, "holdout", None) == "auto" and split.kind in _INNER_HOLDOUT:
+            model.config = model.config.model_copy(update={"holdout": _INNER_HOLDOUT[split.kind]})
+
+    policy: dict[str, Any] = settings.training.model_dump() | {"repeat": settings.rules.repeat}
+    return Bench(events, folds, top=settings.top, seed=settings.seed, rules=rules, prepare=prepare, **policy)

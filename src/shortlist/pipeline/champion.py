@@ -1,0 +1,125 @@
+"""Refits the best model on all the data, compares it with its rivals, and registers it."""
+
+import json
+import tempfile
+from pathlib import Path
+from time import perf_counter
+from typing import Any, Self
+
+from pydantic import BaseModel
+
+from shortlist.config.settings import ABOUT_LOADING
+from shortlist.errors import InputError
+from shortlist.evaluation import Bench
+from shortlist.home import write_atomically
+from shortlist.models.base import Model
+from shortlist.models.dataset import Dataset
+from shortlist.models.recommender import Recommender
+from shortlist.models.registry import ModelSpec
+from shortlist.pipeline.ledger import Ledger
+from shortlist.pipeline.list_checks import Finding, check_against
+from shortlist.pipeline.training import bench, everything, lineage
+from shortlist.pipeline.workspace import Workspace, log
+from shortlist.tracking import CHAMPION, Run
+
+
+class Champion(BaseModel):
+    """A registered model and where it came from. It is also the note on each commit of its lists."""
+
+    model: str
+    settings: dict[str, Any]
+    model_version: int
+    """In MLflow's registry."""
+    mlflow_run: str
+    interactions: int
+    """The Delta version of the table that the lists rest on."""
+    recipe: str
+    """The data and settings that need no retraining while these lists stand."""
+    options: dict[str, Any]
+    """The flags of the run that made it."""
+    findings: list[Finding] = []
+    concentration: float | None = None
+    refreshed: str = ""
+    """The recipe of the newer data that was folded in, if any was."""
+    run: str = ""
+    """The Dagster run that published the lists."""
+
+    @classmethod
+    def published(cls, work: Workspace) -> Self | None:
+        note = work.lake.note("recommendations")
+        return cls(**note) if note else None
+
+    @classmethod
+    def waiting(cls, work: Workspace) -> Self:
+        if not (record := work.home.work / "champion" / "champion.json").exists():
+            raise InputError("There is no champion yet. Materialise `champion` first, or use `shortlist run`.")
+        return cls.model_validate_json(record.read_text())
+
+    def recommender(self, work: Workspace) -> Recommender:
+        return work.keep("champion", self.model_version, lambda: Recommender.load(work.tracker.saved(self.mlflow_run)))
+
+
+def crown(work: Workspace, accept: bool) -> Champion:
+    lake = work.lake
+    if lake.note("leaderboard").get("splits") != lake.version("splits") or not lake.exists("splits"):
+        raise InputError("The leaderboard is older than the splits. Materialise the models and the leaderboard first.")
+    rows = lake.get("leaderboard").sort_by("place").to_pylist()
+    spec, settings = ModelSpec.parse(rows[0]["model"]), json.loads(rows[0]["settings"])
+    findings = _compare(work, rows, waived=accept or bool(work.settings.models))
+    tags = {"model": spec.name, "stage": "champion", "override": accept, **lineage(work)}
+    with work.tracker.run(f"champion {spec}", tags) as run:
+        recommender, version = fit_and_register(work, run, bench(work), spec.build(**settings), everything(work))
+    champion = Champion(
+        model=str(spec),
+        settings=settings,
+        model_version=version,
+        mlflow_run=run.id,
+        interactions=lake.note("splits")["interactions"],
+        recipe=lake.note("splits")["recipe"],
+        options={key: value for key, value in work.overrides.items() if key not in ABOUT_LOADING},
+        findings=findings,
+    )
+    (work.home.work / "champion").mkdir(exist_ok=True)
+    write_atomically(work.home.work / "champion" / "champion.json", champion.model_dump_json())
+    work.keep("champion", version, lambda: recommender)
+    work.drop("bench", "splits", "everything")
+    log.info("Refitted %s on all the data, as version %s of the registered model", spec, version)
+    return champion
+
+
+def fit_and_register(
+    work: Workspace, run: Run, on: Bench, model: Model[Any], data: Dataset, name: str = CHAMPION
+) -> tuple[Recommender, int]:
+    started = perf_counter()
+    recommender = on.fit(model, data)
+    run.log(model.config.model_dump(mode="json"), {"fit_seconds": perf_counter() - started})
+    loads = [load for load in Ledger.open(work.lake).loads if load.status == "loaded"]
+    inputs = [load.model_dump(include={"batch", "table", "file", "sha256", "kept"}) for load in loads]
+    work.tracker.client.log_dict(run.id, {"files": inputs}, "inputs.json")
+    with tempfile.TemporaryDirectory(dir=work.home.work) as scratch:
+        recommender.save(saved := Path(scratch) / "recommender")
+        return recommender, work.tracker.register(run, saved, name)
+
+
+def _compare(work: Workspace, rows: list[dict[str, Any]], waived: bool) -> list[Finding]:
+    rivals: dict[str, tuple[str, ModelSpec, dict[str, Any]]] = {
+        "beats_popularity": ("popularity", ModelSpec("popular"), {})
+    }
+    if incumbent := Champion.published(work):
+        try:
+            rivals["holds_up"] = (
+                f"the published {incumbent.model}",
+                ModelSpec.parse(incumbent.model),
+                incumbent.settings,
+            )
+        except InputError:  # it was someone's own model, and has been uninstalled
+            log.warning("The published model, %s, cannot be refitted for comparison", incumbent.model)
+    measured = [(ModelSpec.parse(row["model"]).name, json.loads(row["settings"])) for row in rows]
+    objective, findings = work.lake.note("leaderboard")["objective"], []
+    for check, (called, spec, settings) in rivals.items():
+        rival = spec.build(**settings)
+        # The champion has already beaten whatever is on the leaderboard.
+        beaten = (spec.name, rival.config.model_dump(mode="json")) in measured
+        if not beaten and (work.settings.spark or not rival.needs_spark):
+            findings.append(check_against(check, rival, called, rows[0], bench(work), objective, waived))
+    return findings

@@ -1,0 +1,93 @@
+"""The second registered model: the best predictor of ratings, built when it is first needed."""
+
+import json
+from dataclasses import asdict, dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from shortlist.errors import InputError
+from shortlist.evaluation import TEST, TRAIN, VALIDATION, Bench, Metric, SplitSpec, make_folds
+from shortlist.evaluation.scoring import can_score, score_one
+from shortlist.evaluation.search import Search
+from shortlist.home import write_atomically
+from shortlist.models.base import Model
+from shortlist.models.recommender import Recommender
+from shortlist.models.registry import ModelSpec
+from shortlist.pipeline import preparation
+from shortlist.pipeline.candidates import rating_candidates
+from shortlist.pipeline.champion import fit_and_register
+from shortlist.pipeline.training import bench_for, track_trial
+from shortlist.pipeline.workspace import Workspace, log
+from shortlist.tracking import RATING_CHAMPION
+
+# Ratings are asked for pairs, past or future, so that is how they are held out whatever the lists' split.
+_SPLIT = "pairs:share=0.1"
+_RMSE = Metric.parse("rmse")
+
+
+@dataclass(frozen=True)
+class RatingChampion:
+    model: str
+    validation_rmse: float | None
+    model_version: int
+    mlflow_run: str
+    recipe: str
+
+
+def current(work: Workspace) -> RatingChampion | None:
+    """The one that was built from today's data and settings, if there is one."""
+    record = work.home.work / "champion" / "ratings.json"
+    found = RatingChampion(**json.loads(record.read_text())) if record.exists() else None
+    return found if found and found.recipe == preparation.recipe(work, ratings=True) else None
+
+
+def build(work: Workspace) -> RatingChampion | None:
+    """Choose by RMSE on validation data, refit on all of it, and register. None if the data has no ratings."""
+    preparation.require_interactions(work)
+    preparation.write_catalogue(work)
+    events, split = preparation.read_events(work), SplitSpec.parse(_SPLIT)
+    if events.rating is None:
+        return None
+    held = make_folds(events, split, work.settings.seed)[0] == TEST
+    folds = [np.where(held, VALIDATION, TRAIN).astype(np.int8)]
+    bench = bench_for(work, preparation.pseudonymous(work, events), folds, split)
+    data = bench.everything()
+    tags = {"interactions_delta_version": work.lake.version("interactions"), "dagster_run_id": work.run_id}
+    results = [(spec, *_validate(work, spec, bench, tags)) for spec in rating_candidates(work.settings, data)]
+    spec, model, rmse = min(results, key=lambda result: np.inf if result[2] is None else result[2])
+    with work.tracker.run(f"rating champion {spec}", {"model": spec.name, "stage": "rating champion", **tags}) as run:
+        _, version = fit_and_register(work, run, bench, model, data, RATING_CHAMPION)
+    work.tracker.promote(version, RATING_CHAMPION)
+    champion = RatingChampion(str(spec), rmse, version, run.id, preparation.recipe(work, ratings=True))
+    (work.home.work / "champion").mkdir(exist_ok=True)
+    write_atomically(work.home.work / "champion" / "ratings.json", json.dumps(asdict(champion)))
+    log.info("Refitted %s on all the ratings", spec)
+    return champion
+
+
+def _validate(work: Workspace, spec: ModelSpec, bench: Bench, tags: dict[str, Any]) -> tuple[Model[Any], float | None]:
+    """An unfitted model with the chosen settings, and its error."""
+    with work.tracker.run(str(spec), {"model": spec.name, "stage": "rating validation", **tags}) as run:
+        search = Search(spec, bench, 0, work.settings.tuning, _RMSE)
+        settings, holdout = search.run(work.home.root / "tuning", partial(track_trial, run)), bench.validation(0)
+        model = spec.build(**settings)
+        if not can_score(model, holdout, _RMSE):
+            return model, None
+        rmse = score_one(bench.fit(model, holdout.data), holdout, _RMSE)
+        run.log(model.config.model_dump(mode="json"), {"validation_rmse": rmse})
+    log.info("%s: RMSE %.4f on validation", spec, rmse)
+    return spec.build(**settings), rmse
+
+
+def predict(work: Workspace, pairs: pa.Table) -> pa.Table:
+    if (champion := current(work)) is None:
+        raise InputError(
+            "The home's data has no ratings to predict from. Load ratings, naming their column with --rating."
+        )
+    users = pairs["user_id"].combine_chunks().dictionary_encode()
+    customers = preparation.pseudonyms(users.dictionary, work.home.secret()).take(users.indices)
+    predictions = Recommender.load(work.tracker.saved(champion.mlflow_run)).predict(customers, pairs["item_id"])
+    return pairs.select(["user_id", "item_id"]).append_column("prediction", pa.array(predictions))
