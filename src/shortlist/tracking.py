@@ -2,11 +2,12 @@
 
 import logging
 import os
+import sqlite3
 import tempfile
 import time
 import warnings
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from importlib.metadata import version
 from itertools import pairwise
@@ -22,6 +23,12 @@ CHAMPION = "shortlist"
 """The registered model whose lists are published."""
 RATING_CHAMPION = "shortlist-ratings"
 ALIAS = "champion"
+_STORED_PATHS = (
+    ("experiments", "artifact_location"),
+    ("runs", "artifact_uri"),
+    ("model_versions", "source"),
+    ("model_versions", "storage_location"),
+)
 _SERVING_NEEDS = ("lightgbm", "numba", "numpy", "pandas", "pyarrow", "pydantic", "scipy", "threadpoolctl")
 
 
@@ -56,12 +63,18 @@ class Tracker:
 
         logging.getLogger("mlflow").setLevel(logging.ERROR)
         self.home = home
-        self.client = mlflow.MlflowClient(store_uri(home), store_uri(home))
-        found = self.client.get_experiment_by_name(EXPERIMENT)
+        (database := home.mlflow / "mlflow.db").touch()
+        # MLflow keeps one connection per URI for good. With the file's number in it, a home that was
+        # deleted and made again in this process gets a new one.
+        uri = f"{store_uri(home)}?timeout=60.{database.stat().st_ino}"
+        self.client = mlflow.MlflowClient(uri, uri)
+        found, artifacts = self.client.get_experiment_by_name(EXPERIMENT), (home.mlflow / "artifacts").as_uri()
         if found is None:
-            self.experiment = self.client.create_experiment(EXPERIMENT, (home.mlflow / "artifacts").as_uri())
+            self.experiment = self.client.create_experiment(EXPERIMENT, artifacts)
         else:
             self.experiment = found.experiment_id
+            if found.artifact_location != artifacts:
+                _repoint(database, found.artifact_location, artifacts)
             if found.lifecycle_stage == "deleted":
                 self.client.restore_experiment(self.experiment)
 
@@ -132,6 +145,13 @@ class Tracker:
                     rmtree(self.home.mlflow / "artifacts" / str(old.run_id) / "artifacts", ignore_errors=True)
                     pruned += 1
         return pruned
+
+
+def _repoint(database: Path, old: str, new: str) -> None:
+    """MLflow stores whole paths and cannot change them, so a copied home would write into its original."""
+    with closing(sqlite3.connect(database, timeout=60)) as connection, connection:
+        for table, column in _STORED_PATHS:
+            connection.execute(f"UPDATE {table} SET {column} = replace({column}, ?, ?)", (old, new))
 
 
 def _signature() -> Any:

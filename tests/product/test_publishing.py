@@ -35,11 +35,8 @@ def published(files, tmp_path_factory):
 
 @pytest.fixture
 def home(published, tmp_path):
-    """Each test starts from the first publication, in the same place, since MLflow stores its path."""
-    shutil.copytree(published, tmp_path / "kept")
-    yield published
-    shutil.rmtree(published)
-    shutil.copytree(tmp_path / "kept", published)
+    """A copy, which also shows that a home can be moved."""
+    return shutil.copytree(published, tmp_path / "copy")
 
 
 def lists(home):

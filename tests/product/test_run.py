@@ -1,5 +1,6 @@
 import json
 import re
+import shutil
 import stat
 import subprocess
 import sys
@@ -133,5 +134,7 @@ def test_nothing_is_retrained_until_the_data_or_the_settings_change(files, tmp_p
 
 def test_a_tiny_file_still_publishes(tmp_path):
     (tiny := tmp_path / "tiny.csv").write_text("user,item\na,x\na,y\nb,x\n")
-    lists = shortlist.run(tiny, home=tmp_path / "home").recommendations
-    assert lists[["user_id", "item_id", "rank"]].values.tolist() == [["b", "y", 1]]
+    for _ in range(2):  # as in a notebook that starts by deleting its home
+        shutil.rmtree(tmp_path / "home", ignore_errors=True)
+        lists = shortlist.run(tiny, home=tmp_path / "home").recommendations
+        assert lists[["user_id", "item_id", "rank"]].values.tolist() == [["b", "y", 1]]

@@ -20,7 +20,7 @@ from shortlist.pipeline.erasure import finish_erasure
 from shortlist.pipeline.workspace import Workspace
 
 REPORTS_PORT = 3001
-_PASSING_FAULTS = (OSError, CommitFailedError, OperationalError, sqlite3.OperationalError)
+_PASSING_FAULTS = (OSError, CommitFailedError, sqlite3.OperationalError)
 
 
 class ShortlistResource(LazyPySparkResource):
@@ -55,7 +55,9 @@ class ShortlistResource(LazyPySparkResource):
         """The workspace, for one asset. Every stage can be run again, so one that meets a passing fault is."""
         try:
             yield self._work
-        except _PASSING_FAULTS as fault:
+        except Exception as fault:
+            if not isinstance(fault, _PASSING_FAULTS) and not isinstance(fault.__cause__, OperationalError):
+                raise
             raise dg.RetryRequested(max_retries=2, seconds_to_wait=self.retry_seconds) from fault
 
 
