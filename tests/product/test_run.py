@@ -124,7 +124,7 @@ def test_nothing_is_retrained_until_the_data_or_the_settings_change(files, tmp_p
     first = shortlist.table("recommendations", home=home)
     assert not shortlist.run(files / "ratings.csv", home=home, **options).published
     assert shortlist.run(home=home, force=True, **options).published
-    pd.testing.assert_frame_equal(shortlist.table("recommendations", home=home), first)
+    pd.testing.assert_frame_equal(shortlist.table("recommendations", home=home), first.assign(model_version=2))
     (home / "inbox" / "bad.csv").write_text("userId,bookId,rating,timestamp\nnew,1,55,1600000000\n")
     (home / "inbox" / "good.csv").write_text("userId,bookId,rating,timestamp\nnew,1,5,1600000000\n")
     with pytest.raises(shortlist.FilesTurnedAway, match=r"bad\.csv was refused") as refusal:

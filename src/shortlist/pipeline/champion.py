@@ -38,7 +38,6 @@ class Champion(BaseModel):
     options: dict[str, Any]
     """The flags of the run that made it."""
     findings: list[Finding] = []
-    concentration: float | None = None
     refreshed: str = ""
     """The recipe of the newer data that was folded in, if any was."""
     run: str = ""

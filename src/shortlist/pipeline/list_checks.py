@@ -72,21 +72,22 @@ def check_rows(lists: pa.Table, customers: pa.Array, recommender: Recommender, n
     return [Finding(check, f"{count:,} {fault}" if count else "") for check, (count, fault) in counts.items()]
 
 
-def concentration(lists: pa.Table, recommender: Recommender, n: int) -> float | None:
-    """The share of the places that the `n` most listed items take. None if there is too little choice to tell."""
-    users = np.count_nonzero(np.diff(recommender.data.counts.indptr))
-    if users < _USERS_TO_JUDGE_BY or recommender.eligible_items.sum() < _LISTS_OF_ITEMS_TO_JUDGE_BY * n:
-        return None
-    # Customers with no history all get one list, and may be the many.
-    with_history = lists["item_id"].filter(encode(lists["user_id"], recommender.data.user_ids) >= 0)
-    counts = np.sort(pc.value_counts(with_history).field("counts").to_numpy())
-    return float(counts[-n:].sum() / max(counts.sum(), 1))
-
-
-def check_variety(now: float | None, before: float | None, n: int, waived: bool) -> Finding:
-    if now is None or before is None or now < _COLLAPSED or now - before < _COLLAPSE_RISE:
+def check_variety(lists: pa.Table, before: pa.Table, recommender: Recommender, n: int, waived: bool) -> Finding:
+    """Compare the customers who have a history and had a list `before`, so that a flood of new ones hides nothing."""
+    known = recommender.data.user_ids
+    judged = known.filter(pc.is_in(known, pc.unique(before["user_id"])))
+    if len(judged) < _USERS_TO_JUDGE_BY or recommender.eligible_items.sum() < _LISTS_OF_ITEMS_TO_JUDGE_BY * n:
         return Finding("varied")
-    return Finding("varied", f"{n} items take {now:.0%} of all places, up from {before:.0%}", waived)
+
+    def share_of_commonest(rows: pa.Table) -> float:
+        items = rows["item_id"].filter(pc.is_in(rows["user_id"], judged))
+        counts = np.sort(pc.value_counts(items).field("counts").to_numpy())
+        return float(counts[-round(len(items) / len(judged)) :].sum() / max(len(items), 1))
+
+    now, then = share_of_commonest(lists), share_of_commonest(before)
+    if now < _COLLAPSED or now - then < _COLLAPSE_RISE:
+        return Finding("varied")
+    return Finding("varied", f"{n} items take {now:.0%} of all places, up from {then:.0%}", waived)
 
 
 def check_against(

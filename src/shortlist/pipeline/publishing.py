@@ -3,6 +3,7 @@
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 from deltalake.exceptions import DeltaError
 
 from shortlist.errors import InputError, ShortlistError
@@ -10,7 +11,7 @@ from shortlist.models.dataset import Dataset
 from shortlist.models.recommender import Recommender
 from shortlist.pipeline import preparation
 from shortlist.pipeline.champion import Champion
-from shortlist.pipeline.list_checks import Finding, check_rows, check_variety, concentration
+from shortlist.pipeline.list_checks import Finding, check_rows, check_variety
 from shortlist.pipeline.training import rules_for
 from shortlist.pipeline.workspace import Workspace, log
 from shortlist.schema import BESIDE_THE_LISTS
@@ -70,15 +71,15 @@ def _swap(work: Workspace, champion: Champion, recommender: Recommender, accept:
     n, incumbent = work.settings.top, Champion.published(work)
     customers = preparation.identities(work)["customer"].chunk(0)
     lists = recommender.recommend(customers, n)
-    crowding = concentration(lists, recommender, n)
-    asked_for = bool(incumbent and work.settings.models and incumbent.model != champion.model)
-    variety = check_variety(crowding, incumbent.concentration if incumbent else None, n, waived=accept or asked_for)
-    findings = [*check_rows(lists, customers, recommender, n), variety, *champion.findings]
+    findings = [*check_rows(lists, customers, recommender, n), *champion.findings]
+    if incumbent:
+        asked_for = bool(work.settings.models) and incumbent.model != champion.model
+        findings.append(check_variety(lists, _published_lists(work), recommender, n, waived=accept or asked_for))
     if any(finding.holds_back for finding in findings):
         raise HeldBack(findings, standing=incumbent is not None)
     for finding in filter(lambda finding: finding.fault, findings):
         log.warning("%s. Published as %s.", finding.fault, "overridden" if accept else "you named the model")
-    champion = champion.model_copy(update={"findings": findings, "concentration": crowding, "run": work.run_id})
+    champion = champion.model_copy(update={"findings": findings, "run": work.run_id})
     tables = work.tables
     with tables.staged("lists", lists.rename_columns({"user_id": "customer"})) as staged:
         origin = {"model_version": champion.model_version, "interactions_version": champion.interactions}
@@ -87,6 +88,14 @@ def _swap(work: Workspace, champion: Champion, recommender: Recommender, accept:
     work.tracker.promote(champion.model_version)
     log.info("Published %s recommendations for %s users", f"{lists.num_rows:,}", f"{len(customers):,}")
     return champion
+
+
+def _published_lists(work: Workspace) -> pa.Table:
+    """Under pseudonyms, as a model makes them."""
+    rows, people = work.lake.get("recommendations", ["user_id", "item_id"]), preparation.identities(work)
+    return rows.set_column(
+        0, "user_id", people["customer"].take(pc.index_in(rows["user_id"], people["user_id"].chunk(0)))
+    )
 
 
 def write_similar(work: Workspace) -> None:
