@@ -1,6 +1,9 @@
+from dataclasses import replace
+
 import numpy as np
 import pyarrow as pa
 import pytest
+from scipy.sparse import csr_array
 
 from shortlist.config.rules import RulesSettings
 from shortlist.evaluation import TEST, TRAIN, Bench, TuningSettings, assess
@@ -33,3 +36,9 @@ def test_lists_are_measured_under_the_rules():
     test = assess(ModelSpec.parse("popular"), ruled, TuningSettings()).test
     assert (test["recall@3"], test["coverage@3"]) == (pytest.approx(2 / 3), 1)
     assert len({plain.fingerprint, ruled.fingerprint, bench_with().fingerprint}) == 3
+
+
+def test_the_fingerprint_follows_the_traits():
+    plain = bench_with()
+    others = [Bench(replace(plain.events, traits=csr_array(t)), plain.folds, top=3) for t in (np.eye(2), 1 - np.eye(2))]
+    assert len({bench.fingerprint for bench in (plain, *others)}) == 3

@@ -75,3 +75,10 @@ def test_similar_items_go_by_description_even_for_an_item_that_nobody_chose(fit,
     similar = fit("content", dataset_of(RATINGS, CATALOGUE)).similar_items(2).to_pandas()
     expected = np.argsort(-plain_cosines()[4])[1:3]
     assert similar[similar.item_id == "4"].similar_item_id.tolist() == [str(item) for item in expected]
+
+
+def test_the_reason_is_the_liked_item_that_is_described_most_alike(fit, dataset_of):
+    fitted = fit("content", dataset_of(RATINGS, CATALOGUE))
+    terms = fitted.model.liking.toarray()[:, None] * plain_cosines()
+    causes = fitted.model.explain(fitted.data, np.arange(3), np.tile(np.arange(5), (3, 1)))
+    assert (causes == np.where(terms.max(axis=2) > 0, terms.argmax(axis=2), -1)).all()

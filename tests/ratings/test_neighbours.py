@@ -124,3 +124,10 @@ def test_rank_based_reads_the_neighbours_places_off_the_users_own_scale(fit, dat
         votes, weights = scale[(places * len(scale)).astype(int)], similarities[user, voters]
         expected[user, item] = (weights @ votes + 0.5 * levels[user, item]) / (weights.sum() + 0.5)
     assert np.allclose(predict_all(fit("rank-based:regularisation=0.5", data)), expected, atol=1e-4)
+
+
+def test_the_reason_is_the_rating_that_pulls_furthest_upwards(fit, dataset_of, table):
+    fitted = fit("item-based", dataset_of(table))
+    terms = fitted.model.votes.toarray()[:, None] * fitted.model.influence.toarray().T
+    causes = fitted.model.explain(fitted.data, np.arange(len(table)), np.indices(table.shape)[1])
+    assert (causes == np.where(terms.max(axis=2) > 0, terms.argmax(axis=2), -1)).all()

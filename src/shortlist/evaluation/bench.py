@@ -90,7 +90,8 @@ class Bench:
         rules = None if self.rules is None else self.rules.fingerprint()
         digest = sha256(repr((self.top, self.seed, self.policy, rules)).encode())
         ids = [id_hashes(side, 0, "fingerprint") for side in (events.user_ids, events.item_ids)]
-        for array in (*ids, events.user, events.item, events.rating, events.amount, events.time, *self.folds):
+        traits = () if events.traits is None else (events.traits.indptr, events.traits.indices, events.traits.data)
+        for array in (*ids, events.user, events.item, events.rating, events.amount, events.time, *self.folds, *traits):
             digest.update(b"-" if array is None else np.ascontiguousarray(array).data)
         for batch in [] if events.catalogue is None else events.catalogue.to_batches(10_000):
             digest.update(_as_text(batch))

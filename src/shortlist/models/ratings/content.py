@@ -8,6 +8,7 @@ from pydantic import Field
 from scipy.sparse import csr_array, eye_array
 
 from shortlist.models.base import SCORES_PER_BLOCK, ModelConfig, Range, RatingModel, SearchSpace
+from shortlist.models.causes import largest_products
 from shortlist.models.dataset import Dataset
 from shortlist.models.ratings.baselines import Biases, fitted_biases
 from shortlist.models.ratings.products import by_user, pattern, picked_products
@@ -64,6 +65,9 @@ class Content(RatingModel[ContentConfig]):
     def score(self, data: Dataset, users: np.ndarray) -> np.ndarray:
         """The cosine between each item and the sum of the user's items, weighted by liking."""
         return self._cosines(self.liking[users])
+
+    def explain(self, data: Dataset, users: np.ndarray, items: np.ndarray) -> np.ndarray:
+        return largest_products(self.liking[users], self.vectors, items)
 
     def similar(self, data: Dataset, items: np.ndarray) -> np.ndarray:
         return self._cosines(eye_array(data.n_items, dtype=np.float32, format="csr")[items])

@@ -10,6 +10,7 @@ from pydantic import Field
 from scipy.sparse import csr_array, vstack
 
 from shortlist.models.base import ModelConfig, Range, RatingModel, SearchSpace
+from shortlist.models.causes import largest_links
 from shortlist.models.dataset import Dataset
 from shortlist.models.ratings.baselines import (
     Additive,
@@ -23,6 +24,7 @@ from shortlist.models.ratings.baselines import (
 from shortlist.models.ratings.limits import meetings, too_slow
 from shortlist.models.ratings.products import pattern, row_counts
 from shortlist.models.ratings.similarity import Measure, Similarity, Vectors
+from shortlist.models.retail.products import Rows
 from shortlist.models.threads import balanced_blocks, run_blocks
 
 _ENTRIES_PER_BLOCK = 2**13
@@ -75,7 +77,7 @@ class Neighbours(RatingModel[NeighboursConfig]):
             self.centre = self.own_mean(MeanConfig()) if self.config.centre == "mean" else GlobalMean(ModelConfig())
             self.centre.fit(data, seed)
         self.trained_votes = self.votes = self.centre.residuals(data.ratings)
-        for stale in ("_similarity", "_trained_rows"):
+        for stale in ("_similarity", "_trained_rows", "_influence_rows"):
             vars(self).pop(stale, None)
 
     def fold_in(self, data: Dataset) -> Self:
@@ -183,3 +185,11 @@ class ItemBased(Neighbours):
     def score(self, data: Dataset, users: np.ndarray) -> np.ndarray:
         votes = self.votes[users]
         return self.scores(users, votes @ self.influence, pattern(votes) @ self.influence)
+
+    def explain(self, data: Dataset, users: np.ndarray, items: np.ndarray) -> np.ndarray:
+        """The rating that pulls furthest upwards. An item that is listed for its own mean alone has none."""
+        return largest_links(self.votes[users], self._influence_rows, items)
+
+    @cached_property
+    def _influence_rows(self) -> Rows:
+        return Rows.of(self.influence)

@@ -8,6 +8,7 @@ from pydantic import Field
 from scipy.sparse import csr_array
 
 from shortlist.models.base import Range, SearchSpace
+from shortlist.models.causes import largest_links
 from shortlist.models.dataset import Dataset
 from shortlist.models.retail.businesses import MOST_NEIGHBOURS, tanimoto
 from shortlist.models.retail.cooccurrence import Cooccurrence
@@ -62,3 +63,7 @@ class Botticelli(ItemToItem[BotticelliConfig]):
     def histories(self, data: Dataset, users: np.ndarray) -> csr_array:
         own, theirs = self.wallets[users], self.customers.weights[users] @ self.customers.peer_wallets
         return own + self.config.borrowed * (theirs - theirs * data.binary[users])
+
+    def explain(self, data: Dataset, users: np.ndarray, items: np.ndarray) -> np.ndarray:
+        """Among the customer's own businesses: those of the neighbours are not theirs to be told of."""
+        return largest_links(self.wallets[users], self._link_rows, items)

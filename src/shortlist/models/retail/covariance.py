@@ -8,6 +8,7 @@ from pydantic import Field
 from scipy.sparse import csr_array
 
 from shortlist.models.base import ModelConfig, Range, SearchSpace
+from shortlist.models.causes import largest_links
 from shortlist.models.dataset import Dataset
 from shortlist.models.retail.businesses import MOST_NEIGHBOURS
 from shortlist.models.retail.cooccurrence import Cooccurrence, Formula
@@ -49,3 +50,9 @@ class Covariance(ItemToItem[CovarianceConfig]):
         totals = self.histories(data, users).sum(axis=1)
         for total, (items, scores) in zip(totals, super().scored(data, users), strict=True):
             yield items, scores - total * self.by_chance.take(items)
+
+    def explain(self, data: Dataset, users: np.ndarray, items: np.ndarray) -> np.ndarray:
+        return largest_links(self.histories(data, users), self._link_rows, items, less=self.by_chance)
+
+    def similar(self, data: Dataset, items: np.ndarray) -> np.ndarray:
+        return np.asarray(self.links[items].toarray() - self.by_chance, np.float32)

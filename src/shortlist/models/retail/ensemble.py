@@ -8,7 +8,7 @@ from typing import ClassVar, Literal, Self
 
 import numpy as np
 from pydantic import Field, field_validator
-from scipy.sparse import coo_array
+from scipy.sparse import coo_array, csr_array
 
 from shortlist.models.base import ModelConfig, Range, SearchSpace
 from shortlist.models.best import Best, as_bits
@@ -16,7 +16,7 @@ from shortlist.models.dataset import Dataset
 from shortlist.models.recommender import Recommender
 from shortlist.models.registry import ModelSpec
 from shortlist.models.retail.products import SparseRow
-from shortlist.models.retail.sparse import SparseModel
+from shortlist.models.retail.sparse import SparseModel, offer_rows
 
 MOST_MEMBERS = 16
 
@@ -69,12 +69,33 @@ class Ensemble(SparseModel[EnsembleConfig]):
         return model
 
     def scored(self, data: Dataset, users: np.ndarray) -> Iterator[SparseRow]:
-        depth, lists = min(self.config.depth, data.n_items), []
+        return self._fused(data, users, Best(data.seen, users, self.unchosen, 1))
+
+    def offer(self, data: Dataset, users: np.ndarray, best: Best) -> None:
+        offer_rows(self._fused(data, users, best), best)
+
+    def explain(self, data: Dataset, users: np.ndarray, items: np.ndarray) -> np.ndarray:
+        """The reason of the member that puts the item highest, among those that list it and have one."""
+        causes, highest = np.full(items.shape, -1, np.int32), np.full(items.shape, self.config.depth + 1)
+        rows, lists = np.indices(items.shape)[0], self._lists(data, users, Best(data.seen, users, self.unchosen, 1))
+        for member, listed in zip(self.members, lists, strict=True):
+            at = np.nonzero(listed >= 0)
+            ranks = csr_array((at[1] + 1, (at[0], listed[at])), shape=(len(users), data.n_items))
+            rank = np.where(items >= 0, ranks[rows.ravel(), items.ravel()].reshape(items.shape), 0)
+            own = member.explain(data, users, items)
+            better = (own >= 0) & (rank > 0) & (rank < highest)
+            causes[better], highest[better] = own[better], rank[better]
+        return causes
+
+    def _lists(self, data: Dataset, users: np.ndarray, rules: Best) -> Iterator[np.ndarray]:
+        """Each member's lists, of the items that `rules` is open to."""
         for member in self.members:
-            best = Best(data.seen, users, self.unchosen, depth)
+            best = rules.fresh(min(self.config.depth, data.n_items))
             member.offer(data, users, best)
-            lists.append(best.lists()[0])
-        items = np.hstack(lists)
+            yield best.lists()[0]
+
+    def _fused(self, data: Dataset, users: np.ndarray, rules: Best) -> Iterator[SparseRow]:
+        items, depth = np.hstack(list(self._lists(data, users, rules))), min(self.config.depth, data.n_items)
         rows, places = np.nonzero(items >= 0)
         points = self._points()[places % depth]
         sums = coo_array((points, (rows, items[rows, places])), shape=(len(users), data.n_items)).tocsr()

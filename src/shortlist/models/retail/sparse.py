@@ -9,6 +9,7 @@ from scipy.sparse import csr_array
 
 from shortlist.models.base import ConfigT, Model
 from shortlist.models.best import Best
+from shortlist.models.causes import largest_links
 from shortlist.models.dataset import Dataset
 from shortlist.models.retail.products import Rows, SparseRow, product_rows
 
@@ -27,8 +28,12 @@ class SparseModel(Model[ConfigT]):
         return block
 
     def offer(self, data: Dataset, users: np.ndarray, best: Best) -> None:
-        for row, (items, scores) in zip(np.arange(len(users))[:, None], self.scored(data, users), strict=True):
-            best.offer(scores[None], row, items)
+        offer_rows(self.scored(data, users), best)
+
+
+def offer_rows(scored: Iterator[SparseRow], best: Best) -> None:
+    for row, (items, scores) in zip(np.arange(len(best.floors))[:, None], scored, strict=True):
+        best.offer(scores[None], row, items)
 
 
 class ItemToItem(SparseModel[ConfigT]):
@@ -36,20 +41,27 @@ class ItemToItem(SparseModel[ConfigT]):
 
     reason = "Shares customers with items that this customer chose"
 
-    similar: csr_array
+    links: csr_array
     """A row for each item, with its nearest neighbours."""
 
     @abstractmethod
     def histories(self, data: Dataset, users: np.ndarray) -> csr_array:
         """The weight of each item for each of the users."""
 
-    def keep_similar(self, similar: csr_array) -> None:
-        self.similar = similar
-        vars(self).pop("_similar_rows", None)
+    def keep_similar(self, links: csr_array) -> None:
+        self.links = links
+        vars(self)["similar"] = links  # the name under which the ranker's stage reads it
+        vars(self).pop("_link_rows", None)
 
     def scored(self, data: Dataset, users: np.ndarray) -> Iterator[SparseRow]:
-        return product_rows(self.histories(data, users), self._similar_rows, data.n_items)
+        return product_rows(self.histories(data, users), self._link_rows, data.n_items)
+
+    def explain(self, data: Dataset, users: np.ndarray, items: np.ndarray) -> np.ndarray:
+        return largest_links(self.histories(data, users), self._link_rows, items)
+
+    def similar(self, data: Dataset, items: np.ndarray) -> np.ndarray:
+        return np.asarray(self.links[items].toarray(), np.float32)
 
     @cached_property
-    def _similar_rows(self) -> Rows:
-        return Rows.of(self.similar)
+    def _link_rows(self) -> Rows:
+        return Rows.of(self.links)
