@@ -131,6 +131,12 @@ def test_json_lines_keep_long_ids_and_bad_lines(read):
     ]
 
 
+@pytest.mark.parametrize("late", ['"amount": 2.5', '"amount" : 2.5'])
+def test_a_json_key_counts_however_late_it_first_appears(read, small_blocks, late):
+    content = '{"user": 1, "item": "a"}\n' * 20 + f'{{"user": 1, "item": "a", {late}}}\n'
+    assert read(content, "amount") == [None] * 20 + [2.5]
+
+
 def test_a_json_list_may_be_one_long_line(read, monkeypatch):
     monkeypatch.setattr("shortlist.readers.limits.LINE_BYTES", 100)
     assert read("[" + ",".join(['{"user": 1, "item": "a"}'] * 20) + "]", "line") == list(range(1, 21))
@@ -158,6 +164,20 @@ def test_no_sheet_of_a_workbook_is_dropped_unasked(read):
     with pytest.raises(InputError, match=r"'Jan', 'Feb' as source\.sheet"):
         read(content)
     assert read(content, "user_id", sheet="feb") == ["3"]
+    assert read(content, "line user_id", sheet="*") == [(2, "1"), (4, "3")]
+    assert read(content, "user_id", sheet=["Feb", "Jan", "feb"]) == ["3", "1"]
+    with pytest.raises(InputError, match="different columns"):
+        read(workbook(Jan=[["user", "item"], [1, 2]], Feb=[["item", "user"], [3, 4]]), sheet="*")
+
+
+@pytest.mark.parametrize(("rows", "state"), [([[3, 4]], "visible"), ([["user", "item"], [3, 4]], "hidden")])
+def test_a_like_sheet_counts_though_hidden_or_without_a_header(read, rows, state):
+    book = openpyxl.load_workbook(read.write(workbook(Jan=[["user", "item"], [1, 2]], Feb=rows), "a.xlsx"))
+    book["Feb"].sheet_state = state
+    book.save(path := read.folder / "b.xlsx")
+    with pytest.raises(InputError, match="several sheets"):
+        read(path)
+    assert read(path, "user_id", sheet="*") == ["1", "3"]
 
 
 def test_a_cell_merged_downwards_belongs_to_each_of_its_rows(read):

@@ -40,6 +40,27 @@ def test_missing_ids_can_be_named(read):
     assert read(users("0", "NULL", r"\N", "5"), "user_id", missing_ids=["0", "NULL"]) == [None, None, None, "5"]
 
 
+@pytest.mark.parametrize("word", ["NULL", "null", "NaN", "nan", "None", "<NA>"])
+def test_a_word_for_nothing_among_numbers_is_no_id(read, small_blocks, word):
+    assert read(users(*["5.0"] * 30, word), "user_id") == ["5"] * 30 + [None]
+    assert read(users("5", word), "user_id", missing_ids=[]) == ["5", word]
+    assert read(f"user,item\n1,5\n1,{word}\n", "problem") == [None, "no item id"]
+
+
+@pytest.mark.parametrize(("other", "word"), [("5", "NA"), ("5", "N/A"), ("C-5", "NULL")])
+def test_a_word_that_could_be_a_customer_or_none_stops_the_file(read, small_blocks, other, word):
+    content = users(*[other] * 30, word)
+    with pytest.raises(InputError, match=r"source\.missing_ids"):
+        read(content)
+    assert read(content, "user_id", missing_ids=[word])[-1] is None
+    assert read(content, "user_id", settings=read.learn(content, missing_ids=[]))[-1] == word
+
+
+def test_a_number_can_stand_for_no_rating(read):
+    content = "user,item,rating\n1,a,0\n1,b,7\n1,c,\n"
+    assert read(content, "rating problem", no_rating=0) == [(None, None), (7, None), (None, "no rating")]
+
+
 def test_an_id_that_a_spreadsheet_rounded_is_set_aside(read):
     assert "rounded" in read(users("4.11111E+15"), "problem")[0]
 

@@ -33,12 +33,12 @@ class FileSettings(Section):
     """The source's column names, in order. They name the columns of a file that has no header."""
     encoding: str | None = None
     """The encoding of text that is not UTF-8, such as `cp1251`. UTF-16 and Windows-1252 need no setting."""
-    sheet: str | None = None
-    """The sheet to read, in a workbook where several could be meant."""
+    sheet: str | list[str] | None = None
+    """The sheet to read, in a workbook where several could be meant. A list, or `*` for all, reads them as one."""
     member: str | None = None
     """The file to read, in a zip archive that holds several."""
-    missing_ids: list[str] = Field(default_factory=list)
-    """Texts that stand for "no id", such as `NULL` or `0`. Otherwise only a blank does, and `NA` is an id."""
+    missing_ids: list[str] | None = None
+    """Texts that stand for "no id" beside a blank, such as `NA` or `0`. `[]` says that `NA` and `NULL` are ids."""
 
     @field_validator("delimiter")
     @classmethod
@@ -67,6 +67,8 @@ class SourceSettings(FileSettings):
     """The column of item ids, or several that are joined into one id, such as merchant name and town."""
     rating: OptionalName = None
     """The column of ratings; `false` for none."""
+    no_rating: float | None = None
+    """The number that stands for "seen but not rated", such as 0. Its rows are kept, with no rating."""
     amount: OptionalName = None
     """The column of amounts paid, negative for refunds; `false` for no amounts at all."""
     quantity: OptionalName = None

@@ -41,7 +41,7 @@ class EventReader:
     def __init__(
         self, table: Table, columns: list[str], roles: dict[str, list[str]], settings: SourceSettings, section: str
     ) -> None:
-        self._roles = roles
+        self._roles, self._no_rating = roles, settings.no_rating
         self.values = Values(table, columns, settings, section, [roles[role][0] for role in _NUMERIC if role in roles])
 
     def read(self, chunk: Chunk, schema: pa.Schema = EVENT_SCHEMA) -> pa.RecordBatch:
@@ -53,6 +53,8 @@ class EventReader:
         if "rating" in roles:
             found["rating"] = self._number(chunk, "rating", problems)
             problems.add_missing(found["rating"], "no rating")
+            if self._no_rating is not None:
+                found["rating"] = pc.if_else(pc.equal(found["rating"], self._no_rating), None, found["rating"])
         if roles.keys() & MONEY:
             found["amount"] = self._amount(chunk, problems)
         if "time" in roles:

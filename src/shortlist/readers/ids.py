@@ -10,7 +10,10 @@ from shortlist.readers.table import NO_TEXT, bytes_of, to_mask, trimmed
 
 SEPARATOR = " | "
 _NEVER_IDS = [r"\N", "#N/A"]
-_NUMERIC = r"(?i)^(-?\d+([.,]\d+)?(e\+\d+)?|na|n/a|nan|null|none|\\N|#N/A)$"
+# What databases and programs write for a missing value. A person could be called NA.
+NULL_WORDS = ("NULL", "null", "Null", "NaN", "nan", "None", "none", "<NA>")
+NA_WORDS = ("NA", "na", "N/A", "n/a")
+_NUMERIC = r"(?i)^(-?\d+([.,]\d+)?(e\+\d+)?|na|<na>|n/a|nan|null|none|\\N|#N/A)$"
 _ZERO_FRACTION = r"^(-?\d+)[.,]00?$"
 _ROUNDED = r"^\d([.,]\d+)?[eE]\+\d\d$"
 
@@ -35,13 +38,25 @@ def parse_ids(cells: pa.Array, missing: Sequence[str], is_numeric: Callable[[], 
         if (content == ord("+")).any():
             rounded |= to_mask(pc.match_substring_regex(text, _ROUNDED))
     if missing or (content == ord("N")).any():
-        text = pc.if_else(pc.is_in(text, pa.array([*_NEVER_IDS, *missing])), NO_TEXT, text)
+        text = without(text, [*_NEVER_IDS, *missing])
     return text, rounded
 
 
 def all_numeric(cells: pa.Array, missing: Sequence[str]) -> bool:
     text = trimmed(cells).unique().drop_null()
     return set(text.filter(pc.invert(pc.match_substring_regex(text, _NUMERIC))).to_pylist()) <= set(missing)
+
+
+def words_among(ids: pa.Array) -> set[str]:
+    """Those of the ids that could stand for a missing value."""
+    content = bytes_of(ids)
+    if not len(content) or content.max() < ord("N"):
+        return set()
+    return set(ids.filter(pc.is_in(ids, pa.array(NULL_WORDS + NA_WORDS))).unique().to_pylist())
+
+
+def without(ids: pa.Array, words: Sequence[str]) -> pa.Array:
+    return pc.if_else(pc.is_in(ids, pa.array(words)), NO_TEXT, ids)
 
 
 def join_ids(parts: Sequence[pa.Array]) -> pa.Array:

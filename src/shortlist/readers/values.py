@@ -14,7 +14,7 @@ from shortlist.config.source import FileSettings, SourceSettings
 from shortlist.errors import InputError
 from shortlist.readers.columns import setting_name
 from shortlist.readers.days import ORDERS
-from shortlist.readers.ids import all_numeric, join_ids, parse_ids
+from shortlist.readers.ids import NA_WORDS, NULL_WORDS, all_numeric, join_ids, parse_ids, without, words_among
 from shortlist.readers.numbers import decimal_evidence, parse_numbers
 from shortlist.readers.table import Chunk, Table, trimmed
 from shortlist.readers.times import TimeFormat, order_evidence, parse_times, small_numbers_in
@@ -47,7 +47,8 @@ class Values:
     ) -> None:
         self._table, self._section, self._numeric = table, section, numeric
         self._positions = {name: position for position, name in enumerate(columns)}
-        self._missing = settings.missing_ids
+        self._missing = settings.missing_ids or []
+        self._judges_words = isinstance(settings, SourceSettings) and settings.missing_ids is None
         self._known = settings if isinstance(settings, SourceSettings) else SourceSettings()
         self._answers: dict[Hashable, Any] = {}
         self._lock = RLock()
@@ -62,6 +63,8 @@ class Values:
             is_numeric = partial(self._once, ("numeric", column), partial(self._is_numeric, column))
             text, rounded = parse_ids(self.cells(chunk, column), self._missing, is_numeric)
             problems.add(rounded, f"{role} id was rounded by a spreadsheet or a float column")
+            if self._judges_words and (words := words_among(text)):
+                text = self._judge_words(text, words, column, role)
             parts.append(text)
         return join_ids(parts)
 
@@ -94,6 +97,25 @@ class Values:
             if question not in self._answers:
                 self._answers[question] = answer()
             return self._answers[question]
+
+    def _judge_words(self, ids: pa.Array, words: set[str], column: str, role: str) -> pa.Array:
+        """Taken for an id, the word for a missing value would make all guests one customer."""
+        among_numbers = self._once(("numbered", column), partial(self._is_numbered, column))
+        if among_numbers and role != "user":
+            words = words - {*NA_WORDS}
+        if doubtful := words & ({*NA_WORDS} if among_numbers else {"NULL"}):
+            raise InputError(
+                f"{self._table.name}: in '{column}', {min(doubtful)} could be an id or mean that there is none. "
+                f'Set {setting_name(self._section, "missing_ids")} to ["{min(doubtful)}"] if it means none, '
+                "or to [] if it is an id."
+            )
+        return without(ids, NULL_WORDS) if among_numbers else ids
+
+    def _is_numbered(self, column: str) -> bool:
+        """Whether the column has numbers, and nothing else but words for a missing value."""
+        digits = (pc.match_substring_regex(trimmed(self.cells(chunk, column)), r"\d") for chunk in self._table.chunks())
+        is_numeric = self._once(("numeric", column), partial(self._is_numeric, column))
+        return is_numeric and any(pc.any(found).as_py() for found in digits)
 
     def _is_numeric(self, column: str) -> bool:
         return all(all_numeric(self._of_data_rows(chunk, column), self._missing) for chunk in self._table.chunks())

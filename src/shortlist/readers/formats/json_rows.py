@@ -1,7 +1,8 @@
 """JSON Lines, and a JSON list of objects. Numbers are kept as written, so that a long id loses no digit."""
 
 import json
-from collections.abc import Callable, Iterator
+import re
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from itertools import chain
 from typing import Any
@@ -13,7 +14,7 @@ import pyarrow.compute as pc
 from shortlist.errors import InputError
 from shortlist.readers import limits
 from shortlist.readers.formats.text import Text
-from shortlist.readers.table import CHUNK_ROWS, UNREADABLE, Chunk, Table, no_rows, value_as_text
+from shortlist.readers.table import CHUNK_ROWS, UNREADABLE, Chunk, Table, check_width, no_rows, value_as_text
 
 _decoder = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=lambda word: None if word == "NaN" else word)
 _NOT_AN_OBJECT = "not a JSON object"
@@ -23,11 +24,29 @@ Rows = list[tuple[int, str]]
 
 def open_json(text: Text) -> Table:
     blocks = _document(text) if text.start.lstrip().startswith("[") else lambda: _lines(text)
-    objects = _parse_all([line for _, line in next(filter(None, blocks()), [])])
-    names = list(dict.fromkeys(chain.from_iterable(filter(None, objects))))
+    names = _keys(text.name, blocks())
     if not names:
         raise InputError(f"{text.name}: it has no rows. It should be a JSON object on each line, or a list of them.")
     return Table(text.name, names, lambda: (_chunk(rows, names) for rows in blocks()), decimal_point="certain")
+
+
+def _keys(name: str, blocks: Iterable[Rows]) -> list[str]:
+    """Every key of the file. Writers leave out null values, so one may first appear anywhere."""
+    keys: dict[str, None] = {}
+    for rows in blocks:
+        lines = [line for _, line in rows]
+        if not _has_only(keys, lines):
+            keys |= dict.fromkeys(chain.from_iterable(filter(None, _parse_all(lines))))
+            check_width(name, len(keys))
+    return list(keys)
+
+
+def _has_only(keys: Iterable[str], lines: list[str]) -> bool:
+    """Whether the lines are plainly flat objects with no other key, which saves parsing them twice."""
+    text = "".join(lines)
+    if text.count("{") > len(lines) or re.search(r'"\s+:', text):
+        return False
+    return text.count('":') == sum(text.count(f'"{key}":') for key in keys)
 
 
 def _lines(text: Text) -> Iterator[Rows]:

@@ -3,7 +3,7 @@
 import re
 import zipfile
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -20,10 +20,13 @@ from python_calamine import (
 from shortlist.config.source import FileSettings
 from shortlist.errors import InputError
 from shortlist.readers import limits
+from shortlist.readers.columns import as_list
 from shortlist.readers.formats.header import SAMPLE_ROWS, Header, find_header
+from shortlist.readers.names import plain
 from shortlist.readers.table import Chunk, Table, check_width, chunk_from_rows, no_rows, value_as_text
 
 _CHUNK_ROWS = 20_000
+_ALL = "*"  # No sheet can be called this.
 
 Ranges = list[tuple[tuple[int, int], tuple[int, int]]]
 
@@ -33,58 +36,87 @@ class _Sheet:
     cells: CalamineSheet
     merged: Ranges
     header: Header
+    visible: bool
+
+    def continues(self, first: "_Sheet") -> bool:
+        """Whether it has the other's columns, by name or, with no header, by number."""
+        if not self.header.present:
+            return len(self.header.columns) == len(first.header.columns)
+        return list(map(plain, self.header.columns)) == list(map(plain, first.header.columns))
 
 
 def open_workbook(name: str, path: Path, settings: FileSettings, section: str) -> Table:
     _check_size(name, path)
     try:
         with path.open("rb") as stream:
-            sheet = _choose_sheet(name, CalamineWorkbook.from_filelike(stream), settings, section)
+            sheets = _choose_sheets(name, CalamineWorkbook.from_filelike(stream), settings, section)
     except CalamineError:
         raise InputError(f"{name}: the workbook is damaged or has a password. Save it again without one.") from None
-    header = sheet.header
+    header = sheets[0].header
     header.check(name, section)
+    for sheet in sheets[1:]:
+        if not sheet.continues(sheets[0]):
+            raise InputError(
+                f"{name}: the sheets '{sheets[0].cells.name}' and '{sheet.cells.name}' have different columns. "
+                f"Make them alike, or list fewer as {section}.sheet in shortlist.toml."
+            )
+    return Table(name, header.columns, lambda: _chunks(sheets), has_header=header.present, decimal_point="certain")
 
-    def read() -> Iterator[Chunk]:
+
+def _chunks(sheets: list[_Sheet]) -> Iterator[Chunk]:
+    """Row numbers run on from one sheet to the next."""
+    width, before = len(sheets[0].header.columns), 0
+    for sheet in sheets:
         rows = _rows(sheet.cells, sheet.merged)
-        above = [row for _, row in islice(rows, header.data_from)]
-        names = above[-1] if header.present else None
+        above = [row for _, row in islice(rows, sheet.header.data_from)]
+        names = above[-1] if sheet.header.present else None
         while block := list(islice(rows, _CHUNK_ROWS)):
-            block = [(number, row) for number, row in block if row != names]
-            width = len(header.columns)
+            block = [(before + number, row) for number, row in block if row != names]
             yield chunk_from_rows([number for number, _ in block], [row[:width] for _, row in block], width, None)
+        before += sheet.cells.end[0] + 1 if sheet.cells.end else 0
 
-    return Table(name, header.columns, read, has_header=header.present, decimal_point="certain")
 
-
-def _choose_sheet(name: str, book: CalamineWorkbook, settings: FileSettings, section: str) -> _Sheet:
-    """The sheet that was named, or the only one that has rows, or the only one with a familiar header."""
-    titles = [
-        sheet.name
+def _choose_sheets(name: str, book: CalamineWorkbook, settings: FileSettings, section: str) -> list[_Sheet]:
+    """The sheets that were named, or else the one table: with a familiar header, if any has one."""
+    visible = {
+        sheet.name: sheet.visible == SheetVisibleEnum.Visible
         for sheet in book.sheets_metadata
-        if sheet.typ == SheetTypeEnum.WorkSheet and sheet.visible == SheetVisibleEnum.Visible
-    ]
-    choice = f"Name one of {', '.join(map(repr, titles))} as {section}.sheet in shortlist.toml."
-    if settings.sheet is not None:
-        titles = [title for title in book.sheet_names if title.casefold() == settings.sheet.casefold()]
-        if not titles:
-            raise InputError(f"{name}: it has no sheet '{settings.sheet}'. {choice}")
-    sheets = []
-    for title in titles:
-        try:
-            cells = book.get_sheet_by_name(title, load_merged_cells=True)
-            merged = cells.merged_cell_ranges
-        except MergedCellsNotSupported:
-            cells, merged = book.get_sheet_by_name(title, load_merged_cells=False), []
-        check_width(name, cells.width)
-        if rows := [row for _, row in islice(_rows(cells, merged), SAMPLE_ROWS)]:
-            sheets.append(_Sheet(cells, merged, find_header(rows, settings)))
-    if not sheets:
+        if sheet.typ == SheetTypeEnum.WorkSheet
+    }
+    named = [] if settings.sheet == _ALL else as_list(settings.sheet)
+    by_folded = {title.casefold(): title for title in visible}
+    for title in named:
+        if title.casefold() not in by_folded:
+            raise InputError(f"{name}: it has no sheet '{title}'. {_choice(visible, section)}.")
+    titles = dict.fromkeys(by_folded[title.casefold()] for title in named) or visible
+    sheets = [sheet for title in titles if (sheet := _load(name, book, title, visible[title], settings))]
+    shown = [sheet for sheet in sheets if sheet.visible or named]
+    if not shown:
         raise no_rows(name)
-    sheets = [sheet for sheet in sheets if sheet.header.known >= 2] or sheets
-    if len(sheets) > 1:
-        raise InputError(f"{name}: several sheets hold tables. {choice}")
-    return sheets[0]
+    if named:
+        return sheets
+    tables = [sheet for sheet in shown if sheet.header.known >= 2] or shown
+    # Rows that overflowed onto a sheet with no header, or a hidden month, are data too.
+    sheets = [sheet for sheet in sheets if any(sheet is table for table in tables) or sheet.continues(tables[0])]
+    if len(sheets) > 1 and settings.sheet != _ALL:
+        choice = _choice((sheet.cells.name for sheet in sheets), section)
+        raise InputError(f'{name}: several sheets hold tables. {choice}, or "{_ALL}" to read them all.')
+    return sorted(sheets, key=lambda sheet: not sheet.header.present)
+
+
+def _choice(titles: Iterable[str], section: str) -> str:
+    return f"Name one of {', '.join(map(repr, titles))} as {section}.sheet in shortlist.toml"
+
+
+def _load(name: str, book: CalamineWorkbook, title: str, visible: bool, settings: FileSettings) -> _Sheet | None:
+    try:
+        cells = book.get_sheet_by_name(title, load_merged_cells=True)
+        merged = cells.merged_cell_ranges
+    except MergedCellsNotSupported:
+        cells, merged = book.get_sheet_by_name(title, load_merged_cells=False), []
+    check_width(name, cells.width)
+    rows = [row for _, row in islice(_rows(cells, merged), SAMPLE_ROWS)]
+    return _Sheet(cells, merged, find_header(rows, settings), visible) if rows else None
 
 
 def _rows(sheet: CalamineSheet, merged: Ranges) -> Iterator[tuple[int, list[str]]]:
