@@ -12,8 +12,9 @@ import pyarrow.parquet as pq
 import pytest
 from deltalake import DeltaTable, write_deltalake
 
+from shortlist.config.source import SourceSettings
 from shortlist.errors import InputError
-from shortlist.readers import find_files
+from shortlist.readers import EVENT_SCHEMA, find_files, open_events
 
 CSV = b"user,item,rating\n" + b"".join(b"%d,a,4\n" % user for user in range(500))
 DAY = datetime(2024, 1, 31, tzinfo=UTC)
@@ -244,3 +245,24 @@ def test_folders_and_globs_expand_in_natural_order(read, tmp_path):
     for missing, cause in [("nope.csv", "no such file"), ("*.json", "no file matches")]:
         with pytest.raises(InputError, match=cause):
             find_files([tmp_path / missing])
+
+
+@pytest.mark.parametrize("day", [DAY, DAY.replace(tzinfo=None)], ids=["zoned", "newer protocol"])
+def test_a_delta_table_of_several_files_streams_into_another_oldest_first(tmp_path, day):
+    for user in range(8):
+        write_deltalake(tmp_path / "in", pa.table({"user": [user], "item": ["a"], "time": [day]}), mode="append")
+    with open_events(tmp_path / "in", SourceSettings()) as file:
+        write_deltalake(tmp_path / "out", pa.RecordBatchReader.from_batches(EVENT_SCHEMA, file.batches()))
+    rows = pq.read_table(tmp_path / "out").sort_by("line")
+    assert rows["user_id"].to_pylist() == list("01234567")
+
+
+def test_a_delta_table_with_deletion_vectors_streams_into_another(tmp_path):
+    for user in range(4):
+        feature = None if user else {"delta.enableDeletionVectors": "true"}
+        write_deltalake(
+            tmp_path / "in", pa.table({"user": [user], "item": ["a"]}), mode="append", configuration=feature
+        )
+    with open_events(tmp_path / "in", SourceSettings()) as file:
+        write_deltalake(tmp_path / "out", pa.RecordBatchReader.from_batches(EVENT_SCHEMA, file.batches()))
+    assert sorted(pq.read_table(tmp_path / "out")["user_id"].to_pylist()) == list("0123")

@@ -1,6 +1,7 @@
 """Parquet, Arrow files and Delta tables."""
 
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial, reduce
 from itertools import takewhile
 from pathlib import Path
@@ -10,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
+from pyarrow.fs import LocalFileSystem, SubTreeFileSystem
 
 from shortlist.errors import InputError
 from shortlist.readers.table import CHUNK_ROWS, Chunk, Table, to_mask
@@ -56,11 +58,12 @@ def open_delta(path: Path) -> Table:
 
     try:
         table = DeltaTable(path.resolve())
-        if table.protocol().min_reader_version > 1:
+        protocol = table.protocol()
+        if protocol.min_reader_version > 1 and protocol.reader_features != ["timestampNtz"]:
             # Only Delta's own scan knows deletion vectors and renamed columns. One partition keeps its order fixed.
             scan = partial(table.scan, session_config={"datafusion.execution.target_partitions": "1"})
-            return _table(str(path), pa.schema(scan().schema), lambda: pa.RecordBatchReader.from_stream(scan()))
-        dataset = table.to_pyarrow_dataset()
+            return _table(str(path), pa.schema(scan().schema), partial(_on_own_thread, scan))
+        dataset = table.to_pyarrow_dataset(filesystem=SubTreeFileSystem(str(path.resolve()), LocalFileSystem()))
         added = pa.table(table.get_add_actions()).select(["path", "modification_time"]).to_pydict()
     except DeltaError:
         raise InputError(f"{path}: this Delta table is damaged or of a newer kind. Export it as Parquet.") from None
@@ -72,6 +75,14 @@ def open_delta(path: Path) -> Table:
             yield from file.to_batches(schema=dataset.schema, batch_size=CHUNK_ROWS, batch_readahead=1)
 
     return _table(str(path), dataset.schema, batches)
+
+
+def _on_own_thread(scan: Callable[[], object]) -> Iterator[pa.RecordBatch]:
+    """Delta's reader panics on a thread of Delta's writer, which is where an ingest asks for rows."""
+    with ThreadPoolExecutor(1) as thread:
+        batches = thread.submit(lambda: iter(pa.RecordBatchReader.from_stream(scan()))).result()
+        while (batch := thread.submit(next, batches, None).result()) is not None:
+            yield batch
 
 
 def plain_cells(cells: pa.Array | pa.ChunkedArray) -> pa.Array:
