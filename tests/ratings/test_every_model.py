@@ -94,6 +94,7 @@ def test_threads_do_not_change_a_result(fit, large, name):
     ("name", "shape", "message"),
     [
         ("slope-one", (1, 20_000), "would need 3.0 GiB"),
+        ("bpmf:rank=512", (1, 100_000), "would need 3.4 GiB"),
         ("item-based", (1, 500_000), "would take 250 billion steps"),
         ("user-based", (500_000, 1), "would take 250 billion steps"),
         ("rank-based", (500_000, 1), "would take 250 billion steps"),

@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import rankdata
 
+from shortlist.models.ratings.asymmetry import asymmetric_losses
 from shortlist.models.ratings.rank_based import centred_ranks
 from shortlist.models.ratings.similarity import Similarity
 
@@ -114,16 +115,30 @@ def test_ranks_share_ties(dataset_of, table):
     assert np.allclose(centred_ranks(dataset_of(stars).ratings).toarray(), np.nan_to_num(plain_ranks(stars)))
 
 
-def test_rank_based_reads_the_neighbours_places_off_the_users_own_scale(fit, dataset_of, predict_all, table):
-    data, ranks = dataset_of(table), plain_ranks(table)
-    similarities, levels = plain_similarities(ranks, "cosine"), predict_all(fit("biases", data))
-    typical, expected = np.nanquantile(table, [0.1, 0.3, 0.5, 0.7, 0.9]), np.zeros(table.shape)
+def plain_ballots(table, levels):
+    """For each cell, the votes and their weights. The imagined neighbour comes last."""
+    ranks, typical = plain_ranks(table), np.nanquantile(table, [0.1, 0.3, 0.5, 0.7, 0.9])
+    similarities = plain_similarities(ranks, "cosine")
     for user, item in np.ndindex(table.shape):
         scale, voters = np.sort([*table[user, ~np.isnan(table[user])], *typical]), ~np.isnan(table[:, item])
         places = (np.floor((ranks[voters, item] + 0.5) * 64 + 1e-9) + 0.5) / 64
-        votes, weights = scale[(places * len(scale)).astype(int)], similarities[user, voters]
-        expected[user, item] = (weights @ votes + 0.5 * levels[user, item]) / (weights.sum() + 0.5)
-    assert np.allclose(predict_all(fit("rank-based:regularisation=0.5", data)), expected, atol=1e-4)
+        yield [*scale[(places * len(scale)).astype(int)], levels[user, item]], [*similarities[user, voters], 0.5]
+
+
+def test_rank_based_reads_the_neighbours_places_off_the_users_own_scale(fit, dataset_of, predict_all, table):
+    data = dataset_of(table)
+    ballots = plain_ballots(table, predict_all(fit("biases", data)))
+    expected = [np.average(votes, weights=weights) for votes, weights in ballots]
+    assert np.allclose(predict_all(fit("rank-based:regularisation=0.5", data)).ravel(), expected, atol=1e-4)
+
+
+def test_rank_based_can_predict_the_level_of_least_asymmetric_loss(fit, dataset_of, predict_all, table):
+    data, ends = dataset_of(table), (0.0, float(np.nanmax(table)))
+    found = predict_all(fit("rank-based:regularisation=0.5,output=asymmetric", data)).ravel()
+    assert set(found) == {3, 4}
+    for level, (votes, weights) in zip(found, plain_ballots(table, predict_all(fit("biases", data))), strict=True):
+        losses = [asymmetric_losses(np.array([votes]), float(each), *ends)[0] @ weights for each in range(6)]
+        assert losses[int(level)] == pytest.approx(min(losses), abs=1e-4)
 
 
 def test_the_reason_is_the_rating_that_pulls_furthest_upwards(fit, dataset_of, table):

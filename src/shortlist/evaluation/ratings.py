@@ -6,6 +6,7 @@ from numba import njit
 from shortlist.errors import InputError
 from shortlist.evaluation.metrics import PerUser, summarise
 from shortlist.evaluation.ranking import exponential_gains
+from shortlist.models.ratings.asymmetry import asymmetric_loss
 
 HALF_LIFE = 5
 """The place in a list that is half as likely to be seen as the first."""
@@ -76,18 +77,12 @@ def _sum_errors(
     bounds: np.ndarray, ratings: np.ndarray, predictions: np.ndarray, low: float, high: float
 ) -> np.ndarray:
     sums = np.zeros((3, len(bounds) - 1))
-    middle = np.ceil(high / 2)
     for row in range(len(bounds) - 1):
         for at in range(bounds[row], bounds[row + 1]):
             error = np.float64(ratings[at]) - predictions[at]
             sums[0, row] += abs(error)
             sums[1, row] += error * error
-            rated = min(max(np.floor(ratings[at] + 0.5), low), high)
-            predicted = min(max(np.floor(predictions[at] + 0.5), low), high)
-            if rated > middle >= predicted:
-                sums[2, row] += rated - predicted
-            elif predicted > middle >= rated:
-                sums[2, row] += (predicted - rated) * (1 + (middle - rated + 1) / 2)
+            sums[2, row] += asymmetric_loss(ratings[at], predictions[at], low, high)
     return sums
 
 

@@ -57,7 +57,7 @@ def score_one(recommender: Recommender, holdout: Holdout, metric: Metric, users:
 
 
 def can_learn(model: Model, holdout: Holdout) -> bool:
-    return holdout.data.counts.nnz > 0 and not model.unsuited(holdout.data)
+    return holdout.data.counts.nnz > 0 and not model.refusal(holdout.data)
 
 
 def can_score(model: Model, holdout: Holdout, metric: Metric) -> bool:

@@ -65,6 +65,10 @@ class Model(ABC, Generic[ConfigT]):
         """Why the model cannot learn from this data, as in "needs ratings"; None if it can."""
         return None
 
+    def refusal(self, data: Dataset) -> str | None:
+        """As `unsuited`, with these settings. Override it for a limit that depends on them."""
+        return self.unsuited(data)
+
     @property
     def predicts_ratings(self) -> bool:
         """Whether it does with these settings. Ask this rather than test for `RatingModel`."""

@@ -44,8 +44,13 @@ class Recommender:
     @classmethod
     def fit(cls, model: Model[Any], data: Dataset, seed: int = 0) -> Self:
         if not data.counts.nnz:
+            if data.events and data.events.amount is not None and (data.events.amount < 0).all():
+                raise InputError(
+                    "Every amount is negative, which means a refund, so there is nothing to learn from. "
+                    "Write spending as positive amounts."
+                )
             raise InputError("There are no interactions to learn from. Add data, or lower the minimum counts.")
-        if reason := model.unsuited(data):
+        if reason := model.refusal(data):
             raise InputError(f"Model '{model.name}' {reason}. Choose another: `shortlist models` lists them.")
         with one_blas_thread:
             model.fit(data, seed)

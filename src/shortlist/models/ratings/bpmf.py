@@ -45,10 +45,9 @@ class Bpmf(FactorModel[BpmfConfig], RatingModel[BpmfConfig]):
     Config = BpmfConfig
     space: ClassVar[SearchSpace] = {"rank": (15, 31, 63)}
 
-    @classmethod
-    def unsuited(cls, data: Dataset) -> str | None:
-        size = 4 * _RUNS * (BpmfConfig().rank + 2) * (data.n_users + 3 * data.n_items)
-        return super().unsuited(data) or too_large(size, "its draws")
+    def refusal(self, data: Dataset) -> str | None:
+        size = 4 * _RUNS * (self.config.rank + 2) * (data.n_users + 3 * data.n_items)
+        return self.unsuited(data) or too_large(size, "its draws")
 
     def fit(self, data: Dataset, seed: int) -> None:
         values, iterations = data.ratings.data, self.config.iterations

@@ -2,7 +2,7 @@
 
 from copy import copy
 from functools import cached_property
-from typing import ClassVar, Self
+from typing import ClassVar, Literal, Self
 
 import numpy as np
 from pydantic import Field
@@ -11,6 +11,7 @@ from scipy.sparse import csr_array
 from shortlist.models.base import SCORES_PER_BLOCK, ModelConfig, Range, RatingModel, SearchSpace
 from shortlist.models.compiled import kernel
 from shortlist.models.dataset import Dataset
+from shortlist.models.ratings.asymmetry import asymmetric_losses, highest_dislike
 from shortlist.models.ratings.baselines import fitted_biases
 from shortlist.models.ratings.limits import meetings, too_slow
 from shortlist.models.ratings.products import by_user, per_entry, row_counts, with_values
@@ -26,6 +27,8 @@ class RankBasedConfig(ModelConfig):
     """How many of the users with the most similar order have a say."""
     regularisation: float = Field(0.7, ge=1e-6, le=1e6)
     """The similarity of an imagined neighbour who votes for what the `biases` model predicts."""
+    output: Literal["mean", "asymmetric"] = "mean"
+    """A predicted rating is the mean of the votes, or the level with the least asymmetric loss against them."""
 
 
 class RankBased(RatingModel[RankBasedConfig]):
@@ -45,6 +48,7 @@ class RankBased(RatingModel[RankBasedConfig]):
     def fit(self, data: Dataset, seed: int) -> None:
         self.biases, self.ranks = fitted_biases(data), centred_ranks(data.ratings)
         self.typical = np.quantile(data.ratings.data, (np.arange(_TYPICAL_RATINGS) + 0.5) / _TYPICAL_RATINGS)
+        self.ends = (float(data.ratings.data.min()), float(data.ratings.data.max()))
         vars(self).pop("_similarity", None)
 
     def fold_in(self, data: Dataset) -> Self:
@@ -54,16 +58,34 @@ class RankBased(RatingModel[RankBasedConfig]):
 
     def predict(self, data: Dataset, users: np.ndarray, items: np.ndarray) -> np.ndarray:
         def pick(block: np.ndarray, rows: np.ndarray, pairs: np.ndarray) -> np.ndarray:
-            return self.score(data, block)[rows, items[pairs]]
+            rate = self.score if self.config.output == "mean" else self._safest_levels
+            return rate(data, block)[rows, items[pairs]]
 
         return by_user(pick, users, max(1, SCORES_PER_BLOCK // data.n_items))
 
     def score(self, data: Dataset, users: np.ndarray) -> np.ndarray:
-        own, ranks, scores = data.ratings[users], self.ranks, self.biases.levels(users)
+        return self._averaged(*self._ballots(data, users))
+
+    def _safest_levels(self, data: Dataset, users: np.ndarray) -> np.ndarray:
+        """The loss grows with a wrong prediction's distance, so the least is just below or just above the middle."""
+        (nearest, *votes), dislike = self._ballots(data, users), highest_dislike(self.ends[1])
+        of_dislike, of_like = (
+            self._averaged(nearest, *(asymmetric_losses(vote, level, *self.ends) for vote in votes))
+            for level in (dislike, dislike + 1)
+        )
+        return np.where(of_like < of_dislike, dislike + 1, dislike)
+
+    def _ballots(self, data: Dataset, users: np.ndarray) -> tuple[csr_array, np.ndarray, np.ndarray]:
+        """The neighbours, what each place in an order votes for, and the imagined neighbour's votes."""
+        own = data.ratings[users]
         # One more than asked for, since a user who was trained on is their own nearest neighbour.
         nearest = self._similarity.nearest(centred_ranks(own), self.config.neighbours + 1)
+        return nearest, self._scales(own), self.biases.levels(users)
+
+    def _averaged(self, nearest: csr_array, scales: np.ndarray, scores: np.ndarray) -> np.ndarray:
+        ranks = self.ranks
         lines = (nearest.indptr, nearest.indices, nearest.data, ranks.indptr, ranks.indices, ranks.data)
-        _vote(*lines, self._scales(own), np.float32(self.config.regularisation), scores)
+        _vote(*lines, scales, np.float32(self.config.regularisation), scores)
         return scores
 
     def _scales(self, ratings: csr_array) -> np.ndarray:
