@@ -7,7 +7,15 @@ MOMENT = pa.timestamp("us", "UTC")
 RESTRICTED = ("raw_interactions", "quarantine", "interactions", "ledger", "users", "identities", "recommendations")
 """Tables that can hold real customer ids or attributes."""
 ANONYMISED = ("customer_groups", "anonymous_groups", "anonymised_transactions")
-DERIVED_FROM_CUSTOMERS = ("identities", *ANONYMISED, "customer_features", "splits", "catalogue", "profile")
+DERIVED_FROM_CUSTOMERS = (
+    "identities",
+    *ANONYMISED,
+    "customer_features",
+    "splits",
+    "catalogue",
+    "profile",
+    "item_profile",
+)
 """Tables that a run makes afresh from the customers' rows."""
 BESIDE_THE_LISTS = ("similar_items", "fallback_recommendations")
 TABLES = tuple(dict.fromkeys((*RESTRICTED, *DERIVED_FROM_CUSTOMERS, "items", "leaderboard", *BESIDE_THE_LISTS)))

@@ -25,7 +25,7 @@ pytestmark = pytest.mark.xdist_group("publishing")
 @pytest.fixture(scope="module")
 def published(files, tmp_path_factory):
     home = tmp_path_factory.mktemp("published")
-    (home / "shortlist.toml").write_text('models = ["als:rank=4"]\ntop = 3\n')
+    (home / "shortlist.toml").write_text('models = ["popular", "als:rank=4"]\ntop = 3\n')
     shelf = pd.read_csv(files / "books.csv").assign(category=lambda books: books.bookId % 4, stock=5)
     shelf.assign(title=shelf.title + " <b>").to_csv(home / "books.csv", index=False)
     (home / "readers.csv").write_text("userId,age\nreader-1000,30\nnewcomer,40\n")
@@ -69,7 +69,7 @@ def test_the_report_stands_alone_and_keeps_text_as_text(home):
 
 def test_a_poisoned_batch_leaves_the_lists_whole_until_overridden_and_a_rollback_restores_them(home, tmp_path):
     before = lists(home)
-    # Accounts that shop like real customers, and then all praise the same three items.
+    # Accounts that all praise the same three items, so that popularity wins on validation.
     fake = [(f"bot{bot}", (bot + 4 * step) % 60, 5, 1_610_500_000 + bot) for bot in range(600) for step in range(8)]
     fake += [(f"bot{bot}", f"spam{item}", 5, 1_611_000_000 + bot) for bot in range(600) for item in range(3)]
     pd.DataFrame(fake, columns=["userId", "bookId", "rating", "timestamp"]).to_csv(tmp_path / "bots.csv", index=False)

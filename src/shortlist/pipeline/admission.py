@@ -10,6 +10,7 @@ from shortlist.pipeline.overlap import link_grown_files, replace_snapshots, weig
 from shortlist.pipeline.workspace import Workspace, log
 from shortlist.schema import INTERACTIONS, QUARANTINE
 from shortlist.spark_jobs import clean, repeats
+from shortlist.spark_jobs.joins import sharing
 from shortlist.spark_jobs.repeats import among
 
 _LISTED_ONE_BY_ONE = 10
@@ -110,9 +111,7 @@ class Writer:
         self._account(entering, rows if skipped else None)
         if by_rule["keyed"]:
             updates = rows.where(among(by_rule["keyed"]))
-            outdated = {
-                r["batch"] for r in earlier.join(updates, "event_id", "semi").select("batch").distinct().collect()
-            }
+            outdated = {r["batch"] for r in sharing(earlier, updates, "event_id").select("batch").distinct().collect()}
             rows = repeats.without_superseded(rows.unionByName(earlier.where(among(outdated))), updates)
             touched = touched | outdated
         if entering or touched & self._batches_with_rows():

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from pyspark.sql import DataFrame
 
 from shortlist.anonymity import traits
 from shortlist.config.settings import ABOUT_LOADING
@@ -35,10 +36,17 @@ def require_interactions(work: Workspace) -> None:
 
 def write_profile(work: Workspace) -> dict[str, Any]:
     require_interactions(work)
-    work.tables.write("profile", describe.profile(work.tables.read("interactions")))
+    work.tables.write("profile", describe.profile(work.tables.read("interactions"), item_profile(work)))
     profile = work.lake.get("profile").to_pylist()[0]
     log.info("{rows:,} interactions, {users:,} users, {items:,} items, {sparsity:.2%} sparse".format(**profile))
     return profile
+
+
+def item_profile(work: Workspace) -> DataFrame:
+    """Counting distinct pairs is the dearest scan of a run, so it is stored for all that need it."""
+    if work.lake.note("item_profile") != (note := {"interactions": work.lake.version("interactions")}):
+        work.tables.write("item_profile", describe.item_profile(work.tables.read("interactions")), note=note)
+    return work.tables.read("item_profile")
 
 
 def write_catalogue(work: Workspace) -> None:

@@ -9,11 +9,12 @@ import pyarrow.compute as pc
 
 from shortlist.anonymity import TooFewCustomers, group_customers
 from shortlist.errors import ShortlistError
-from shortlist.pipeline.preparation import identities, pseudonyms
+from shortlist.pipeline.preparation import identities, item_profile, pseudonyms
 from shortlist.pipeline.workspace import Workspace, log
 from shortlist.schema import ANONYMISED
 from shortlist.spark_jobs import anonymise
 from shortlist.spark_jobs.histograms import customer_histograms, with_group_attributes
+from shortlist.spark_jobs.joins import look_up
 
 
 def write_anonymised(work: Workspace) -> dict[str, Any]:
@@ -22,7 +23,7 @@ def write_anonymised(work: Workspace) -> dict[str, Any]:
     if not settings.anonymise:
         return _skip(work, "privacy.anonymise is off")
     floor = settings.min_customers or settings.k
-    shareable = anonymise.at_busy_businesses(work.tables.read("interactions"), floor)
+    shareable = anonymise.at_busy_businesses(work.tables.read("interactions"), item_profile(work), floor)
     # Only those who appear in the table count towards a group, or the group would be smaller than it claims.
     appearing = shareable.select("user_id").distinct().toArrow()["user_id"].cast(pa.string())
     everyone = identities(work)
@@ -52,7 +53,7 @@ def write_anonymised(work: Workspace) -> dict[str, Any]:
         work.tables.write("anonymised_transactions", rows, note=figures)
     lake.put("anonymous_groups", grouping.describe())
     lake.put("customer_groups", pa.table({"customer": people["customer"], "group_id": grouping.group}))
-    log.info("Anonymised {customers:,} customers in groups of {smallest_group:,} or more".format(**figures))
+    log.info("Anonymised {customers:,} customers; the smallest group has {smallest_group:,}".format(**figures))
     return figures | {"rows_left_out": lake.rows("interactions") - lake.rows("anonymised_transactions")}
 
 
@@ -75,16 +76,13 @@ def recount(work: Workspace) -> dict[str, int]:
 def write_features(work: Workspace) -> None:
     tables, settings = work.tables, work.settings.features
     identities(work)
-    details = tables.read("catalogue").select("item_id", "category", "postcode")
     local_time = anonymise.local_time(work.settings.source.time_zone).alias("timestamp")
-    events = (
-        tables.read("interactions")
-        .select("user_id", "item_id", "amount", local_time)
-        .join(tables.read("identities"), "user_id", "inner")
-        .join(details, "item_id", "left")
-        .drop("user_id")
-    )
-    features = customer_histograms(events, work.lake.rows("interactions"), settings.by, settings.top_businesses)
+    events = tables.read("interactions").select("user_id", "item_id", "amount", local_time)
+    details = work.lake.get("catalogue", ["category", "postcode"])
+    if known := [name for name in details.column_names if details[name].null_count < details.num_rows]:
+        events = look_up(events, tables.read("catalogue").select("item_id", *known), "item_id")
+    rows = work.lake.rows("interactions")
+    features = customer_histograms(events, tables.read("identities"), rows, settings.by, settings.top_businesses)
     if work.lake.rows("anonymous_groups"):
         features = with_group_attributes(features, tables.read("customer_groups"), tables.read("anonymous_groups"))
     tables.write("customer_features", features)

@@ -9,6 +9,7 @@ from deltalake.exceptions import DeltaError
 from shortlist.errors import InputError, ShortlistError
 from shortlist.models.dataset import Dataset
 from shortlist.models.recommender import Recommender
+from shortlist.models.registry import ModelSpec
 from shortlist.pipeline import preparation
 from shortlist.pipeline.champion import Champion
 from shortlist.pipeline.list_checks import Finding, check_rows, check_variety
@@ -73,7 +74,8 @@ def _swap(work: Workspace, champion: Champion, recommender: Recommender, accept:
     lists = recommender.recommend(customers, n)
     findings = [*check_rows(lists, customers, recommender, n), *champion.findings]
     if incumbent:
-        asked_for = bool(work.settings.models) and incumbent.model != champion.model
+        named = [str(ModelSpec.parse(text)) for text in work.settings.models]
+        asked_for = bool(named) and incumbent.model not in named
         findings.append(check_variety(lists, _published_lists(work), recommender, n, waived=accept or asked_for))
     if any(finding.holds_back for finding in findings):
         raise HeldBack(findings, standing=incumbent is not None)

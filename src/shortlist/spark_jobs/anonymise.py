@@ -6,16 +6,18 @@ from itertools import pairwise
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
+from shortlist.spark_jobs.joins import matching
 
-def at_busy_businesses(interactions: DataFrame, min_customers: int) -> DataFrame:
+
+def at_busy_businesses(interactions: DataFrame, item_profile: DataFrame, min_customers: int) -> DataFrame:
     """A business with very few customers says who they are."""
-    customers = interactions.select("item_id", F.xxhash64("user_id").alias("who")).distinct().groupBy("item_id").count()
-    return interactions.join(customers.where(F.col("count") >= min_customers).select("item_id"), "item_id", "semi")
+    busy = item_profile.where(F.col("customers") >= min_customers).select("item_id")
+    return matching(interactions, busy, "item_id")
 
 
 def anonymise(interactions: DataFrame, masks: DataFrame, amount_bins: Sequence[float], zone: str | None) -> DataFrame:
     """`masks` has each `user_id`'s `customer` and `group_id`."""
-    return interactions.join(masks, "user_id", "inner").select(
+    return matching(interactions, masks, "user_id").select(
         "customer",
         "group_id",
         "item_id",

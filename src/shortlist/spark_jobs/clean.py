@@ -8,6 +8,7 @@ from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 
 from shortlist.schema import EVENT_VALUES
+from shortlist.spark_jobs.joins import look_up
 
 OFF_SCALE = "rating is outside the scale"
 TOO_EARLY = "time is before validation.earliest"
@@ -45,7 +46,7 @@ def flag(raw: DataFrame, rules: Rules) -> DataFrame:
         rows = raw.withColumn("unlisted", F.lit(False))
     else:
         listed = rules.listed_items.select("item_id", F.lit(True).alias("listed"))
-        rows = raw.join(listed, "item_id", "left").withColumn("unlisted", F.col("listed").isNull())
+        rows = look_up(raw, listed, "item_id").withColumn("unlisted", F.col("listed").isNull())
     seconds = F.unix_seconds("timestamp")
     faults = {
         TOO_EARLY: seconds < int(rules.earliest.timestamp()),

@@ -8,14 +8,18 @@ from pyspark.sql import functions as F
 from shortlist.schema import ITEM_DETAILS
 
 
-def profile(interactions: DataFrame) -> DataFrame:
+def item_profile(interactions: DataFrame) -> DataFrame:
+    """For each item, its rows (`n`) and its distinct `customers`."""
+    # 64-bit hashes are told apart far faster than strings, and are as exact in practice.
+    pairs = interactions.groupBy("item_id", F.xxhash64("user_id").alias("who")).count()
+    return pairs.groupBy("item_id").agg(F.sum("count").alias("n"), F.count("*").alias("customers"))
+
+
+def profile(interactions: DataFrame, by_item: DataFrame) -> DataFrame:
     """One row of counts: rows, users, items, sparsity, and rows per user and per item."""
     by_user = interactions.groupBy("user_id").agg(F.count("*").alias("n"))
-    by_item = interactions.groupBy("item_id").agg(F.count("*").alias("n"))
-    # Distinct 64-bit hashes are counted far faster than pairs of strings, and are as exact in practice.
-    pairs = interactions.select(F.xxhash64("user_id", "item_id").alias("pair")).distinct()
     counts = _spread(by_user, "user").crossJoin(_spread(by_item, "item"))
-    counts = counts.crossJoin(pairs.agg(F.count("*").alias("pairs")))
+    counts = counts.crossJoin(by_item.agg(F.sum("customers").alias("pairs")))
     return counts.select(
         F.col("rows_by_user").alias("rows"),
         "users",

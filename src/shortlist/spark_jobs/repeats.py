@@ -9,6 +9,8 @@ from collections.abc import Collection
 from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 
+from shortlist.spark_jobs.joins import look_up, matching, sharing
+
 _MICROSECONDS_A_DAY = 86_400_000_000
 _KEY = ("batch", "row")
 
@@ -20,10 +22,10 @@ def has_time_of_day() -> Column:
 def shared_rows(incoming: DataFrame, loaded: DataFrame) -> DataFrame:
     """For each set of `batches` with rows in common: how many, and the span of those that have a time of day."""
     columns = (*_KEY, "fingerprint", "timestamp")
-    rows = incoming.select(*columns).unionByName(loaded.join(incoming, "fingerprint", "semi").select(*columns))
+    rows = incoming.select(*columns).unionByName(sharing(loaded, incoming, "fingerprint").select(*columns))
     in_several = rows.groupBy("fingerprint").agg((F.min("batch") < F.max("batch")).alias("shared")).where("shared")
     holders = (
-        _number_copies(rows.join(in_several, "fingerprint", "semi"))
+        _number_copies(matching(rows, in_several, "fingerprint"))
         .groupBy("fingerprint", "copy")
         .agg(
             F.sort_array(F.collect_list("batch")).alias("batches"),
@@ -38,7 +40,7 @@ def shared_rows(incoming: DataFrame, loaded: DataFrame) -> DataFrame:
 def repeated_rows(incoming: DataFrame, loaded: DataFrame, always: Collection[int], timed: Collection[int]) -> DataFrame:
     """The `batch` and `row` of each repeat in the batches `always`, and of those with a time of day in `timed`."""
     columns = (*_KEY, "fingerprint", "timestamp")
-    earlier = loaded.join(incoming, "fingerprint", "semi").withColumn("batch", F.lit(0).cast("long"))
+    earlier = sharing(loaded, incoming, "fingerprint").withColumn("batch", F.lit(0).cast("long"))
     copies = _number_copies(incoming.select(*columns).unionByName(earlier.select(*columns)))
     first_holder = F.min("batch").over(Window.partitionBy("fingerprint", "copy"))
     skips = among(always) | (among(timed) & has_time_of_day())
@@ -48,7 +50,7 @@ def repeated_rows(incoming: DataFrame, loaded: DataFrame, always: Collection[int
 def unchanged_events(incoming: DataFrame, loaded: DataFrame) -> DataFrame:
     """The `batch` and `row` of each incoming row that says of its event id what the row before it said."""
     columns = (*_KEY, "event_id", "fingerprint")
-    earlier = loaded.join(incoming, "event_id", "semi").select(*columns)
+    earlier = sharing(loaded, incoming, "event_id").select(*columns)
     versions = incoming.select(*columns).unionByName(earlier)
     previous = F.lag("fingerprint").over(Window.partitionBy("event_id").orderBy(*_KEY))
     return versions.withColumn("previous", previous).where(F.col("previous") == F.col("fingerprint")).select(*_KEY)
@@ -58,7 +60,7 @@ def without_superseded(rows: DataFrame, updates: DataFrame) -> DataFrame:
     """The rows, less those whose event id a later batch of `updates` has."""
     latest = updates.groupBy("event_id").agg(F.max("batch").alias("latest"))
     current = F.col("latest").isNull() | (F.col("batch") >= F.col("latest"))
-    return rows.join(latest, "event_id", "left").where(current).select(*rows.columns)
+    return look_up(rows, latest, "event_id").where(current).select(*rows.columns)
 
 
 def among(batches: Collection[int]) -> Column:
