@@ -1,61 +1,120 @@
-"""The few items for each user that the ranker takes a close look at."""
+"""The few items for each user that the ranker takes a close look at: the best of several lists, taken together."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
+from scipy.optimize import nnls
 from scipy.sparse import csr_array
 
+from shortlist.models.base import SCORES_PER_BLOCK
 from shortlist.models.best import Best
+from shortlist.models.causes import largest_links
 from shortlist.models.compiled import kernel
-from shortlist.models.dataset import Dataset
-from shortlist.models.ranking.stage import Stage
-from shortlist.models.retail.products import product_rows
+from shortlist.models.ranking.audiences import offer_product
+from shortlist.models.ranking.block import Block
+from shortlist.models.retail.products import Rows
+from shortlist.models.threads import even_blocks
 
-SOURCES = [
-    ("ease", "all"),
-    ("ease", "last 16"),
-    ("walk", "all"),
-    ("around", "last 4"),
-    ("next", "last 4"),
-    ("own", "worth"),
-    ("content", "all"),
-]
+_FROM_LINKS = {
+    "ease": ("worth", "last 16"),
+    "walk": ("all",),
+    "next": ("last 4",),
+    "around": ("last 4",),
+    "content": ("worth",),
+    "id": ("all",),
+    "own": ("worth", "lately"),
+}
 _DAMPING = 20
+_RIDGE = 0.05
+_NEGLIGIBLE = 0.05  # of the greatest weight
+
+Lists = dict[str, np.ndarray]
+"""From each source, a row of items for each user, best first and padded with -1."""
 
 
-def candidates(
-    stage: Stage, data: Dataset, users: np.ndarray, views: dict[str, csr_array], new_best: Callable[[], Best]
-) -> tuple[np.ndarray, np.ndarray]:
-    """The items that stand highest in the members' lists taken together, padded with -1, and their points."""
-    lists = [best.lists()[0] for best in _lists(stage, data, users, views, new_best)]
-    depth, items = lists[0].shape[1], np.hstack(lists)
-    points = np.tile(1 / (_DAMPING + np.arange(depth, dtype=np.float32)), (len(users), len(lists)))
-    _merge_repeats(items, points, data.n_items)
+def propose(block: Block, rules: Best, depth: int, wanted: dict[str, float] | None = None) -> Lists:
+    """The lists of the wanted sources, or of all, from the items that `rules` would admit."""
+    lists = {}
+    for name, offer in _sources(block).items():
+        if wanted is None or name in wanted:
+            offer(best := rules.fresh(depth))
+            lists[name] = best.lists()[0]
+    return lists
+
+
+def _sources(block: Block) -> dict[str, Callable[[Best], None]]:
+    stage = block.stage
+    sources: dict[str, Callable[[Best], None]] = {
+        "als": partial(stage.als.offer, block.data, block.users),
+        "favourites": lambda best: best.offer_in_order(*stage.favourites),
+        "peers": lambda best: offer_product(best, block.peers["near"], stage.items_by_peer, stage.n_items),
+    }
+    for name, vectors in stage.audiences.items():
+        sources[f"audience: {name}"] = partial(_offer_dense, block.tastes, vectors)
+    for name, (histories, links) in _item_to_item(block).items():
+        sources[name] = partial(offer_product, left=histories, right=links, width=stage.n_items)
+    return sources
+
+
+def _item_to_item(block: Block) -> dict[str, tuple[csr_array, Rows]]:
+    return {
+        f"{link}: {view}": (block.views[view], rows)
+        for link, rows in block.stage.rows.items()
+        for view in _FROM_LINKS[link]
+        if view in block.views
+    }
+
+
+def main_causes(block: Block, items: np.ndarray, weights: dict[str, float] | None) -> np.ndarray:
+    """For each item, the history's largest term in the weightiest item-to-item source that links to it, or -1."""
+    sources, causes = _item_to_item(block), np.full(items.shape, -1, np.int32)
+    for name in sources if weights is None else sorted(weights, key=lambda name: -weights[name]):
+        if name in sources:
+            causes = np.where(causes < 0, largest_links(*sources[name], items), causes)
+    return causes
+
+
+def _offer_dense(users: np.ndarray, items: np.ndarray, best: Best) -> None:
+    for part in even_blocks(len(items), SCORES_PER_BLOCK // len(users)):
+        best.offer(users @ items[part].T, np.arange(len(users)), np.arange(part.start, part.stop))
+
+
+def _points(depth: int) -> np.ndarray:
+    return 1 / (_DAMPING + np.arange(depth, dtype=np.float32))
+
+
+def weigh(lists: Lists, truth: csr_array) -> dict[str, float]:
+    """The weights under which the sources' points best predict the truth. Sources that add nothing are left out."""
+    items = np.stack(list(lists.values()))
+    source, user, place = np.nonzero(items >= 0)
+    if not len(source):
+        return dict.fromkeys(lists, 1.0)
+    cells, rows = np.unique(user * truth.shape[1] + items[source, user, place], return_inverse=True)
+    table = np.zeros((len(cells), len(lists)))
+    table[rows, source] = _points(items.shape[2])[place]
+    chosen = truth[np.divmod(cells, truth.shape[1])].astype(np.float64)
+    gramian = table.T @ table
+    root = np.linalg.cholesky(gramian + np.eye(len(lists)) * _RIDGE * gramian.diagonal().max())
+    weights = nnls(root.T, np.linalg.solve(root, table.T @ chosen))[0]
+    weights = weights / weights.max() if weights.any() else np.ones(len(lists))
+    return {name: float(weight) for name, weight in zip(lists, weights, strict=True) if weight > _NEGLIGIBLE}
+
+
+def fuse(lists: Lists, weights: dict[str, float], n_items: int) -> tuple[np.ndarray, np.ndarray]:
+    """One list for each user, as long as those given, and its items' points."""
+    items = np.hstack(list(lists.values()))
+    depth = items.shape[1] // len(lists)
+    points = np.tile(np.concatenate([weights[name] * _points(depth) for name in lists]), (len(items), 1))
+    _merge_repeats(items, points, n_items)
     order = np.argsort(-points, axis=1, kind="stable")[:, :depth]
     items, points = (np.take_along_axis(part, order, axis=1) for part in (items, points))
     return np.where(points > 0, items, -1), points
 
 
-def _lists(
-    stage: Stage, data: Dataset, users: np.ndarray, views: dict[str, csr_array], new_best: Callable[[], Best]
-) -> Iterator[Best]:
-    stage.als.offer(data, users, best := new_best())
-    yield best
-    (best := new_best()).offer_in_order(*stage.favourites)
-    yield best
-    for link, view in SOURCES:
-        if link in stage.links and view in views:
-            best, rows = new_best(), np.arange(len(users))[:, None]
-            for row, (items, scores) in zip(
-                rows, product_rows(views[view], stage.rows[link], data.n_items), strict=True
-            ):
-                best.offer(scores[None], row, items)
-            yield best
-
-
 @kernel
 def _merge_repeats(items: np.ndarray, points: np.ndarray, n_items: int) -> None:
-    """Move the points of each row's items to their first places."""
+    """Move the points of each row's items to their first places. The padding gets none."""
     sums = np.zeros(n_items + 1, np.float32)
     for row in range(len(items)):
         for place, item in enumerate(items[row]):

@@ -12,6 +12,7 @@ from shortlist.models.compiled import kernel
 from shortlist.models.dataset import Dataset
 from shortlist.models.ranking.histories import HISTORY_SPACE, MOST_NEIGHBOURS, FromHistory, HistoryConfig
 from shortlist.models.ranking.inverse import invert
+from shortlist.models.ratings.products import per_entry, with_values
 from shortlist.models.retail.products import Rows, add_row
 from shortlist.models.threads import even_blocks, run_blocks
 
@@ -26,6 +27,8 @@ WeightRows = Callable[[slice], np.ndarray]
 class EaseConfig(HistoryConfig):
     regularisation: float = Field(1.0, ge=0.01, le=1000)
     """How hard the weights are pulled to zero. It is relative to the data: near 1 suits any size."""
+    damping: float = Field(0.5, ge=0, le=1)
+    """The power of their number of items by which a customer's say is divided."""
     neighbours: int = Field(500, ge=1, le=MOST_NEIGHBOURS)
     """How many weights are kept for each item: the furthest from zero."""
     max_items: int = Field(12_000, ge=2, le=40_000)
@@ -37,12 +40,17 @@ class Ease(FromHistory[EaseConfig]):
 
     name = "ease"
     Config = EaseConfig
-    space: ClassVar[SearchSpace] = {"regularisation": Range(0.1, 20.0, log=True), **HISTORY_SPACE}
+    space: ClassVar[SearchSpace] = {
+        "regularisation": Range(0.1, 20.0, log=True),
+        "damping": Range(0.0, 1.0),
+        **HISTORY_SPACE,
+    }
 
     def fit(self, data: Dataset, seed: int) -> None:
         config, count = self.config, min(self.config.max_items, np.count_nonzero(data.popularity))
         items = np.sort(np.argsort(-data.popularity, kind="stable")[:count]).astype(np.int32)
-        chosen = data.binary[:, items]
+        say = per_entry(data.counts, np.diff(data.counts.indptr).clip(min=1) ** (-config.damping / 2))
+        chosen = with_values(data.counts, say / np.sqrt(np.mean(say**2)))[:, items]
         chosen = chosen[np.flatnonzero(np.diff(chosen.indptr))]
         n_users = chosen.shape[0]
         # The largest eigenvalue that chance alone would give a matrix of this shape and density.

@@ -2,60 +2,72 @@
 
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
+from scipy.sparse import csr_array
 
 from shortlist.models.dataset import Dataset
-from shortlist.models.ranking.histories import as_moments, log_spend
-from shortlist.models.ranking.trending import Clock, recent_shares
-from shortlist.models.ratings.products import per_entry
+from shortlist.models.events import Events
+from shortlist.models.ranking.histories import halved, log_spend
+from shortlist.models.ranking.trending import recent_shares
+from shortlist.models.ratings.products import per_entry, row_sums
 from shortlist.models.recency import age_in_history
 
 PERIODS = 64
-_HALF_LIVES = (0.01, 0.04, 0.15, 0.5)  # of the median age
+_HALF_LIVES = {"now": 0.01, "recent": 0.04, "season": 0.15, "long": 0.5}  # of the median age
 _PRIOR = 3  # pairs of the overall mean, added to each item's own
 
 
-def item_facts(data: Dataset, clock: Clock) -> dict[str, np.ndarray]:
-    """A float32 for each item under each name. Which names there are depends only on the columns of the data."""
+def item_facts(data: Dataset) -> dict[str, np.ndarray]:
+    """A value for each item under each name. Which names there are depends only on the columns of the data."""
     activity = per_entry(data.counts, np.diff(data.counts.indptr))
     facts = {
         "popularity": np.log(data.popularity.clip(min=0.5) / data.counts.nnz),
-        "audience": _means(data, np.log(activity) - np.log(activity.mean())),
+        "audience": _means(data, np.log(activity / activity.mean())),
         "repeats": _means(data, np.log(data.counts.data)),
     }
     if data.rating is not None:
         facts["rating"] = _means(data, data.rating)
     if data.amount is not None:
         facts["price"] = _means(data, log_spend(data.amount / data.counts.data))
-    if data.time is not None:
-        facts |= _in_time(data, data.time, clock)
-    return {name: values.astype(np.float32) for name, values in facts.items()}
-
-
-def _in_time(data: Dataset, time: np.ndarray, clock: Clock) -> dict[str, np.ndarray]:
-    items, ages = data.counts.indices, clock.ages(as_moments(time))
-    newcomers, first_ages = _first_meetings(data, clock)
-    age, idle = np.full((2, data.n_items), np.nan)
-    np.fmax.at(age, newcomers, first_ages)
-    np.fmin.at(idle, items, ages)
-    facts = {"age": age, "idle": idle, "lateness": _means(data, age_in_history(data.counts.indptr, time))}
-    facts["mean age"] = _means(data, ages)
-    usual = (data.popularity + _PRIOR) / data.counts.nnz
-    for half_life in _HALF_LIVES:
-        facts[f"newcomers {half_life}"] = recent_shares(newcomers, first_ages, half_life, data.n_items)
-    for half_life in _HALF_LIVES[1:3]:
-        facts[f"trend {half_life}"] = recent_shares(items, ages, half_life, data.n_items)
-        facts[f"rise {half_life}"] = facts[f"trend {half_life}"] / usual
-    facts["surge"] = facts[f"newcomers {_HALF_LIVES[1]}"] / (facts[f"newcomers {_HALF_LIVES[2]}"] + 1e-9)
     return facts
 
 
-def _first_meetings(data: Dataset, clock: Clock) -> tuple[np.ndarray, np.ndarray]:
-    """The item and the age of each pair's first event."""
-    events = data.events
-    assert events is not None and events.time is not None
-    first = np.ones(len(events), bool)
-    first[1:] = (events.user[1:] != events.user[:-1]) | (events.item[1:] != events.item[:-1])
-    return events.item[first], clock.ages(as_moments(events.time[first]))
+def pull(data: Dataset, links: csr_array) -> np.ndarray:
+    """The sum of all users' scores for each item, per user of its own. A score means less if many have one."""
+    sums = data.popularity.astype(np.float32) @ links / (data.popularity + _PRIOR)
+    return sums / (np.abs(sums).mean() or 1)
+
+
+def facts_in_time(data: Dataset, ages: np.ndarray, first_ages: np.ndarray) -> dict[str, np.ndarray]:
+    """From the ages of each pair's last event and its first."""
+    assert data.time is not None
+    items, (age, idle) = data.counts.indices, np.full((2, data.n_items), np.nan)
+    np.fmax.at(age, items, first_ages)
+    np.fmin.at(idle, items, ages)
+    facts = {"age": age, "idle": idle, "mean age": _means(data, ages)}
+    facts["lateness"] = _means(data, age_in_history(data.counts.indptr, data.time))
+    usual = (data.popularity + _PRIOR) / data.counts.nnz
+    for span, half_life in _HALF_LIVES.items():
+        # Newcomers can only be those who lacked the item, who are few if it is very popular.
+        newness = halved(first_ages / half_life)
+        exploring = row_sums(data.counts, newness)
+        had = np.bincount(items, per_entry(data.counts, exploring) * (1 - newness), data.n_items) / exploring.sum()
+        facts[f"newcomers {span}"] = recent_shares(items, first_ages, half_life, data.n_items) / (1.02 - had)
+        facts[f"rise {span}"] = recent_shares(items, ages, half_life, data.n_items) / usual
+    facts["trend"] = facts["rise recent"] * usual
+    facts["surge"] = facts["newcomers recent"] / (facts["newcomers season"] + 1e-9)
+    facts["spike"] = facts["rise now"] / (facts["rise season"] + 1e-9)
+    return facts
+
+
+def first_times(data: Dataset) -> np.ndarray:
+    """The time of each pair's first event."""
+    events: Events | None = data.events
+    assert data.time is not None
+    if events is None or events.time is None:
+        return data.time
+    keys = events.user.astype(np.int64) * data.n_items + events.item
+    users = per_entry(data.counts, np.arange(data.n_users))
+    return events.time[np.searchsorted(keys, users * data.n_items + data.counts.indices)]
 
 
 def _means(data: Dataset, values: np.ndarray) -> np.ndarray:

@@ -1,28 +1,22 @@
 """Describes each candidate of a block of users to the trees."""
 
 from collections.abc import Iterator
-from functools import cached_property
 
 import numpy as np
 from scipy.sparse import csr_array
 
-from shortlist.models.dataset import Dataset
+from shortlist.models.ranking.block import Block
 from shortlist.models.ranking.facts import PERIODS
-from shortlist.models.ranking.histories import Histories, halved
-from shortlist.models.ranking.links import linked_sums
-from shortlist.models.ranking.stage import Stage
-from shortlist.models.ranking.trending import Clock
-from shortlist.models.retail.products import Rows
-from shortlist.models.simd import padded
+from shortlist.models.ranking.links import Sources
 
 Columns = Iterator[tuple[str, np.ndarray]]
 """Named features, each of which broadcasts to users by candidates."""
 
-_VIEWS_OF_LINKS = {
-    "ease": ("all", "worth", "last 1", "last 4", "last 16", "lately"),
-    "walk": ("all", "worth", "last 4", "last 16", "lately"),
-    "next": ("all", "last 1", "last 4", "last 16", "lately"),
-    "around": ("all", "worth", "last 1", "last 4", "last 16", "lately"),
+VIEWS_OF_LINKS = {
+    "ease": ("all", "worth", "last 4", "last 16", "lately"),
+    "walk": ("all", "worth", "last 16"),
+    "next": ("last 1", "last 4", "last 16"),
+    "around": ("worth", "last 1", "last 4"),
     "content": ("all", "worth", "last 4"),
     "id": ("all", "last 4"),
     "own": ("worth", "last 16", "lately"),
@@ -30,87 +24,100 @@ _VIEWS_OF_LINKS = {
 _TASTES = ("popularity", "audience", "rating", "price", "age", "mean age", "lateness")
 
 
-class Block:
-    """Some users, with their histories seen in several ways."""
+def describe(block: Block, items: np.ndarray, points: np.ndarray) -> tuple[list[str], np.ndarray]:
+    """The features' names, and an array of features by users by candidates."""
+    columns = {"points": points}
+    for part in (_links, _peers, _factors, _facts, _groups, _times):
+        columns.update(part(block, items))
+    table = np.empty((len(columns), *items.shape), np.float32)
+    for row, values in zip(table, columns.values(), strict=True):
+        row[:] = values
+    return list(columns), table
 
-    def __init__(self, stage: Stage, data: Dataset, users: np.ndarray) -> None:
-        self.stage, self.users, self.histories = stage, users, Histories(data, users)
 
-    @cached_property
-    def ages(self) -> np.ndarray:
-        assert self.stage.clock is not None
-        return Clock(*self.stage.clock).ages(self.histories.moments)
+def _links(block: Block, items: np.ndarray) -> Columns:
+    sources = Sources(block.views)
+    for link, rows in block.stage.rows.items():
+        linked = sources.follow(rows, block.stage.n_items, items)
+        for view in VIEWS_OF_LINKS[link]:
+            if view in linked.sums:
+                yield f"{link}: {view}", _relative(linked.sums[view], items)
+        if link != "own":
+            yield f"{link}: strongest", linked.strongest
+            yield f"{link}: total", linked.sums["all"] * block.histories.sizes[:, None]
+        if link in ("ease", "walk"):
+            yield f"{link}: squares", _relative(np.sqrt(linked.squares), items)
+            yield f"{link}: reach", linked.count / block.histories.sizes[:, None].clip(min=1)
 
-    @cached_property
-    def away(self) -> np.ndarray:
-        """The age of each user's last event."""
-        return -self.histories.highest(-self.ages)
 
-    @cached_property
-    def views(self) -> dict[str, csr_array]:
-        histories = self.histories
-        weights = {"all": histories.weights(0), "worth": histories.worth}
-        if self.stage.clock is not None:
-            weights |= {f"last {steps}": histories.weights(steps) for steps in (1, 4, 16)}
-            weights["lately"] = halved((self.ages - histories.per_pair(self.away)) / 0.2)
-        return {name: histories.shares(values) for name, values in weights.items()}
+def _peers(block: Block, items: np.ndarray) -> Columns:
+    linked = Sources(block.peers).follow(block.stage.items_by_peer, block.stage.n_items, items)
+    yield "peers: count", linked.count
+    yield "peers: total", linked.sums["nearest"]
+    for name, sums in linked.sums.items():
+        yield f"peers: {name}", _relative(sums, items)
 
-    def features(self, items: np.ndarray, points: np.ndarray) -> tuple[list[str], np.ndarray]:
-        """The names, and an array of features by users by candidates."""
-        columns = {"points": points}
-        for part in (self._links, self._factors, self._facts, self._times):
-            columns.update(part(items))
-        table = np.empty((len(columns), *items.shape), np.float32)
-        for row, values in zip(table, columns.values(), strict=True):
-            row[:] = values
-        return list(columns), table
 
-    def _links(self, items: np.ndarray) -> Columns:
-        pairs, lanes = Rows.of(self.histories.pairs), list(self.views)
-        weights = padded(np.column_stack([view.data for view in self.views.values()]))
-        for link, rows in self.stage.rows.items():
-            sums, strongest = linked_sums(pairs, weights, rows, items)
-            yield f"{link}: strongest", strongest
-            yield f"{link}: total", sums[:, :, 0] * self.histories.sizes[:, None]
-            for view in _VIEWS_OF_LINKS[link]:
-                if view in lanes:
-                    yield f"{link}: {view}", _relative(sums[:, :, lanes.index(view)], items)
+def _factors(block: Block, items: np.ndarray) -> Columns:
+    stage, directions = block.stage, block.stage.directions
+    scores = _products(stage.als.item_factors, items, stage.als.user_factors[block.users])[0]
+    yield "als: score", scores
+    yield "als: relative", _relative(scores, items)
+    views = [name for name in ("all", "last 1", "last 4", "last 16") if name in block.views]
+    cosines = _products(directions, items, *(block.views[name] @ directions for name in views))
+    yield from zip((f"als: {name}" for name in views), cosines, strict=True)
+    for name, vectors in stage.audiences.items():
+        yield f"audience: {name}", _relative(_products(vectors, items, block.tastes)[0], items)
 
-    def _factors(self, items: np.ndarray) -> Columns:
-        als, directions = self.stage.als, self.stage.directions
-        scores = (als.item_factors[items] @ als.user_factors[self.users][:, :, None])[:, :, 0]
-        yield "als: score", scores
-        yield "als: relative", _relative(scores, items)
-        views = [name for name in ("all", "last 1", "last 4", "last 16") if name in self.views]
-        cosines = directions[items] @ np.stack([self.views[name] @ directions for name in views], axis=2)
-        for lane, name in enumerate(views):
-            yield f"als: {name}", cosines[:, :, lane]
 
-    def _facts(self, items: np.ndarray) -> Columns:
-        yield "user: items", self.histories.sizes[:, None]
-        for name, values in self.stage.facts.items():
-            yield f"item: {name}", values[items]
-            for view in ("all", "last 4"):
-                if name in _TASTES and view in self.views:
-                    yield f"{name} above {view}", values[items] - (self.views[view] @ values)[:, None]
+def _facts(block: Block, items: np.ndarray) -> Columns:
+    yield "user: items", block.histories.sizes[:, None]
+    for name, values in block.stage.facts.items():
+        yield f"item: {name}", (own := values[items])
+        for view in ("all", "last 4"):
+            if name in _TASTES and view in block.views:
+                yield f"gap: {name}, {view}", own - (block.views[view] @ values)[:, None]
 
-    def _times(self, items: np.ndarray) -> Columns:
-        stage, histories = self.stage, self.histories
-        if stage.calendar is None or stage.period_starts is None:
-            return
-        yield "user: away", self.away[:, None]
-        yield "user: tenure", (histories.highest(self.ages) - self.away)[:, None]
-        yield "user: last visit", histories.mean((histories.steps_back == 0) * 1.0)[:, None] * histories.sizes[:, None]
-        yield "age when last seen", stage.facts["age"][items] - self.away[:, None]
-        periods = np.searchsorted(stage.period_starts, histories.moments).clip(max=PERIODS - 1)
-        shape, views = (len(items), PERIODS), ("all", "last 1")
-        active = [
-            csr_array((self.views[name].data, periods, histories.pairs.indptr), shape).toarray() for name in views
-        ]
-        shares = stage.calendar[items] @ np.stack(active, axis=2)
-        for lane, name in enumerate(views):
-            yield f"calendar: {name}", shares[:, :, lane]
-            yield f"calendar: {name} lift", shares[:, :, lane] / np.exp(stage.facts["popularity"][items])
+
+def _groups(block: Block, items: np.ndarray) -> Columns:
+    stage = block.stage
+    if stage.traits is not None and stage.leanings is not None:
+        yield "traits: leaning", _products(stage.leanings, items, stage.traits[block.users].toarray())[0]
+    if stage.category is not None:
+        usual = np.bincount(stage.category, np.exp(stage.facts["popularity"]))
+        rows, wanted = np.arange(len(items))[:, None], stage.category[items]
+        for view in ("worth", "last 4"):
+            if view in block.views:
+                shares = _by_label(block.views[view], stage.category[block.histories.pairs.indices], len(usual))
+                yield f"category: {view}", (share := shares[rows, wanted].toarray())
+                yield f"category: {view} lift", share / usual[wanted]
+
+
+def _times(block: Block, items: np.ndarray) -> Columns:
+    stage, histories = block.stage, block.histories
+    if stage.calendar is None or stage.period_starts is None:
+        return
+    yield "user: away", block.away[:, None]
+    yield "user: tenure", (histories.highest(block.ages) - block.away)[:, None]
+    yield "user: last visit", (histories.mean((histories.steps_back == 0) * 1.0) * histories.sizes)[:, None]
+    yield "gap: age when last seen", stage.facts["age"][items] - block.away[:, None]
+    periods, views = np.searchsorted(stage.period_starts, histories.moments), ("all", "last 1")
+    active = (_by_label(block.views[name], periods, PERIODS).toarray() for name in views)
+    for name, shares in zip(views, _products(stage.calendar, items, *active), strict=True):
+        yield f"calendar: {name}", shares
+        yield f"calendar: {name} lift", shares / np.exp(stage.facts["popularity"][items])
+
+
+def _products(vectors: np.ndarray, items: np.ndarray, *users: np.ndarray) -> np.ndarray:
+    """For each of some sets of users' vectors, their products with their candidates'."""
+    return (vectors[items] @ np.stack(users, axis=2, dtype=np.float32)).transpose(2, 0, 1)
+
+
+def _by_label(view: csr_array, labels: np.ndarray, n_labels: int) -> csr_array:
+    """Users by labels, given the label of each pair."""
+    sums = csr_array((view.data, labels, view.indptr), shape=(view.shape[0], n_labels), copy=True)
+    sums.sum_duplicates()
+    return sums
 
 
 def _relative(scores: np.ndarray, items: np.ndarray) -> np.ndarray:

@@ -22,12 +22,9 @@ class Histories:
     """The pairs of a block of users. Every array lines up with them, and depends on no other user."""
 
     def __init__(self, data: Dataset, users: np.ndarray) -> None:
-        self.pairs = data.counts[users]
+        own = data.of_users(users)
+        self.pairs, self.time, self.rating, self.amount = own.counts, own.time, own.rating, own.amount
         self.sizes = np.diff(self.pairs.indptr)
-        entries = np.arange(self.pairs.nnz) + self.per_pair(data.counts.indptr[users] - self.pairs.indptr[:-1])
-        self.time, self.rating, self.amount = (
-            None if column is None else column[entries] for column in (data.time, data.rating, data.amount)
-        )
 
     def per_pair(self, of_users: np.ndarray) -> np.ndarray:
         return per_entry(self.pairs, of_users)

@@ -18,9 +18,9 @@ _LATEST = 0.2  # of a user's events
 _FOLDS = 8
 
 
-def natural_kind(events: Events) -> Kind:
+def natural_kind(events: Events | None) -> Kind:
     """`date` where enough known users try new items in the last two periods, else `latest`; `pairs` without times."""
-    if events.time is None:
+    if events is None or events.time is None:
         return "pairs"
     enough = min(max(int(np.count_nonzero(np.bincount(events.user))) // 10, 20), 1000)
     last = cut_by_share(events.time, _PERIOD)

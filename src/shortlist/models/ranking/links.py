@@ -1,75 +1,70 @@
-"""Item-to-item matrices that come from descriptions, and sums over any such matrix for a few candidates."""
+"""Sums over the links from a user's items, or from their peers, to a few candidates."""
+
+from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 from scipy.sparse import csr_array
 
 from shortlist.models.compiled import kernel
-from shortlist.models.ratings.terms import term_counts, tf_idf
-from shortlist.models.retail.cooccurrence import Cooccurrence, Formula
 from shortlist.models.retail.products import Rows
-from shortlist.models.simd import LANES, aligned_zeros, load, splat, store
+from shortlist.models.simd import LANES, aligned_zeros, load, padded, splat, store
 
-_NEIGHBOURS = 50
-_MOST_HOLDERS = 2000  # a term that more items have says little, and costs the square of their number
-_ID_REACH = 12
-_ID_LETTERS = 24
+_SQUARES, _COUNT = LANES - 2, LANES - 1
+_MARKS = padded(np.eye(LANES, dtype=np.float32)[[_SQUARES, _COUNT]])
 
 
-def by_content(catalogue: pa.Table) -> csr_array:
-    """The cosine between the items' tags, categories and titles."""
-    by_term = tf_idf(term_counts(catalogue)).T.tocsr()
-    return Cooccurrence.of(by_term[np.flatnonzero(np.diff(by_term.indptr) <= _MOST_HOLDERS)], Formula()).nearest(
-        _NEIGHBOURS
-    )
+class Linked(NamedTuple):
+    """Arrays of users by candidates."""
+
+    sums: dict[str, np.ndarray]
+    """Under each weighting of the sources."""
+    squares: np.ndarray
+    count: np.ndarray
+    strongest: np.ndarray
 
 
-def by_id(ids: pa.Array) -> csr_array:
-    """Items whose ids sort close together and begin alike: often variants, one range or branches of one chain."""
-    order = pc.sort_indices(ids).to_numpy().astype(np.int32)
-    heads = pc.utf8_slice_codeunits(ids.take(order), 0, _ID_LETTERS).to_numpy(zero_copy_only=False)
-    letters = heads.astype(f"U{_ID_LETTERS}").view(np.uint32).reshape(len(ids), _ID_LETTERS)
-    lengths = np.count_nonzero(letters, axis=1).clip(min=1)
-    with_next = np.logical_and.accumulate((letters[:-1] == letters[1:]) & (letters[1:] > 0), axis=1).sum(axis=1)
-    links, shared = csr_array((len(ids), len(ids)), dtype=np.float32), with_next
-    for step in range(1, min(_ID_REACH + 1, len(ids))):
-        alike = (shared / np.maximum(lengths[:-step], lengths[step:])) ** 2 / np.sqrt(step)
-        links += csr_array((alike.astype(np.float32), (order[:-step], order[step:])), shape=links.shape)
-        shared = np.minimum(shared[:-1], with_next[step:])
-    return links + links.T
+class Sources:
+    """For each user of a block, some rows of a matrix of links, weighted in up to 14 ways at the cost of one."""
 
+    def __init__(self, weightings: dict[str, csr_array]) -> None:
+        """The matrices share one pattern."""
+        self._names, self._pairs = list(weightings), Rows.of(next(iter(weightings.values())))
+        self._weights = padded(np.column_stack([matrix.data for matrix in weightings.values()]))
 
-def linked_sums(pairs: Rows, weights: np.ndarray, links: Rows, candidates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For each candidate, its links from a user's items: their sum under each column of weights, and the strongest.
-
-    `weights` is `padded`, with a row for each of the pairs. `candidates` has a row for each user, padded with -1.
-    """
-    users, width = candidates.shape
-    sums, strongest = aligned_zeros(users * (width + LANES), LANES), np.zeros((users, width + LANES), np.float32)
-    _add_links(pairs, weights, links, candidates, sums, strongest)
-    return sums.reshape(users, -1, LANES)[:, :width], strongest[:, :width]
+    def follow(self, links: Rows, n_items: int, candidates: np.ndarray) -> Linked:
+        """`candidates` has a row for each user, padded with -1."""
+        users, width = candidates.shape
+        sums, strongest = aligned_zeros(users * (width + LANES), LANES), np.zeros((users, width + LANES), np.float32)
+        # Other items add to spare places, as a test could not be predicted; to several, so that none is waited on.
+        places = (width + np.arange(n_items) % LANES).astype(np.uint32)
+        _add_links(self._pairs, self._weights, _MARKS, links, candidates, places, sums, strongest)
+        lanes = sums.reshape(users, -1, LANES)[:, :width].transpose(2, 0, 1)
+        return Linked(dict(zip(self._names, lanes, strict=False)), lanes[_SQUARES], lanes[_COUNT], strongest[:, :width])
 
 
 @kernel
 def _add_links(
-    pairs: Rows, weights: np.ndarray, links: Rows, candidates: np.ndarray, sums: np.ndarray, strongest: np.ndarray
+    pairs: Rows,
+    weights: np.ndarray,
+    marks: np.ndarray,
+    links: Rows,
+    candidates: np.ndarray,
+    places: np.ndarray,
+    sums: np.ndarray,
+    strongest: np.ndarray,
 ) -> None:
-    width = candidates.shape[1]
-    # Other items add to spare places, since a test could not be predicted. There are several, so that none is waited on.
-    places = np.empty(len(links.starts) - 1, np.uint32)
-    for item in range(len(places)):
-        places[item] = width + item % LANES
+    width, squares, count = candidates.shape[1], load(marks, 0, 0), load(marks, 1, 0)
     for row in range(len(candidates)):
         first, own = np.uint64(row * (width + LANES)), strongest[row]
-        for place, item in enumerate(candidates[row]):
+        for column, item in enumerate(candidates[row]):
             if item >= 0:
-                places[item] = place
+                places[item] = column
         for pair in range(pairs.starts[row], pairs.starts[row + 1]):
             weight, source = load(weights, pair, 0), pairs.columns[pair]
             for at in range(np.uint64(links.starts[source]), np.uint64(links.starts[source + 1])):
                 place, value = places[links.columns[at]], links.values[at] if len(links.values) else np.float32(1)
-                store(sums, first + place, 0, load(sums, first + place, 0) + weight * splat(value))
+                terms = (weight + squares * splat(value)) * splat(value) + count
+                store(sums, first + place, 0, load(sums, first + place, 0) + terms)
                 own[place] = max(own[place], value)
         for item in candidates[row]:
             if item >= 0:

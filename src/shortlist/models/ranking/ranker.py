@@ -1,89 +1,98 @@
 """Two stages: simpler models propose candidates, and boosted trees put them in order."""
 
-from collections.abc import Iterator
 from copy import copy
 from functools import cached_property
-from itertools import islice
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 from pydantic import Field
 from scipy.sparse import csr_array
 
-from shortlist.models.base import ModelConfig, Range, SearchSpace
+from shortlist.models.base import Model, ModelConfig, Range, SearchSpace
 from shortlist.models.best import Best, as_bits
 from shortlist.models.dataset import Dataset
-from shortlist.models.hashing import id_hashes
 from shortlist.models.ranking import holdouts, trees
-from shortlist.models.ranking.candidates import candidates
-from shortlist.models.ranking.features import Block
-from shortlist.models.ranking.stage import Stage, fixed_links
-from shortlist.models.retail.products import SparseRow
-from shortlist.models.retail.sparse import SparseModel
-from shortlist.models.threads import even_blocks, run_blocks
+from shortlist.models.ranking.blend import Blend
+from shortlist.models.ranking.block import Block
+from shortlist.models.ranking.candidates import fuse, main_causes, propose
+from shortlist.models.ranking.descriptions import described_links
+from shortlist.models.ranking.examples import Examples, exams
+from shortlist.models.ranking.features import describe
+from shortlist.models.ranking.stage import Stage
+from shortlist.models.threads import even_blocks
 
-_USERS_PER_BLOCK = 128
-_FEWEST_GROUPS = 50
+_USERS_PER_BLOCK = 512
+_FEWEST_TO_BLEND, _FEWEST_FOR_TREES = 100, 1000  # chosen candidates
+_CHOSEN_PER_TREE = 200
+_FINALISTS = 50
+# The trees start from a part of the blend, which leaves them room to differ. More of it in the end steadies them.
+_BLEND_AT_START, _BLEND_AT_END = 0.5, 0.9
+_MOST_USERS = 20_000
+_PAIRS_IN_ALL_CUTS = 2_500_000
+_MANY_USERS = 20_000
 
 
 class RankerConfig(ModelConfig):
     holdout: Literal["auto", "date", "latest", "pairs"] = "auto"
-    """What it learns to predict: the next period, each user's next events, or missing pairs."""
-    cuts: int = Field(3, ge=1, le=8)
-    candidates: int = Field(150, ge=1, le=2000)
-    iterations: int = Field(150, ge=1, le=10_000)
-    learning_rate: float = Field(0.07, gt=0, le=1)
+    """What it learns to predict: the next period, each user's next events, or missing pairs. `auto` asks the data."""
+    cuts: int = Field(0, ge=0, le=8)
+    """The most inner hold-outs to learn from. With 0, from 6 for small data down to 1 for large."""
+    candidates: int = Field(0, ge=0, le=500)
+    """How many items are ordered for each user. With 0, 200, or 80 for more than 20,000 users."""
+    iterations: int = Field(0, ge=0, le=10_000)
+    """The number of trees. With 0, up to 200, by how much there is to learn from."""
+    learning_rate: float = Field(0.05, gt=0, le=1)
+    """How much of each tree's correction is kept."""
     leaves: int = Field(31, ge=2, le=1024)
+    """The most leaves of a tree."""
 
 
-class Ranker(SparseModel[RankerConfig]):
+class Ranker(Model[RankerConfig]):
     """Takes candidates from several simpler models, and orders them with boosted trees."""
 
     name = "ranker"
     Config = RankerConfig
-    space: ClassVar[SearchSpace] = {"learning_rate": Range(0.02, 0.2, log=True), "leaves": (7, 15, 31, 63)}
+    reason = "Ranks highest on this customer's history and on what others choose"
+    space: ClassVar[SearchSpace] = {
+        "iterations": (50, 100, 200, 400),
+        "learning_rate": Range(0.02, 0.15, log=True),
+        "leaves": (7, 15, 31, 63),
+    }
 
     def fit(self, data: Dataset, seed: int) -> None:
-        config, shared = self.config, fixed_links(data)
-        self.unchosen = as_bits(data.popularity == 0)
-        parts = [part for cut in self._cuts(data, seed) for part in self._examples(*cut, shared, seed)]
-        self.trees = None
-        if sum(len(part.group_sizes) for part in parts) >= _FEWEST_GROUPS:
-            examples = trees.Examples(*map(np.concatenate, zip(*parts, strict=True)))
-            self.trees = trees.train(examples, config.iterations, config.learning_rate, config.leaves, seed)
-        self.stage = Stage.fit(data, shared, seed).state()
+        config, described = self.config, described_links(data)
+        few_users = np.count_nonzero(np.diff(data.counts.indptr)) <= _MANY_USERS
+        self.width = min(config.candidates or (200 if few_users else 80), data.n_items)
+        self.unknown = as_bits(data.popularity == 0)
+        self.weights: dict[str, float] | None = None
+        self.blend: tuple[np.ndarray, ...] | None = None
+        self.trees: str | None = None
+        self._learn(self._examples(data, described, seed), seed)
+        self._stage = Stage.fit(data, described, seed)
+        self.stage = self._stage.state()
+        vars(self).pop("_booster", None)
 
-    def _cuts(self, data: Dataset, seed: int) -> Iterator[tuple[Dataset, csr_array]]:
-        events = data.events
-        assert events is not None
-        kind = holdouts.natural_kind(events) if self.config.holdout == "auto" else self.config.holdout
-        for known, held in islice(holdouts.cuts(events, kind, seed), self.config.cuts):
-            before, later = Dataset.from_events(events.select(known)), Dataset.from_events(events.select(held))
-            if before.counts.nnz:
-                yield before, later.binary > before.seen
+    def _examples(self, data: Dataset, described: dict[str, csr_array], seed: int) -> list[Examples]:
+        config, parts = self.config, []
+        kind = holdouts.natural_kind(data.events) if config.holdout == "auto" else config.holdout
+        count = config.cuts or min(max(_PAIRS_IN_ALL_CUTS // data.counts.nnz, 1), 6)
+        for exam in exams(data, kind, count, _MOST_USERS, described, self.width, seed):
+            self.weights = self.weights or exam.source_weights()
+            parts += exam.examples(self.weights, seed)
+        return parts
 
-    def _examples(
-        self, data: Dataset, truth: csr_array, shared: dict[str, csr_array], seed: int
-    ) -> list[trees.Examples]:
-        users = np.flatnonzero((np.diff(truth.indptr) > 0) & (np.diff(data.counts.indptr) > 0))
-        users = np.sort(users[np.argsort(id_hashes(data.user_ids, seed, "ranker")[users])[:10000]])
-        stage, unchosen = Stage.fit(data, shared, seed), as_bits(data.popularity == 0)
-
-        def describe(part: slice) -> trees.Examples:
-            items, table = self._describe(stage, data, users[part], unchosen)
-            chosen = truth[users[part, None], items].toarray() & (items >= 0)
-            kept = (items >= 0) & chosen.any(axis=1, keepdims=True)
-            return trees.Examples(table[:, kept].T, chosen[kept], kept.sum(axis=1)[kept.any(axis=1)])
-
-        return run_blocks(describe, even_blocks(len(users), _USERS_PER_BLOCK))
-
-    def _describe(
-        self, stage: Stage, data: Dataset, users: np.ndarray, banned: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        block, width = Block(stage, data, users), min(self.config.candidates, data.n_items)
-        items, points = candidates(stage, data, users, block.views, lambda: Best(data.seen, users, banned, width))
-        self._names, table = block.features(items, points)
-        return items, table
+    def _learn(self, parts: list[Examples], seed: int) -> None:
+        """As much as there are examples for. With hardly any, the sources' lists are merged on equal terms."""
+        config, chosen = self.config, sum(int(part.chosen.sum()) for part in parts)
+        if chosen < _FEWEST_TO_BLEND:
+            self.weights = None
+            return
+        examples = Examples(*map(np.concatenate, zip(*parts, strict=True)))
+        self.blend = blend = Blend.fit(examples)
+        if config.iterations or chosen >= _FEWEST_FOR_TREES:
+            start = _BLEND_AT_START * np.concatenate([blend.score(part.features) for part in parts])
+            iterations = config.iterations or min(chosen // _CHOSEN_PER_TREE, 200)
+            self.trees = trees.train(examples, start, iterations, config.learning_rate, config.leaves, seed)
 
     def fold_in(self, data: Dataset) -> Self:
         model = copy(self)
@@ -91,15 +100,44 @@ class Ranker(SparseModel[RankerConfig]):
         model.stage = model._stage.state()
         return model
 
-    def scored(self, data: Dataset, users: np.ndarray) -> Iterator[SparseRow]:
+    def score(self, data: Dataset, users: np.ndarray) -> np.ndarray:
+        block = np.full((len(users), data.n_items + 1), -np.inf, np.float32)  # the padding falls in the last column
         for part in even_blocks(len(users), _USERS_PER_BLOCK):
-            items, table = self._describe(self._stage, data, users[part], self.unchosen)
-            scores = table[0]
-            if self.trees:
-                scores = self._booster.predict(table.reshape(len(table), -1).T, num_threads=1).reshape(items.shape)
-            yield from (
-                (row[row >= 0], values[row >= 0].astype(np.float32)) for row, values in zip(items, scores, strict=True)
-            )
+            items, scores = self._ranked(data, users[part], Best(data.seen, users[part], self.unknown, 1))
+            np.put_along_axis(block[part], items, scores, axis=1)
+        return block[:, :-1]
+
+    def offer(self, data: Dataset, users: np.ndarray, best: Best) -> None:
+        for row, (items, scores) in enumerate(zip(*self._ranked(data, users, best), strict=True)):
+            best.offer(scores[None, items >= 0], np.array([row]), items[items >= 0])
+
+    def _ranked(self, data: Dataset, users: np.ndarray, rules: Best) -> tuple[np.ndarray, np.ndarray]:
+        """Each user's candidates, padded with -1, and their scores."""
+        block = Block(self._stage, data, users)
+        lists = propose(block, rules, self.width, self.weights)
+        items, points = fuse(lists, self.weights or dict.fromkeys(lists, 1.0), data.n_items)
+        if self.blend is None:
+            return items, points
+        table = describe(block, items, points)[1]
+        scores = Blend(*self.blend).score(table.reshape(len(table), -1).T).reshape(items.shape)
+        scores[items < 0] = -np.inf
+        return items, scores if self.trees is None else self._corrected(scores * _BLEND_AT_END, table)
+
+    def _corrected(self, scores: np.ndarray, table: np.ndarray) -> np.ndarray:
+        """Trees are slow, so they see the blend's best alone. The others move down as far as any of those does."""
+        rows, finalists = np.arange(len(scores))[:, None], np.argsort(-scores, axis=1, kind="stable")[:, :_FINALISTS]
+        features = np.ascontiguousarray(table[:, rows, finalists].reshape(len(table), -1).T)
+        changes = self._booster.predict(features, num_threads=1).reshape(finalists.shape)
+        corrected = scores + changes.min(axis=1, keepdims=True).astype(np.float32)
+        corrected[rows, finalists] = scores[rows, finalists] + changes
+        return corrected
+
+    def explain(self, data: Dataset, users: np.ndarray, items: np.ndarray) -> np.ndarray:
+        return main_causes(Block(self._stage, data, users), items, self.weights)
+
+    def similar(self, data: Dataset, items: np.ndarray) -> np.ndarray:
+        """By the weights of its `ease`, which discount what other items explain."""
+        return self._stage.links["ease"][items].toarray()
 
     @cached_property
     def _stage(self) -> Stage:

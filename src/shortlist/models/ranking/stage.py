@@ -1,22 +1,24 @@
 """The ranker's first stage: simpler models and facts about items, fitted to one set of data."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
-from scipy.sparse import csr_array, eye_array
+from scipy.sparse import csr_array
 
 from shortlist.models.als import Als, AlsConfig
 from shortlist.models.dataset import Dataset
-from shortlist.models.ranking import links as described
+from shortlist.models.ranking import audiences, facts
+from shortlist.models.ranking.descriptions import categories
 from shortlist.models.ranking.ease import Ease, EaseConfig
-from shortlist.models.ranking.facts import calendar, item_facts, period_starts
-from shortlist.models.ranking.histories import FromHistory
+from shortlist.models.ranking.histories import FromHistory, as_moments
 from shortlist.models.ranking.neighbours import Rp3Beta, Rp3BetaConfig
 from shortlist.models.ranking.transitions import Transitions, TransitionsConfig
 from shortlist.models.ranking.trending import Clock
 from shortlist.models.retail.products import Rows
+
+_MANY_PAIRS = 2_000_000
 
 
 @dataclass(frozen=True)
@@ -25,54 +27,91 @@ class Stage:
     links: dict[str, csr_array]
     """Item-to-item matrices."""
     facts: dict[str, np.ndarray]
+    peers: csr_array
+    """The counts of the training users, who stay the peers of anyone who is folded in."""
+    rarity: np.ndarray
+    category: np.ndarray | None
     clock: tuple[float, float] | None = None
     period_starts: np.ndarray | None = None
     calendar: np.ndarray | None = None
+    audiences: dict[str, np.ndarray] = field(default_factory=dict)
+    traits: csr_array | None = None
+    leanings: np.ndarray | None = None
 
     @classmethod
-    def fit(cls, data: Dataset, fixed_links: dict[str, csr_array], seed: int) -> Self:
-        als = Als(AlsConfig(rank=64, iterations=6))
+    def fit(cls, data: Dataset, described: dict[str, csr_array], seed: int) -> Self:
+        lean = data.counts.nnz > _MANY_PAIRS  # scoring takes time in proportion to the pairs times the neighbours
+        als = Als(AlsConfig(rank=64 if lean else 128, iterations=6))
         als.fit(data, seed)
-        members: dict[str, FromHistory[Any]] = {"ease": Ease(EaseConfig()), "walk": Rp3Beta(Rp3BetaConfig())}
+        neighbours = 100 if lean else 200
+        members: dict[str, FromHistory[Any]] = {
+            "ease": Ease(EaseConfig(neighbours=2 * neighbours)),
+            "walk": Rp3Beta(Rp3BetaConfig(neighbours=neighbours)),
+        }
         if data.time is not None:
-            members["next"] = Transitions(TransitionsConfig())
-            members["around"] = Transitions(TransitionsConfig(direction="around"))
+            members["next"] = Transitions(TransitionsConfig(neighbours=neighbours))
+            members["around"] = Transitions(TransitionsConfig(neighbours=neighbours, direction="around", window=10))
         for member in members.values():
             member.fit(data, seed)
-        links = {name: member.similar for name, member in members.items()} | fixed_links
+        links = {name: member.links for name, member in members.items()} | described
+        of_items = facts.item_facts(data) | {f"{name} pull": facts.pull(data, links[name]) for name in ("ease", "walk")}
+        stage = cls(als, links, of_items, data.counts, audiences.rarity(data), categories(data.catalogue))
+        return stage._with_times(data)._with_traits(data)
+
+    def _with_times(self, data: Dataset) -> Self:
         if data.time is None:
-            return cls(als, links, item_facts(data, Clock(0, 1)))
-        clock, starts = Clock.of(data.time), period_starts(data.time)
-        return cls(als, links, item_facts(data, clock), clock, starts, calendar(data, starts))
+            return self
+        clock, starts = Clock.of(data.time), facts.period_starts(data.time)
+        ages, first_ages = (clock.ages(as_moments(time)) for time in (data.time, facts.first_times(data)))
+        tastes = audiences.tastes(self.als.user_factors)
+        spans = {"new recent": (first_ages, 0.04), "new season": (first_ages, 0.15), "season": (ages, 0.15)}
+        return replace(
+            self,
+            facts=self.facts | facts.facts_in_time(data, ages, first_ages),
+            clock=clock,
+            period_starts=starts,
+            calendar=facts.calendar(data, starts),
+            audiences={name: audiences.recent_audience(data, tastes, *span) for name, span in spans.items()},
+        )
+
+    def _with_traits(self, data: Dataset) -> Self:
+        if data.events is None or data.events.traits is None:
+            return self
+        traits = data.events.traits[:, audiences.common_traits(data.events.traits)]
+        return replace(self, traits=traits, leanings=audiences.trait_leanings(data, traits))
 
     def fold_in(self, data: Dataset) -> Self:
-        return replace(self, als=self.als.fold_in(data))
+        """Histories come without traits, so their users lean no way."""
+        traits = None if self.traits is None else csr_array((data.n_users, self.traits.shape[1]), dtype=np.float32)
+        return replace(self, als=self.als.fold_in(data), traits=traits)
 
     def state(self) -> dict[str, Any]:
         """What can be saved, and given back to the constructor."""
-        return {field.name: getattr(self, field.name) for field in fields(self)}
+        return {each.name: getattr(self, each.name) for each in fields(self)}
+
+    @property
+    def n_items(self) -> int:
+        return len(self.rarity)
 
     @cached_property
     def rows(self) -> dict[str, Rows]:
         return {name: Rows.of(matrix) for name, matrix in self.links.items()}
 
     @cached_property
+    def peers_by_item(self) -> Rows:
+        return Rows.of(audiences.profiles(self.peers, self.rarity).T.tocsr())
+
+    @cached_property
+    def items_by_peer(self) -> Rows:
+        return Rows.of(self.peers)._replace(values=np.empty(0, np.float32))
+
+    @cached_property
     def directions(self) -> np.ndarray:
-        """The items' factors at length 1."""
-        factors = self.als.item_factors
-        return factors / np.linalg.norm(factors, axis=1, keepdims=True).clip(min=1e-12)
+        return audiences.unit_rows(self.als.item_factors)
 
     @cached_property
     def favourites(self) -> tuple[np.ndarray, np.ndarray]:
         """The items by falling popularity, of late if there are times, and their scores."""
-        scores = self.facts.get("newcomers 0.04", self.facts["popularity"])
+        scores = self.facts.get("newcomers recent", self.facts["popularity"]).astype(np.float32)
         order = np.argsort(-scores, kind="stable").astype(np.int32)
         return order, scores[order]
-
-
-def fixed_links(data: Dataset) -> dict[str, csr_array]:
-    """The links that no event changes, which every hold-out can therefore share."""
-    links = {"own": eye_array(data.n_items, dtype=np.float32, format="csr"), "id": described.by_id(data.item_ids)}
-    if data.catalogue is not None:
-        links["content"] = described.by_content(data.catalogue)
-    return links

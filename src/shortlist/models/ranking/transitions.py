@@ -20,7 +20,7 @@ _MOST_LINKS = 40_000_000  # from a moment to an item near it; beyond this, only 
 class TransitionsConfig(HistoryConfig):
     half_life: float = Field(5.0, ge=0, le=1e6)
     """An item of a history counts half as much once so many others have followed it. With 0, all count alike."""
-    window: int = Field(20, ge=1, le=200)
+    window: int = Field(30, ge=1, le=200)
     """How many of the items that follow one are linked to it. The nearer they are, the more they count."""
     direction: Literal["next", "around"] = "next"
     """`around` also links the items before it, and those of the same moment, such as a basket."""

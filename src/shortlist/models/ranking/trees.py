@@ -1,21 +1,15 @@
-"""Gradient-boosted trees that order candidates. LightGBM is imported late, as it takes a second."""
+"""Gradient-boosted trees that correct an order of candidates. LightGBM is imported late, as that takes a second."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
+from shortlist.models.ranking.examples import Examples
 from shortlist.models.threads import thread_count
 
 
-class Examples(NamedTuple):
-    """Candidates, grouped by user."""
-
-    features: np.ndarray
-    chosen: np.ndarray
-    group_sizes: np.ndarray
-
-
-def train(examples: Examples, iterations: int, learning_rate: float, leaves: int, seed: int) -> str:
+def train(examples: Examples, start: np.ndarray, iterations: int, learning_rate: float, leaves: int, seed: int) -> str:
+    """LambdaRank from the scores in `start`, as text."""
     import lightgbm
 
     settings = {
@@ -26,14 +20,17 @@ def train(examples: Examples, iterations: int, learning_rate: float, leaves: int
         "feature_fraction": 0.3,
         "lambda_l2": 10,
         "max_bin": 63,
+        "bin_construct_sample_cnt": 30_000,
         "seed": seed % 2**31,
         "deterministic": True,
         "force_col_wise": True,
         "num_threads": thread_count(),
         "verbosity": -1,
     }
-    rows = lightgbm.Dataset(examples.features, examples.chosen, group=examples.group_sizes, params=settings)
-    return lightgbm.train(settings, rows, iterations).model_to_string()
+    features, chosen, sizes = examples
+    rows = lightgbm.Dataset(features, chosen, group=sizes, init_score=start, params=settings)
+    text = lightgbm.train(settings, rows, iterations).model_to_string()
+    return text[: text.index("\nparameters:")]  # these name the number of threads, which is no part of the model
 
 
 def load(text: str) -> Any:

@@ -1,0 +1,85 @@
+"""Who chooses each item: lately, by their traits, and among the users most like a given one."""
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from shortlist.models.best import Best, as_bits
+from shortlist.models.dataset import Dataset
+from shortlist.models.ranking.histories import halved
+from shortlist.models.ratings.products import per_entry, row_sums, with_values
+from shortlist.models.retail.products import Rows, product_rows
+from shortlist.models.retail.sparse import offer_rows
+
+_BIAS = 0.5
+_RIDGE = 2.0  # times the mean eigenvalue
+_PEERS = 80
+_MOST_CUSTOMERS = 2000  # an item that more have says little about who is alike, and costs the most to follow
+_MOST_TRAITS = 64
+_TRAIT_PRIOR = 20
+
+
+def unit_rows(vectors: np.ndarray) -> np.ndarray:
+    return vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(min=1e-12)
+
+
+def tastes(user_factors: np.ndarray) -> np.ndarray:
+    """The direction of each user's factors, and a constant."""
+    return np.column_stack([unit_rows(user_factors), np.full(len(user_factors), _BIAS, np.float32)])
+
+
+def recent_audience(data: Dataset, user_tastes: np.ndarray, ages: np.ndarray, half_life: float) -> np.ndarray:
+    """A vector for each item, whose product with a user's tastes is its share of what such users chose of late.
+
+    It is a ridge regression in which the users who were busy of late count the most.
+    """
+    recent = with_values(data.counts, halved(ages / half_life))
+    activity = row_sums(recent, recent.data)
+    say = np.sqrt(activity)
+    gramian = (user_tastes.T * say) @ user_tastes
+    gramian += np.eye(len(gramian)) * _RIDGE * gramian.diagonal().mean()
+    sums = recent.T @ (user_tastes * (say / (activity + 0.5)).astype(np.float32)[:, None])
+    return sums @ np.linalg.inv(gramian).astype(np.float32)
+
+
+def common_traits(traits: csr_array) -> np.ndarray:
+    """The columns that are worth a place in a dense matrix."""
+    return np.sort(np.argsort(-traits.sum(axis=0), kind="stable")[:_MOST_TRAITS])
+
+
+def trait_leanings(data: Dataset, traits: csr_array) -> np.ndarray:
+    """Items by traits: how much commoner each is among the item's users than among all, as a share of its spread."""
+    sums = (data.binary.T @ traits).toarray()
+    described = data.binary.T @ (np.diff(traits.indptr) > 0).astype(np.float32)
+    usual = sums.sum(axis=0) / max(1, described.sum())
+    leanings = (sums - described[:, None] * usual) / (described[:, None] + _TRAIT_PRIOR) / np.sqrt(usual + 0.01)
+    return leanings.astype(np.float32)
+
+
+def rarity(data: Dataset) -> np.ndarray:
+    """How much having each item in common says about two users."""
+    telling = np.log1p(np.count_nonzero(np.diff(data.counts.indptr)) / data.popularity.clip(min=1))
+    return np.where(data.popularity <= _MOST_CUSTOMERS, telling, 0).astype(np.float32)
+
+
+def profiles(counts: csr_array, rarities: np.ndarray) -> csr_array:
+    """Users by items, with rows of length 1 or empty."""
+    weights = rarities[counts.indices] * (1 + np.log(counts.data))
+    lengths = np.sqrt(row_sums(counts, weights**2)).clip(min=1e-12)
+    matrix = with_values(counts, weights / per_entry(counts, lengths)).copy()
+    matrix.eliminate_zeros()
+    return matrix
+
+
+def nearest_peers(own: csr_array, by_item: Rows, n_peers: int) -> csr_array:
+    """The highest cosines between some `profiles` and those of the training users."""
+    nobody = np.full(own.shape[0], -1)
+    best = Best(own, nobody, as_bits(np.zeros(n_peers, bool)), min(_PEERS, n_peers))
+    offer_product(best, own, by_item, n_peers)
+    peers, cosines = best.lists()
+    found = peers >= 0
+    starts = np.append(0, np.cumsum(found.sum(axis=1)))
+    return csr_array((cosines[found], peers[found], starts), shape=(len(peers), n_peers))
+
+
+def offer_product(best: Best, left: csr_array, right: Rows, width: int) -> None:
+    offer_rows(product_rows(left, right, width), best)

@@ -1,0 +1,70 @@
+"""A nearly linear score of the features. It needs less data than trees, and costs far less, so it goes first."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+from scipy.optimize import minimize
+
+from shortlist.models.ranking.examples import Examples
+
+_MOST_ROWS = 300_000
+_PENALTY = 80.0
+_STEPS = 30
+_LIMIT = 5  # standard deviations
+
+
+class Blend(NamedTuple):
+    """Each feature is squashed, standardised, and given one slope below its mean and another above."""
+
+    scale: np.ndarray
+    mean: np.ndarray
+    spread: np.ndarray
+    weights: np.ndarray
+
+    @classmethod
+    def fit(cls, examples: Examples) -> Self:
+        """By the likelihood of each user's choices under a softmax over their candidates."""
+        ends = np.cumsum(examples.group_sizes)
+        sizes = examples.group_sizes[: np.searchsorted(ends, _MOST_ROWS) + 1]
+        features, chosen = examples.features[: sizes.sum()], examples.chosen[: sizes.sum()]
+        sample = np.nan_to_num(features[:: 1 + len(features) // 20_000])
+        typical, mean_size = np.median(np.abs(sample), axis=0), np.abs(sample).mean(axis=0)
+        scale = 2 / np.where(typical > 0, typical, mean_size).clip(min=1e-12)
+        squashed = np.arcsinh(sample * scale)
+        blend = cls(scale, squashed.mean(axis=0), squashed.std(axis=0).clip(min=1e-3), np.empty(0))
+        terms = blend._standardised(features)
+        return blend._replace(weights=_likeliest(np.hstack([terms, np.abs(terms)]), chosen, sizes))
+
+    def score(self, features: np.ndarray) -> np.ndarray:
+        """For rows of features."""
+        terms, (slopes, bends) = self._standardised(features), np.split(self.weights, 2)
+        return terms @ slopes + np.abs(terms, out=terms) @ bends
+
+    def _standardised(self, features: np.ndarray) -> np.ndarray:
+        terms = features * self.scale
+        terms[np.isnan(terms)] = 0
+        np.arcsinh(terms, out=terms)
+        terms -= self.mean
+        terms /= self.spread
+        return terms.clip(-_LIMIT, _LIMIT, out=terms)
+
+
+def _likeliest(terms: np.ndarray, chosen: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    starts = np.cumsum(sizes) - sizes
+
+    def of_group(values: np.ndarray, reduce: np.ufunc = np.add) -> np.ndarray:
+        return np.repeat(reduce.reduceat(values, starts), sizes)
+
+    # A user who chose many items counts for more, but not in proportion.
+    targets = chosen / np.sqrt(of_group(chosen.astype(np.float32)))
+    totals = of_group(targets)
+
+    def loss(weights: np.ndarray) -> tuple[float, np.ndarray]:
+        scores = terms @ weights.astype(np.float32)
+        scores -= of_group(scores, np.maximum)
+        log_chances = scores - np.log(of_group(np.exp(scores)))
+        slope = (np.exp(log_chances) * totals - targets) @ terms
+        return _PENALTY * weights @ weights - targets.astype(np.float64) @ log_chances, slope + 2 * _PENALTY * weights
+
+    found = minimize(loss, np.zeros(terms.shape[1]), jac=True, method="L-BFGS-B", options={"maxiter": _STEPS})
+    return found.x.astype(np.float32)

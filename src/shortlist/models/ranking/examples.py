@@ -1,0 +1,86 @@
+"""What the trees learn from: candidates in inner hold-outs, and whether their users went on to choose them."""
+
+from collections.abc import Iterator
+from functools import partial
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from shortlist.models.best import Best, as_bits
+from shortlist.models.dataset import Dataset
+from shortlist.models.hashing import id_hashes
+from shortlist.models.ranking import holdouts
+from shortlist.models.ranking.block import Block
+from shortlist.models.ranking.candidates import fuse, propose, weigh
+from shortlist.models.ranking.features import describe
+from shortlist.models.ranking.stage import Stage
+from shortlist.models.threads import even_blocks, run_blocks
+
+_USERS_PER_BLOCK = 128
+_USERS_TO_WEIGH = 1024
+_UNCHOSEN_PER_USER = 40  # on average; the rest add time and little else
+
+
+class Examples(NamedTuple):
+    """Candidates, grouped by user."""
+
+    features: np.ndarray
+    chosen: np.ndarray
+    group_sizes: np.ndarray
+
+
+class Exam:
+    """One hold-out, with a first stage that has seen none of its truth."""
+
+    def __init__(self, data: Dataset, truth: csr_array, users: np.ndarray, stage: Stage, width: int) -> None:
+        self.data, self.truth, self.users, self.stage, self.width = data, truth, users, stage, width
+        self._unknown = as_bits(data.popularity == 0)
+
+    def _open(self, users: np.ndarray) -> tuple[Block, Best]:
+        return Block(self.stage, self.data, users), Best(self.data.seen, users, self._unknown, 1)
+
+    def source_weights(self) -> dict[str, float]:
+        users = self.users[:_USERS_TO_WEIGH]
+        blocks = even_blocks(len(users), _USERS_PER_BLOCK)
+        parts = run_blocks(lambda part: propose(*self._open(users[part]), self.width), blocks)
+        return weigh({name: np.vstack([part[name] for part in parts]) for name in parts[0]}, self.truth[users])
+
+    def examples(self, weights: dict[str, float], seed: int) -> list[Examples]:
+        return run_blocks(partial(self._examples, weights, seed), even_blocks(len(self.users), _USERS_PER_BLOCK))
+
+    def _examples(self, weights: dict[str, float], seed: int, part: slice) -> Examples:
+        users = self.users[part]
+        block, best = self._open(users)
+        items, points = fuse(propose(block, best, self.width, weights), weights, self.data.n_items)
+        chosen = self.truth[users[:, None], items].toarray() & (items >= 0)
+        drawn = np.random.default_rng([seed, part.start]).random(items.shape) < _UNCHOSEN_PER_USER / self.width
+        kept = chosen | (drawn & (items >= 0) & chosen.any(axis=1, keepdims=True))
+        sizes = kept.sum(axis=1)
+        return Examples(describe(block, items, points)[1][:, kept].T, chosen[kept], sizes[sizes > 0])
+
+
+def exams(
+    data: Dataset,
+    kind: holdouts.Kind,
+    count: int,
+    most_users: int,
+    described: dict[str, csr_array],
+    width: int,
+    seed: int,
+) -> Iterator[Exam]:
+    """Up to `count` hold-outs, until they have `most_users` between them. One is in memory at a time."""
+    events = data.events
+    if events is None:
+        return
+    lots = id_hashes(data.user_ids, seed, "ranker")
+    for known, held in islice(holdouts.cuts(events, kind, seed), count):
+        before = data.like(events.select(known))
+        truth = (Dataset.from_events(events.select(held)).counts > 0) > before.seen.astype(bool)
+        users = np.flatnonzero((np.diff(truth.indptr) > 0) & (np.diff(before.counts.indptr) > 0))
+        users = users[np.argsort(lots[users])[:most_users]]
+        if len(users):
+            yield Exam(before, truth, users, Stage.fit(before, described, seed), width)
+            if not (most_users := most_users - len(users)):
+                return
