@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
     from shortlist.config.settings import Settings
 
+PathLike = str | Path
 FORMAT_VERSION = 1
 DEFAULT_HOME = "shortlist-home"
 # Delta and SQLite take locations as URLs, and misread these.

@@ -34,7 +34,6 @@ INTERACTIONS = pa.schema(
         **dict.fromkeys(ITEM_DETAILS, pa.string()),
         "batch": pa.int64(),
         "row": pa.int64(),
-        "fingerprint": pa.int64(),
     }
 )
 

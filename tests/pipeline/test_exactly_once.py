@@ -73,6 +73,57 @@ def test_a_file_that_largely_overlaps_is_held_until_told_what_to_do(shop):
     assert len(shop.rows()) == len(set(shop.rows())) == 125
 
 
+@pytest.mark.parametrize(
+    "resave",
+    [lambda line: line[:-3], lambda line: line.replace(".50", ".75")],
+    ids=["without seconds", "with corrected amounts"],
+)
+def test_the_same_events_saved_otherwise_are_held_and_can_replace_the_first(shop, resave):
+    shop.ingest(shop.file("export.csv", shop.sales(0, 40)))
+    again = shop.file("export.csv", map(resave, shop.sales(0, 40)))
+    assert shop.ingest(again)[0].status == "held"
+    shop.ingest(again, overlap="keep")
+    shop.ingest(again, replace=["1"])
+    assert shop.column("interactions", "batch") == [4] * 40
+
+
+@pytest.mark.parametrize("header", ["user,item,amount,date", "user,item,amount,note"])
+def test_an_export_by_date_or_without_times_that_reaches_back_is_not_doubled(shop, header):
+    sales = [f"u{n % 17},i{n % 23},2.5,{f'2024-03-{1 + n // 10:02}' if 'date' in header else 'x'}" for n in range(160)]
+    shop.ingest(shop.file("a.csv", sales[:100], header))
+    (load,) = shop.ingest(shop.file("b.csv", [line.replace("2.5", "2.50") for line in sales[60:]], header))
+    assert (load.kept, load.already_loaded) == (60, 40)
+
+
+def test_a_file_that_grows_at_its_top_adds_only_its_new_rows(shop):
+    for stop in (50, 60, 70):
+        (load,) = shop.ingest(shop.file("newest first.csv", shop.sales(0, stop)[::-1]))
+    assert (load.kept, len(shop.rows())) == (10, 70)
+
+
+def test_taking_out_one_file_takes_no_rows_of_another(shop):
+    january = shop.file("jan.csv", shop.sales(0, 30))
+    shop.ingest(january, shop.file("jan-feb.csv", shop.sales(0, 60)))
+    with pytest.raises(InputError, match=r"jan-feb\.csv begins with"):
+        shop.ingest(january, reload=True)
+    shop.ingest(withdraw=["jan-feb.csv"])
+    assert len(shop.rows()) == 30
+
+
+def test_a_flag_for_a_named_file_releases_nothing_from_the_inbox(shop):
+    shop.drop("a.csv", shop.sales(0, 30)), shop.drop("b.csv", shop.sales(1, 30))
+    shop.ingest()
+    shop.ingest(shop.file("c.csv", shop.sales(30, 40)), overlap="keep")
+    assert len(shop.rows()) == 40
+
+
+def test_a_changed_way_of_reading_reads_a_named_file_again(shop):
+    path = shop.file("a.csv", ["0,i1", "1,i1"], "user,item")
+    shop.ingest(path)
+    assert shop.ingest(path, missing_ids=["0"])[0].guests == 1
+    assert shop.column("interactions", "user_id") == ["1"]
+
+
 def test_overlap_can_be_kept(shop):
     shop.ingest(shop.file("a.csv", shop.sales(0, 10)), shop.file("b.csv", shop.sales(1, 11)), overlap="keep")
     assert len(shop.rows()) == 20
@@ -101,9 +152,19 @@ def test_a_snapshot_replaces_the_last_unless_it_is_refused(shop):
     shop.ingest(shop.file("wed.csv", [*shop.sales(0, 2), *["u1,,1,2024-03-02"] * 9]), mode="snapshot")
     assert shop.ingest(shop.folder / "mon.csv", mode="snapshot") == []
     assert len(shop.rows()) == 40
-    parts = [shop.file(f"thu/part-{n}.csv", shop.sales(7 * n, 7 * n + 7)) for n in range(2)]
-    shop.ingest(*parts, mode="snapshot")
-    assert len(shop.rows()) == 14
+
+
+def test_files_given_together_are_one_snapshot_unless_one_repeats_another(shop):
+    shop.ingest(shop.file("old.csv", shop.sales(0, 30)), shop.file("new.csv", shop.sales(5, 40)), mode="snapshot")
+    assert len(shop.rows()) == 35
+    for stop in (100, 120):
+        shop.file("export/north.csv", shop.sales(0, 50)), shop.file("export/south.csv", shop.sales(50, stop))
+        shop.ingest(shop.folder / "export", mode="snapshot")
+        assert len(shop.rows()) == stop
+    (load,) = shop.ingest(shop.file("cut off.csv", shop.sales(0, 3)), mode="snapshot")
+    assert (load.status, len(shop.rows())) == ("held", 120)
+    shop.ingest(shop.folder / "cut off.csv", mode="snapshot", replace=[load.reason.split()[-1].strip(".")])
+    assert len(shop.rows()) == 3
 
 
 def test_keyed_rows_update_by_event_id_and_a_withdrawal_undoes_it(any_shop):

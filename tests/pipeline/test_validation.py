@@ -55,6 +55,22 @@ def test_a_bad_file_is_refused_whole_and_blocks_no_other(shop):
     assert shop.ingest(validation={"max_bad_share": 0.6}, overlap="skip")[0].kept == 5
 
 
+def test_a_bad_first_file_teaches_nothing(shop):
+    shop.drop("a.csv", ["u1,i1,junk", "u2,i1,4", "u3,i1,junk"], header="user,item,score")
+    shop.drop("b.csv", shop.sales(0, 10))
+    assert [load.status for load in shop.ingest()] == ["refused", "loaded"]
+    assert shop.home.settings().source.rating is None
+
+
+def test_an_idle_run_and_a_partial_file_keep_the_catalogue(shop):
+    for name, title in {"mon": "Old", "tue": "Old", "wed": "New"}.items():
+        shop.drop(f"items/{name}.csv", [f"i1,{title},red"], header="item_id,title,colour")
+        shop.ingest()
+    assert shop.ingest() == []
+    shop.ingest(items=[shop.file("stock.csv", ["i1,7"], "item_id,stock")])
+    assert shop.rows("items", ("title", "attributes")) == [("New", [("colour", "red"), ("stock", "7")])]
+
+
 def test_the_scale_is_remembered_and_refuses_a_file_on_another(shop):
     shop.ingest(shop.file("a.csv", stars(0, 100), RATINGS))
     assert shop.home.settings().validation.rating_scale == (0, 5)
@@ -72,6 +88,7 @@ def test_the_scale_is_remembered_and_refuses_a_file_on_another(shop):
         ({plays: 2**20 >> plays for plays in range(1, 21)}, None),
         (dict.fromkeys(range(-5, 6), 10), None),
         ({1: 50}, None),
+        ({3: 300, 4: 400, 5: 250, 6: 50}, None),
     ],
 )
 def test_only_a_plain_scale_is_assumed(counts, scale):

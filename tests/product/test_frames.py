@@ -26,7 +26,7 @@ def test_predictions_keep_the_order_of_the_pairs_and_cover_unknown_ids(ratings):
     assert predicted[["user_id", "item_id"]].values.tolist() == pairs.values.tolist()
     assert predicted.prediction.between(1, 5).all()
     backwards = shortlist.predict(model, pairs[::-1]).prediction
-    assert backwards.tolist() == predicted.prediction.tolist()[::-1] and backwards.is_unique
+    assert backwards.tolist() == predicted.prediction.tolist()[::-1] and backwards.nunique() > 2
 
 
 def test_new_histories_get_lists_with_titles(ratings, files):

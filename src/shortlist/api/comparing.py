@@ -8,11 +8,11 @@ from typing import Any
 import pyarrow as pa
 
 from shortlist.api.frames import as_frame, events_of, library_of
-from shortlist.api.options import PathLike, as_paths, overrides
+from shortlist.api.options import as_paths, overrides
 from shortlist.config.settings import ABOUT_LOADING, Settings
 from shortlist.errors import InputError
 from shortlist.evaluation import Bench, SplitSpec, assess, leaderboard
-from shortlist.home import Home, merged, write_atomically
+from shortlist.home import Home, PathLike, merged, write_atomically
 from shortlist.pipeline.benches import cut, make_bench
 from shortlist.pipeline.candidates import candidates, check_settings, why_unsuited
 from shortlist.pipeline.rules import build_rules

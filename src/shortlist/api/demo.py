@@ -3,10 +3,9 @@
 import os
 from typing import Any
 
-from shortlist.api.options import PathLike
 from shortlist.api.runs import RunResult, run
 from shortlist.errors import InputError
-from shortlist.home import Home, write_atomically
+from shortlist.home import Home, PathLike, write_atomically
 from shortlist.lake import Lake
 from shortlist.pipeline.workspace import log
 from shortlist.town import generate_town

@@ -2,10 +2,9 @@
 
 from dataclasses import dataclass
 
-from shortlist.api.options import PathLike
 from shortlist.api.runs import execute_job
 from shortlist.errors import InputError
-from shortlist.home import Home
+from shortlist.home import Home, PathLike
 from shortlist.pipeline.erasure import erase, files_naming
 from shortlist.pipeline.forgotten import Forgotten
 from shortlist.pipeline.workspace import Workspace, log

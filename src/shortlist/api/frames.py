@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
 import pyarrow as pa
 
 from shortlist.api.options import overrides
@@ -61,7 +62,10 @@ class FittedModel:
         given = [users] if isinstance(users, str | int | float) or not hasattr(users, "__len__") else list(users)
         if not given:
             return pa.array([], pa.string())
-        return frame_to_events({"user_id": given, "item_id": ["-"] * len(given)}, SourceSettings())["user_id"]
+        frame = pd.DataFrame({"user_id": pd.Series(given, dtype=object), "item_id": "-"})
+        if frame["user_id"].isna().any():
+            raise InputError("Some of the users have no id. Fill them in or leave them out.")
+        return frame_to_events(frame, SourceSettings(missing_ids=[]))["user_id"]
 
     def _as_given(self, table: pa.Table) -> Any:
         for name in table.column_names:

@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from shortlist.config.source import SourceSettings
 from shortlist.home import merged
 
-PathLike = str | Path
 _SECTION_OF = {
-    **dict.fromkeys(("user", "item", "rating", "amount", "time", "event_id"), "source"),
+    **dict.fromkeys(SourceSettings.model_fields, "source"),
     **dict.fromkeys(("mode", "overlap"), "ingest"),
     **dict.fromkeys(("min_per_user", "min_per_item"), "training"),
     "trials": "tuning",
@@ -19,7 +19,7 @@ def overrides(options: Mapping[str, Any]) -> dict[str, Any]:
     """Common settings have short names, such as `user`. Any other is given as in the file: `tuning={"folds": 5}`."""
     result: dict[str, Any] = {}
     for name, value in options.items():
-        if value is None or value == []:
+        if value is None or (value == [] and name != "missing_ids"):
             continue
         if name in ("model", "models"):
             name, value = "models", [value] if isinstance(value, str) else list(value)

@@ -5,11 +5,11 @@ from typing import Any
 
 import pyarrow as pa
 
-from shortlist.api.options import PathLike, overrides
+from shortlist.api.options import overrides
 from shortlist.api.runs import execute_job
 from shortlist.api.tables import format_of, write_rows
 from shortlist.errors import InputError
-from shortlist.home import Home
+from shortlist.home import Home, PathLike
 from shortlist.pipeline import publishing, rating_champion
 from shortlist.pipeline.candidates import check_settings
 from shortlist.pipeline.report import write_report

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from shortlist.api.options import PathLike, as_paths, overrides
+from shortlist.api.options import as_paths, overrides
 from shortlist.api.tables import table
 from shortlist.config.settings import Settings
 from shortlist.errors import InputError
-from shortlist.home import Home
+from shortlist.home import Home, PathLike
 from shortlist.lake import Lake
 from shortlist.pipeline.arrivals import inbox_files, named_files
 from shortlist.pipeline.landing import find_loaded, open_source

@@ -3,9 +3,8 @@
 from dataclasses import replace
 from pathlib import Path
 
-from shortlist.api.options import PathLike
 from shortlist.evaluation import TEST, TRAIN, VALIDATION, write_similarity_file, write_split_file
-from shortlist.home import Home
+from shortlist.home import Home, PathLike
 from shortlist.models.dataset import Dataset
 from shortlist.models.events import encode
 from shortlist.pipeline.preparation import identities, read_splits

@@ -8,9 +8,8 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 import pyarrow.dataset as ds
 
-from shortlist.api.options import PathLike
 from shortlist.errors import InputError, suggest
-from shortlist.home import Home
+from shortlist.home import Home, PathLike
 from shortlist.lake import Lake
 from shortlist.schema import RESTRICTED, TABLES
 
@@ -30,7 +29,7 @@ _ORDER = {
     "anonymised_transactions": ("customer", "item_id", "weekday", "amount_bin"),
     "anonymous_groups": ("group_id", "attribute", "value"),
 }
-_INTERNAL = {"fingerprint", "position"}
+_INTERNAL = {"position"}
 # A spreadsheet runs a cell that starts like this as a formula. A plain negative number is harmless.
 _FORMULA = r"^(\s*[=+\-@]|[\t\r])"
 _NUMBER = r"-\d+(\.\d+)?"

@@ -1,5 +1,6 @@
 """The `shortlist` command."""
 
+import io
 import logging
 import os
 import sys
@@ -14,6 +15,8 @@ def main() -> None:
     from shortlist.cli.commands import app
     from shortlist.cli.show import Progress, complain
 
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # a terminal that cannot show a title must not end the command
     if not sys.warnoptions:
         warnings.simplefilter("ignore")
     progress = logging.getLogger("shortlist")

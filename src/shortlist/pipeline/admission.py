@@ -5,8 +5,9 @@ from pyspark.sql import functions as F
 
 from shortlist.expectations.reports import Report
 from shortlist.pipeline.gate import Gate
+from shortlist.pipeline.landing import PROVED_FORMATS
 from shortlist.pipeline.ledger import Ledger, Load, batches
-from shortlist.pipeline.overlap import link_grown_files, replace_snapshots, weigh_overlaps
+from shortlist.pipeline.overlap import Overlaps, link_grown_files
 from shortlist.pipeline.workspace import Workspace, log
 from shortlist.schema import INTERACTIONS, QUARANTINE
 from shortlist.spark_jobs import clean, repeats
@@ -31,13 +32,13 @@ def admit(work: Workspace) -> dict[str, Report]:
     gate = Gate(work, ledger, landed)
     reports = gate.judge()
     writer = Writer(work, ledger, gate)
-    trusted = ledger.having("landed")
+    overlaps = Overlaps(work, ledger, gate.tallies, writer.good_rows)
     if mode == "snapshot":
-        replace_snapshots(ledger, trusted)
+        overlaps.replace_snapshots()
     else:
-        link_grown_files(ledger, trusted)
+        link_grown_files(ledger, overlaps.trusted)
     if mode == "append":
-        weigh_overlaps(work, ledger, trusted, gate.tallies, writer.good_rows)
+        overlaps.weigh()
     writer.write(turned_away=[load for load in landed if load.status != "landed"])
     _remember(work, ledger, gate)
     ledger.save()
@@ -60,15 +61,14 @@ class Writer:
         return rows
 
     def good_rows(self, loads: list[Load]) -> DataFrame:
-        bare = any(load.details.mapping.keys().isdisjoint({"time", "rating"}) for load in loads)
-        rows = self.new_rows(loads).where(clean.is_good())
-        return rows.withColumn("fingerprint", clean.fingerprint(with_raw=bare)).select(*INTERACTIONS.names)
+        return self.new_rows(loads).where(clean.is_good()).select(*INTERACTIONS.names)
 
     def write(self, turned_away: list[Load]) -> None:
         ledger = self.ledger
         replaced = {batch for load in ledger.having("landed") for batch in load.details.replaces}
         leaving = ledger.having("withdrawing")
         leaving += [load for load in ledger.having("loaded", "landed") if load.batch in replaced]
+        self._account([load for load in leaving if load.status == "landed"], None)
         for load in leaving:
             load.status = "withdrawn" if load.status == "withdrawing" else "replaced"
         entering, staying = ledger.having("landed"), ledger.having("loaded")
@@ -150,7 +150,9 @@ def _remember(work: Workspace, ledger: Ledger, gate: Gate) -> None:
         return
     # A file that was read again with other columns corrects the settings.
     corrected = any(ledger[batch].sha256 == load.sha256 for load in accepted for batch in load.details.replaces)
-    work.home.remember("source", accepted[-1].details.learned, overwrite=corrected)
+    work.home.remember("source", accepted[0].details.learned, overwrite=corrected)
+    formats = {key: value for load in accepted for key, value in load.details.learned.items() if key in PROVED_FORMATS}
+    work.home.remember("source", formats)
     ratings = sum(load.kept for load in loaded if "rating" in load.details.mapping)
     if gate.scale and ratings >= _RATINGS_THAT_FIX_A_SCALE:
         work.home.remember("validation", {"rating_scale": list(gate.scale)})

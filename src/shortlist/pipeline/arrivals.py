@@ -35,10 +35,10 @@ class Arrival:
         return digest(str(self.path), [(s.st_size, s.st_mtime_ns, s.st_ctime_ns) for s in map(Path.stat, self._parts)])
 
     def state(self) -> tuple[str, float] | None:
-        """The stamp and the seconds since it last changed, or None if the file has gone."""
+        """The stamp and the seconds since it last changed, or None if the file is not there."""
         try:
             return self.stamp(), time.time() - max(part.stat().st_ctime for part in self._parts)
-        except FileNotFoundError:
+        except (FileNotFoundError, ValueError):  # a Delta table has no log while it is being copied in
             return None
 
     @cached_property

@@ -18,7 +18,7 @@ from shortlist.pipeline.landing import reading_settings
 from shortlist.pipeline.ledger import Details, Ledger, Load
 from shortlist.pipeline.workspace import Workspace, log
 from shortlist.readers import ITEM_SCHEMA, USER_SCHEMA, AttributeFile, read_items, read_users
-from shortlist.schema import QUARANTINE
+from shortlist.schema import ITEM_DETAILS, QUARANTINE
 
 Table = Literal["items", "users"]
 _KEYS = {"items": "item_id", "users": "user_id"}
@@ -41,13 +41,12 @@ def load_attributes(work: Workspace, table: Table, files: Sequence[str]) -> list
     for arrival in [*inbox, *named_files(files)]:
         details = Details(path=str(arrival.path), stamp=arrival.stamp(), settings=reading_settings(work.settings))
         load = Load(batch=ledger.next_batch, table=table, file=arrival.path.name, run=work.run_id, details=details)
+        # By stamp and not by content: a file written afresh with what it said last week undoes the changes since.
+        tried = [other for other in ledger.loads if other.table == table and other.details.stamp == details.stamp]
+        if not arrival.named and any(o.status == "loaded" or o.details.settings == details.settings for o in tried):
+            continue
         load.sha256 = arrival.sha256()
         earlier = ledger.with_content(load.sha256, table)
-        if earlier and not arrival.named:
-            # A file that was written afresh with what it said last week has undone the changes since.
-            untouched = earlier.details.stamp == details.stamp
-            if untouched and (earlier.status == "loaded" or earlier.details.settings == details.settings):
-                continue
         _load(work, table, arrival, load, earlier)
         if arrival.named and earlier and earlier.status == load.status == "loaded" and not load.kept:
             log.info("%s: already loaded", load.file)
@@ -84,7 +83,7 @@ def _load(work: Workspace, table: Table, arrival: Arrival, load: Load, earlier: 
     else:
         good = rows.filter(pc.and_(reasons.is_null(), pa.array(~repeated)))
         load.status, load.set_aside = "loaded", causes.total()
-        load.kept = _upsert(work, table, good, load.batch)
+        load.kept = _upsert(work, table, good, load)
         load.already_loaded = load.rows - load.kept - load.guests - load.set_aside
         if earlier and earlier.status == "loaded" and not load.kept:
             return
@@ -105,25 +104,37 @@ def _repeats(rows: pa.Table, key: str) -> tuple[np.ndarray, np.ndarray]:
     return last != np.arange(rows.num_rows), differs
 
 
-def _upsert(work: Workspace, table: Table, rows: pa.Table, batch: int) -> int:
-    """Write the rows that are new or changed, and count them."""
+def _upsert(work: Workspace, table: Table, rows: pa.Table, load: Load) -> int:
+    """Write the rows that are new or changed, and count them. A column that the file lacks keeps its values."""
     key, stored = _KEYS[table], work.lake.get(table)
-    values = [name for name in stored.column_names if name != "batch"]
-    rows = rows.select(values).append_column("batch", pa.array(np.full(rows.num_rows, batch))).cast(stored.schema)
+    rows = rows.append_column("batch", pa.array(np.full(rows.num_rows, load.batch)))
+    rows = rows.select(stored.column_names).cast(stored.schema)
     places = pc.index_in(rows[key], stored[key].combine_chunks())
+    given = set(pc.unique(rows["attributes"].combine_chunks().keys).to_pylist())
+    has_tags = "tags" in rows.column_names and len(rows["tags"].combine_chunks().keys) > 0
+    absent = [
+        name for name in (*ITEM_DETAILS, "tags") if name in rows.column_names and name not in load.details.mapping
+    ]
+    changed = [rows.filter(places.is_null())]
     known = np.flatnonzero(places.is_valid().to_numpy())
-    changed = np.ones(rows.num_rows, bool)
-    for start in range(0, len(known), 10_000):  # Arrow cannot compare maps
-        part = known[start : start + 10_000]
-        new, old = rows.take(part), stored.take(places.take(part))
-        differs = [a != b for a, b in zip(new.select(values).to_pylist(), old.select(values).to_pylist(), strict=True)]
-        # Rows of this very batch were written by a run that crashed before it could say so.
-        changed[part] = np.array(differs) | (old["batch"].to_numpy() == batch)
-    if changed.any():
-        rows = rows.filter(changed)
-        others = stored.filter(pc.invert(pc.is_in(stored[key], rows[key].combine_chunks())))
-        work.lake.put(table, pa.concat_tables([others, rows]))
-    return int(changed.sum())
+    for start in range(0, len(known), 10_000):  # in Python, since Arrow can neither merge nor compare maps
+        part, updated = known[start : start + 10_000], []
+        for new, old in zip(rows.take(part).to_pylist(), stored.take(places.take(part)).to_pylist(), strict=True):
+            new |= {name: old[name] for name in absent if not (name == "tags" and has_tags)}
+            new["attributes"] = sorted(
+                [entry for entry in old["attributes"] if entry[0] not in given] + new["attributes"]
+            )
+            # A row of this very batch was written by a run that crashed before it could say so.
+            if old["batch"] == load.batch or new != old | {
+                "batch": load.batch,
+                "attributes": sorted(old["attributes"]),
+            }:
+                updated.append(new)
+        changed.append(pa.Table.from_pylist(updated, stored.schema))
+    if (updates := pa.concat_tables(changed)).num_rows:
+        others = stored.filter(pc.invert(pc.is_in(stored[key], updates[key].combine_chunks())))
+        work.lake.put(table, pa.concat_tables([others, updates]))
+    return updates.num_rows
 
 
 def _quarantine(work: Workspace, load: Load, bad: pa.Table, earlier: Load | None) -> None:

@@ -142,7 +142,10 @@ class Gate:
         """The files that plainly belong to another data set, each with the evidence."""
         replaced = {batch for load in self.landed for batch in load.details.replaces}
         loaded = [load for load in self.ledger.having("loaded") if load.kept and load.batch not in replaced]
-        reference = (loaded or self.landed)[0]
+        sound = [
+            o for o in self.landed if self.tallies[o.batch].reasons.total() <= self.settings.max_bad_share * o.rows
+        ]
+        reference = (loaded or sound or self.landed)[0]
         evidence = {load.batch: _other_columns(load, reference) for load in self.landed}
         sizeable = [load for load in self.landed if self.tallies[load.batch].good >= _ENOUGH_ROWS]
         if sizeable and sum(load.kept for load in loaded) >= _ENOUGH_ROWS:

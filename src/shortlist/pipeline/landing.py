@@ -18,6 +18,9 @@ from shortlist.pipeline.workspace import Workspace, digest, log
 from shortlist.readers import EVENT_SCHEMA, EventFile, open_events
 
 RAW = pa.schema([*EVENT_SCHEMA, ("batch", pa.int64()), ("row", pa.int64())])
+PROVED_FORMATS = ("date_order", "decimal")
+"""Settings that one file can prove, and that then decide what another leaves ambiguous."""
+_CHANGE_VALUES = ("missing_ids", "no_rating", "time_zone", "date_format", "encoding", "sheet", "member")
 _LISTED_ONE_BY_ONE = 5
 
 
@@ -71,7 +74,16 @@ def find_loaded(ledger: Ledger, name: str) -> list[Load]:
             f"{len(origins)} different files were loaded as '{name}'. Name one by its batch number, "
             f"such as {origins[-1]}: `shortlist loads` lists them."
         )
-    return ledger.whole_files(found)
+    return _removable(ledger, found[-1])
+
+
+def _removable(ledger: Ledger, load: Load) -> list[Load]:
+    loads = ledger.whole_file(load)
+    if longer := ledger.continuation(loads):
+        raise InputError(
+            f"{longer.file} begins with all the rows of {load.file}. Take that out first: --withdraw {longer.batch}."
+        )
+    return loads
 
 
 def land(work: Workspace, request: Request) -> list[Load]:
@@ -98,18 +110,23 @@ class Landing:
         self.work, self.ledger, self.reload, self.replaced = work, ledger, reload, replaced
         self.source: SourceSettings = work.settings.source
         self.settings = reading_settings(work.settings)
+        self.unchanged: list[int] = []
         self.content_by_stamp = {load.details.stamp: load.sha256 for load in ledger.loads}
         self.forgotten = Forgotten(work.home)
         self.mappings: list[dict[str, str]] = []
         self.skipped: list[str] = []
 
     def take(self, arrivals: list[Arrival]) -> None:
+        # Flags that come with named files are about those, and must not release what is held in the inbox.
+        self.retry_inbox = not any(arrival.named for arrival in arrivals)
         entered = [(arrival, load) for arrival in arrivals if (load := self._enter(arrival))]
         # A later file may have settled what an earlier one left ambiguous, such as the order of day and month.
         if self.source != self.work.settings.source:
             for arrival, load in entered:
                 if load.status == "refused":
                     self._read(arrival, load)
+        for _, load in entered:
+            load.details.beside = self.unchanged
         if len(self.skipped) > _LISTED_ONE_BY_ONE:
             self.skipped = [f"{len(self.skipped)} files were seen before, and add nothing"]
         for message in self.skipped:
@@ -127,7 +144,7 @@ class Landing:
         if earlier and not self._deserves_another_go(arrival, earlier):
             return None
         if earlier and earlier.status == "loaded":
-            load.details.replaces = sorted(batches(self.ledger.whole_files([earlier])))
+            load.details.replaces = sorted(batches(_removable(self.ledger, earlier)))
         if arrival.named:
             load.details.replaces = sorted({*load.details.replaces, *batches(self.replaced)})
         self._read(arrival, load)
@@ -145,26 +162,32 @@ class Landing:
         if earlier.status in ("refused", "held"):
             if earlier.run == self.work.run_id:
                 return False
-            if arrival.named or earlier.details.settings != self.settings:
+            if arrival.named or (self.retry_inbox and earlier.details.settings != self.settings):
                 return True
             log.warning("Still %s: %s", earlier.status, earlier.reason)
             return False
         if not arrival.named:
             return False
-        if earlier.status != "landed" and (self.reload or self._is_read_differently(arrival, earlier)):
+        if earlier.status != "landed" and (self.reload or self.replaced or self._is_read_differently(arrival, earlier)):
             return True
         fate = (
             "already loaded" if earlier.status in ("loaded", "landed") else "taken out before (--reload loads it again)"
         )
+        self.unchanged.append(earlier.batch)
         alias = "" if earlier.file == arrival.path.name else f", as {earlier.file}"
         self.skipped.append(f"{arrival.path.name}: {fate}{alias}")
         return False
 
     def _is_read_differently(self, arrival: Arrival, earlier: Load) -> bool:
-        """Whether the user has since named other columns, and so expects the file to be read again."""
-        now = self.work.settings.source.model_dump(mode="json", exclude_defaults=True)
-        if earlier.status != "loaded" or now.items() <= earlier.details.learned.items():
+        """Whether the user has since changed how it is read, and so expects it to be read again."""
+        now, then = self.work.settings.source.model_dump(mode="json", exclude_defaults=True), earlier.details.learned
+        if earlier.status != "loaded" or now == then or self.ledger.continuation(self.ledger.whole_file(earlier)):
             return False
+        if any(
+            now[key] != then.get(key, now[key] if key in PROVED_FORMATS else None)
+            for key in now.keys() & {*_CHANGE_VALUES, *PROVED_FORMATS}
+        ):
+            return True
         try:
             with open_events(arrival.path, self.work.settings.source) as file:
                 return file.mapping != earlier.details.mapping
@@ -172,17 +195,28 @@ class Landing:
             return False
 
     def _read(self, arrival: Arrival, load: Load) -> None:
-        try:
-            with open_source(arrival.path, self.source, self.work.settings) as file:
-                self._write(file, load)
-                load.status, load.reason, load.set_aside = "landed", "", 0
-                load.details.mapping = file.mapping
-                self.source = self.source if file.learned.rating is False and self.source.rating else file.learned
-                load.details.learned = self.source.model_dump(mode="json", exclude_defaults=True)
-        except InputError as error:
+        """By the home's own settings if they do, since what other new files taught may come from a bad one."""
+        reasons = []
+        for source in [own := self.work.settings.source, *([self.source] if self.source != own else [])]:
             load.rows, load.details.begins_with = 0, []
-            load.turn_away("refused", str(error))
+            try:
+                with open_source(arrival.path, source, self.work.settings) as file:
+                    self._write(file, load)
+                    break
+            except InputError as error:
+                reasons.append(str(error))
+        else:
+            load.rows = 0
+            load.turn_away("refused", reasons[0])
             return
+        learned = source if file.learned.rating is False and source.rating else file.learned
+        load.status, load.reason, load.set_aside = "landed", "", 0
+        load.details.mapping, load.details.learned = (
+            file.mapping,
+            learned.model_dump(mode="json", exclude_defaults=True),
+        )
+        lessons = [key for key in (*PROVED_FORMATS, "columns") if not getattr(self.source, key)]
+        self.source = self.source.model_copy(update={key: getattr(learned, key) for key in lessons})
         load.details.replaces += self._cut_short(arrival, load)
         if load.details.mapping not in self.mappings:
             self.mappings.append(load.details.mapping)
@@ -238,4 +272,4 @@ class Landing:
             and other.details.size < load.details.size
             and other.sha256 == arrival.sha256(other.details.size)
         ]
-        return sorted(batches(self.ledger.whole_files(broken)))
+        return sorted({part.batch for other in broken for part in self.ledger.whole_file(other)})

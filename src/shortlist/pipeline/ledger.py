@@ -39,6 +39,8 @@ class Details(BaseModel):
     skip: int = 0
     """How many leading rows the batch that it continues had."""
     replaces: list[int] = Field(default_factory=list)
+    beside: list[int] = Field(default_factory=list)
+    """Loaded batches that were named again, unchanged, together with this file."""
     retries: int | None = None
     repeats: Repeats = "keep"
     """What happens to rows that an earlier batch has too."""
@@ -116,10 +118,18 @@ class Ledger:
             load = self[load.details.continues]
         return load.batch
 
-    def whole_files(self, loads: Iterable[Load]) -> list[Load]:
-        """These loads, and all others of the same growing files."""
-        origins = {self.origin(load) for load in loads}
-        return [load for load in self.having("loaded", "landed") if self.origin(load) in origins]
+    def whole_file(self, load: Load) -> list[Load]:
+        """The loads of one file as it grew, and its copies that added nothing."""
+        family = [other for other in self.having("loaded", "landed") if self.origin(other) == self.origin(load)]
+        own = [other for other in family if other.file == load.file or other.batch == load.batch]
+        return own + [
+            o for o in family if o not in own and o.details.continues in batches(own) and o.rows == o.details.skip
+        ]
+
+    def continuation(self, loads: list[Load]) -> Load | None:
+        """A file of another name that begins with the rows of these, and would lose them if they went."""
+        others = (other for other in self.having("loaded", "landed") if other not in loads)
+        return next((other for other in others if other.details.continues in batches(loads)), None)
 
 
 def batches(loads: Iterable[Load]) -> set[int]:

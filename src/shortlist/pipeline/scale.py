@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 _USUAL_TOPS = (5, 10, 100)
 _CLIFF = 3
+_MAX_TYPO_SHARE = 0.005  # more marks than this just over the top are part of the scale
 _MAX_STRAY_SHARE = 0.2
 
 
@@ -30,6 +31,11 @@ def plain_scale(counts: RatingCounts) -> tuple[float, float] | None:
         just_over = counts.above(top) - counts.above(2 * top)
         strays = counts.above(top) + counts.negative()
         cliff = counts.at(top) > _CLIFF * just_over and counts.at(top) >= counts.negative()
-        if cliff and strays <= _MAX_STRAY_SHARE * counts.total and counts.at(top) >= counts.total / (20 * top):
+        if (
+            cliff
+            and just_over <= max(2, _MAX_TYPO_SHARE * counts.total)
+            and strays <= _MAX_STRAY_SHARE * counts.total
+            and counts.at(top) >= counts.total / (20 * top)
+        ):
             return 0.0, float(top)
     return None

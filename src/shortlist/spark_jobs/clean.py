@@ -28,18 +28,6 @@ class Rules:
     keyed_batches: Collection[int] = ()
 
 
-def fingerprint(*, with_raw: bool) -> Column:
-    """Equal for rows that tell of the same event, however their files were saved.
-
-    Without a time or a rating, a repeat purchase looks like a repeated row, so the other columns count too.
-    """
-    values = F.xxhash64(*EVENT_VALUES)
-    if not with_raw:
-        return values
-    bare = F.col("timestamp").isNull() & F.col("rating").isNull()
-    return F.when(bare, F.xxhash64("raw")).otherwise(values)
-
-
 def flag(raw: DataFrame, rules: Rules) -> DataFrame:
     """Add `reason` (null unless the row is bad), `guest` and `unlisted`."""
     if rules.listed_items is None:

@@ -4,56 +4,69 @@ Identical rows within one file are real, so copies are numbered: a row repeats a
 is the same copy of the same event.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
 from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 
+from shortlist.schema import EVENT_VALUES
 from shortlist.spark_jobs.joins import look_up, matching, sharing
 
-_MICROSECONDS_A_DAY = 86_400_000_000
+MINUTE = 60_000_000
 _KEY = ("batch", "row")
 
 
-def has_time_of_day() -> Column:
-    return F.coalesce(F.unix_micros("timestamp") % _MICROSECONDS_A_DAY != 0, F.lit(False))
-
-
 def shared_rows(incoming: DataFrame, loaded: DataFrame) -> DataFrame:
-    """For each set of `batches` with rows in common: how many, and the span of those that have a time of day."""
-    columns = (*_KEY, "fingerprint", "timestamp")
-    rows = incoming.select(*columns).unionByName(sharing(loaded, incoming, "fingerprint").select(*columns))
-    in_several = rows.groupBy("fingerprint").agg((F.min("batch") < F.max("batch")).alias("shared")).where("shared")
+    """For each set of `batches` with rows in common, their `rows`, how many are `exact`, and where they lie.
+
+    The times are in minutes, and `first_row` and `last_row` are places in the set's last batch.
+    """
+    incoming = _comparable(incoming)
+    rows = incoming.unionByName(sharing(_comparable(loaded), incoming, "likeness"))
+    in_several = rows.groupBy("likeness").agg((F.min("batch") < F.max("batch")).alias("shared")).where("shared")
     holders = (
-        _number_copies(matching(rows, in_several, "fingerprint"))
-        .groupBy("fingerprint", "copy")
+        _number_copies(matching(rows, in_several, "likeness"))
+        .groupBy("likeness", "copy")
         .agg(
             F.sort_array(F.collect_list("batch")).alias("batches"),
-            F.min(F.when(has_time_of_day(), F.unix_micros("timestamp"))).alias("time"),
+            (F.min("values") == F.max("values")).cast("long").alias("exact"),
+            F.min("minute").alias("minute"),
+            F.max_by("row", "batch").alias("row"),
         )
     )
-    return holders.groupBy("batches").agg(
-        F.count("*").alias("rows"), F.min("time").alias("first_time"), F.max("time").alias("last_time")
-    )
+    timed = F.when(_has_time_of_day(), F.col("minute"))
+    spans = {"minute": F.col("minute"), "timed": timed, "row": F.col("row")}
+    ends = [
+        end(span).alias(f"{side}_{name}")
+        for name, span in spans.items()
+        for side, end in (("first", F.min), ("last", F.max))
+    ]
+    return holders.groupBy("batches").agg(F.count("*").alias("rows"), F.sum("exact").alias("exact"), *ends)
+
+
+def rows_within(rows: DataFrame, minutes: Mapping[int, tuple[int, int]]) -> DataFrame:
+    """For each batch, the `count` of its rows in a span of minutes."""
+    inside = F.lit(False)
+    for batch, span in minutes.items():
+        inside |= (F.col("batch") == batch) & F.col("minute").between(*span)
+    return _comparable(rows).where(inside).groupBy("batch").count()
 
 
 def repeated_rows(incoming: DataFrame, loaded: DataFrame, always: Collection[int], timed: Collection[int]) -> DataFrame:
     """The `batch` and `row` of each repeat in the batches `always`, and of those with a time of day in `timed`."""
-    columns = (*_KEY, "fingerprint", "timestamp")
-    earlier = sharing(loaded, incoming, "fingerprint").withColumn("batch", F.lit(0).cast("long"))
-    copies = _number_copies(incoming.select(*columns).unionByName(earlier.select(*columns)))
-    first_holder = F.min("batch").over(Window.partitionBy("fingerprint", "copy"))
-    skips = among(always) | (among(timed) & has_time_of_day())
-    return copies.withColumn("first", first_holder).where((F.col("first") < F.col("batch")) & skips).select(*_KEY)
+    incoming = _comparable(incoming)
+    earlier = sharing(_comparable(loaded), incoming, "likeness").withColumn("batch", F.lit(0).cast("long"))
+    first_holder = F.min("batch").over(Window.partitionBy("likeness", "copy"))
+    copies = _number_copies(incoming.unionByName(earlier)).withColumn("first", first_holder)
+    skips = among(always) | (among(timed) & _has_time_of_day())
+    return copies.where((F.col("first") < F.col("batch")) & skips).select(*_KEY)
 
 
 def unchanged_events(incoming: DataFrame, loaded: DataFrame) -> DataFrame:
     """The `batch` and `row` of each incoming row that says of its event id what the row before it said."""
-    columns = (*_KEY, "event_id", "fingerprint")
-    earlier = sharing(loaded, incoming, "event_id").select(*columns)
-    versions = incoming.select(*columns).unionByName(earlier)
-    previous = F.lag("fingerprint").over(Window.partitionBy("event_id").orderBy(*_KEY))
-    return versions.withColumn("previous", previous).where(F.col("previous") == F.col("fingerprint")).select(*_KEY)
+    versions = _comparable(incoming).unionByName(_comparable(sharing(loaded, incoming, "event_id")))
+    previous = F.lag("values").over(Window.partitionBy("event_id").orderBy(*_KEY))
+    return versions.withColumn("previous", previous).where(F.col("previous") == F.col("values")).select(*_KEY)
 
 
 def without_superseded(rows: DataFrame, updates: DataFrame) -> DataFrame:
@@ -67,5 +80,21 @@ def among(batches: Collection[int]) -> Column:
     return F.col("batch").isin(sorted(batches)) if batches else F.lit(False)
 
 
+def _comparable(rows: DataFrame) -> DataFrame:
+    """`likeness` is the same for an event that was saved again without its seconds, or with a corrected value."""
+    minute, pair = F.floor(F.unix_micros("timestamp") / MINUTE), ("user_id", "item_id")
+    likeness = (
+        F.when(minute.isNotNull(), F.xxhash64(*pair, minute))
+        .when(F.col("event_id").isNotNull(), F.xxhash64(*pair, "event_id"))
+        .otherwise(F.xxhash64(*pair, "rating", "amount"))
+    )
+    values = F.xxhash64(*EVENT_VALUES)
+    return rows.select(*_KEY, "event_id", minute.alias("minute"), likeness.alias("likeness"), values.alias("values"))
+
+
+def _has_time_of_day() -> Column:
+    return F.coalesce(F.col("minute") % (24 * 60) != 0, F.lit(False))
+
+
 def _number_copies(rows: DataFrame) -> DataFrame:
-    return rows.withColumn("copy", F.row_number().over(Window.partitionBy("fingerprint", "batch").orderBy("row")))
+    return rows.withColumn("copy", F.row_number().over(Window.partitionBy("likeness", "batch").orderBy("row")))
