@@ -12,7 +12,6 @@ from shortlist.models.retail.sparse import offer_rows
 
 _BIAS = 0.5
 _RIDGE = 2.0  # times the mean eigenvalue
-_PEERS = 80
 _MOST_CUSTOMERS = 2000  # an item that more have says little about who is alike, and costs the most to follow
 _MOST_TRAITS = 64
 _TRAIT_PRIOR = 20
@@ -61,19 +60,23 @@ def rarity(data: Dataset) -> np.ndarray:
     return np.where(data.popularity <= _MOST_CUSTOMERS, telling, 0).astype(np.float32)
 
 
-def profiles(counts: csr_array, rarities: np.ndarray) -> csr_array:
-    """Users by items, with rows of length 1 or empty."""
-    weights = rarities[counts.indices] * (1 + np.log(counts.data))
-    lengths = np.sqrt(row_sums(counts, weights**2)).clip(min=1e-12)
-    matrix = with_values(counts, weights / per_entry(counts, lengths)).copy()
+def profiles(histories: csr_array, rarities: np.ndarray) -> csr_array:
+    """Rows of items weighted by their rarity, at length 1 or empty."""
+    weights = rarities[histories.indices] * histories.data
+    lengths = np.sqrt(row_sums(histories, weights**2)).clip(min=1e-12)
+    matrix = with_values(histories, weights / per_entry(histories, lengths)).copy()
     matrix.eliminate_zeros()
     return matrix
 
 
-def nearest_peers(own: csr_array, by_item: Rows, n_peers: int) -> csr_array:
-    """The highest cosines between some `profiles` and those of the training users."""
+def user_profiles(counts: csr_array, rarities: np.ndarray) -> csr_array:
+    return profiles(with_values(counts, 1 + np.log(counts.data)), rarities)
+
+
+def nearest(own: csr_array, by_item: Rows, n_peers: int, count: int) -> csr_array:
+    """The `count` highest cosines between some `profiles` and the columns of others."""
     nobody = np.full(own.shape[0], -1)
-    best = Best(own, nobody, as_bits(np.zeros(n_peers, bool)), min(_PEERS, n_peers))
+    best = Best(own, nobody, as_bits(np.zeros(n_peers, bool)), min(count, n_peers))
     offer_product(best, own, by_item, n_peers)
     peers, cosines = best.lists()
     found = peers >= 0

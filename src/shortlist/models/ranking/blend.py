@@ -7,8 +7,8 @@ from scipy.optimize import minimize
 
 from shortlist.models.ranking.examples import Examples
 
-_MOST_ROWS = 300_000
-_PENALTY = 80.0
+_MOST_ROWS = 450_000
+_PENALTY = 100.0
 _STEPS = 30
 _LIMIT = 5  # standard deviations
 
@@ -24,16 +24,15 @@ class Blend(NamedTuple):
     @classmethod
     def fit(cls, examples: Examples) -> Self:
         """By the likelihood of each user's choices under a softmax over their candidates."""
-        ends = np.cumsum(examples.group_sizes)
-        sizes = examples.group_sizes[: np.searchsorted(ends, _MOST_ROWS) + 1]
-        features, chosen = examples.features[: sizes.sum()], examples.chosen[: sizes.sum()]
+        examples = examples.first(_MOST_ROWS)
+        features = examples.features
         sample = np.nan_to_num(features[:: 1 + len(features) // 20_000])
         typical, mean_size = np.median(np.abs(sample), axis=0), np.abs(sample).mean(axis=0)
         scale = 2 / np.where(typical > 0, typical, mean_size).clip(min=1e-12)
         squashed = np.arcsinh(sample * scale)
         blend = cls(scale, squashed.mean(axis=0), squashed.std(axis=0).clip(min=1e-3), np.empty(0))
         terms = blend._standardised(features)
-        return blend._replace(weights=_likeliest(np.hstack([terms, np.abs(terms)]), chosen, sizes))
+        return blend._replace(weights=_likeliest(np.hstack([terms, np.abs(terms)]), examples))
 
     def score(self, features: np.ndarray) -> np.ndarray:
         """For rows of features."""
@@ -49,14 +48,8 @@ class Blend(NamedTuple):
         return terms.clip(-_LIMIT, _LIMIT, out=terms)
 
 
-def _likeliest(terms: np.ndarray, chosen: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-    starts = np.cumsum(sizes) - sizes
-
-    def of_group(values: np.ndarray, reduce: np.ufunc = np.add) -> np.ndarray:
-        return np.repeat(reduce.reduceat(values, starts), sizes)
-
-    # A user who chose many items counts for more, but not in proportion.
-    targets = chosen / np.sqrt(of_group(chosen.astype(np.float32)))
+def _likeliest(terms: np.ndarray, examples: Examples) -> np.ndarray:
+    targets, of_group = examples.targets(), examples.of_group
     totals = of_group(targets)
 
     def loss(weights: np.ndarray) -> tuple[float, np.ndarray]:

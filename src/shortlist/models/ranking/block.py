@@ -10,9 +10,11 @@ from shortlist.models.ranking import audiences
 from shortlist.models.ranking.histories import Histories, halved
 from shortlist.models.ranking.stage import Stage
 from shortlist.models.ranking.trending import Clock
-from shortlist.models.ratings.products import with_values
+from shortlist.models.ratings.products import per_entry, with_values
 
 _LATELY = 0.2  # a half-life, as a share of the median age
+_CONTEMPORARY = 0.1  # likewise
+_PEERS, _EPISODES = 80, 250
 
 
 class Block:
@@ -49,8 +51,19 @@ class Block:
     def peers(self) -> dict[str, csr_array]:
         """The most similar training users, weighted in several ways."""
         stage = self.stage
-        own = audiences.profiles(self.histories.pairs, stage.rarity)
-        cosines = audiences.nearest_peers(own, stage.peers_by_item, stage.peers.shape[0])
+        own = audiences.user_profiles(self.histories.pairs, stage.rarity)
+        cosines = audiences.nearest(own, stage.peers_by_item, stage.peers.shape[0], _PEERS)
         sizes = np.diff(stage.peers.indptr)[cosines.indices]
         weights = {"near": cosines.data**2, "nearest": cosines.data**4, "choosy": cosines.data**2 / np.sqrt(sizes)}
         return {name: with_values(cosines, values) for name, values in weights.items()}
+
+    @cached_property
+    def episodes(self) -> dict[str, csr_array]:
+        """The episodes most like the end of each history: at any time, at about the same time, and of late."""
+        contexts, _, ages = self.stage.episode_rows
+        own = audiences.profiles(self.histories.shares(self.histories.weights(8)), self.stage.rarity)
+        cosines = audiences.nearest(own, contexts, len(ages), _EPISODES)
+        likeness, ages = cosines.data**2, ages[cosines.indices]
+        apart = np.abs(ages - per_entry(cosines, np.nan_to_num(self.away)))
+        timing = {"ever": 1, "then": 0.1 + halved(apart / _CONTEMPORARY), "now": halved(ages / _CONTEMPORARY)}
+        return {name: with_values(cosines, likeness * weights) for name, weights in timing.items()}

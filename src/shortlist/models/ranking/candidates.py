@@ -28,6 +28,8 @@ _FROM_LINKS = {
 _DAMPING = 20
 _RIDGE = 0.05
 _NEGLIGIBLE = 0.05  # of the greatest weight
+FILLER = {"favourites": _NEGLIGIBLE}
+"""The one source that always has enough to offer, and so is kept whatever it is worth."""
 
 Lists = dict[str, np.ndarray]
 """From each source, a row of items for each user, best first and padded with -1."""
@@ -50,6 +52,9 @@ def _sources(block: Block) -> dict[str, Callable[[Best], None]]:
         "favourites": lambda best: best.offer_in_order(*stage.favourites),
         "peers": lambda best: offer_product(best, block.peers["near"], stage.items_by_peer, stage.n_items),
     }
+    if stage.episodes is not None:
+        sequels = stage.episode_rows[1]
+        sources["episodes"] = lambda best: offer_product(best, block.episodes["then"], sequels, stage.n_items)
     for name, vectors in stage.audiences.items():
         sources[f"audience: {name}"] = partial(_offer_dense, block.tastes, vectors)
     for name, (histories, links) in _item_to_item(block).items():

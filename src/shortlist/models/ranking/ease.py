@@ -47,7 +47,7 @@ class Ease(FromHistory[EaseConfig]):
     }
 
     def fit(self, data: Dataset, seed: int) -> None:
-        config, count = self.config, min(self.config.max_items, np.count_nonzero(data.popularity))
+        config, count = self.config, min(self.config.max_items, int(np.count_nonzero(data.popularity)))
         items = np.sort(np.argsort(-data.popularity, kind="stable")[:count]).astype(np.int32)
         say = per_entry(data.counts, np.diff(data.counts.indptr).clip(min=1) ** (-config.damping / 2))
         chosen = with_values(data.counts, say / np.sqrt(np.mean(say**2)))[:, items]

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from functools import partial
 from itertools import islice
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -13,13 +13,14 @@ from shortlist.models.dataset import Dataset
 from shortlist.models.hashing import id_hashes
 from shortlist.models.ranking import holdouts
 from shortlist.models.ranking.block import Block
-from shortlist.models.ranking.candidates import fuse, propose, weigh
+from shortlist.models.ranking.candidates import FILLER, fuse, propose, weigh
 from shortlist.models.ranking.features import describe
 from shortlist.models.ranking.stage import Stage
 from shortlist.models.threads import even_blocks, run_blocks
 
 _USERS_PER_BLOCK = 128
 _USERS_TO_WEIGH = 1024
+_ENOUGH = 360_000  # in all hold-outs: 8 for each user, and 1 for each of their first 40 choices
 _UNCHOSEN_PER_USER = 40  # on average; the rest add time and little else
 
 
@@ -29,6 +30,20 @@ class Examples(NamedTuple):
     features: np.ndarray
     chosen: np.ndarray
     group_sizes: np.ndarray
+
+    def of_group(self, values: np.ndarray, reduce: np.ufunc = np.add) -> np.ndarray:
+        """For each candidate, the sum or other reduction of its user's values."""
+        sizes = self.group_sizes
+        return np.repeat(reduce.reduceat(values, np.cumsum(sizes) - sizes), sizes)
+
+    def targets(self) -> np.ndarray:
+        """The weight of each choice. A user who chose many items counts for more, but not in proportion."""
+        return self.chosen / np.sqrt(self.of_group(self.chosen.astype(np.float32)))
+
+    def first(self, rows: int) -> Self:
+        """The first users, who have about so many candidates."""
+        sizes = self.group_sizes[: np.searchsorted(np.cumsum(self.group_sizes), rows) + 1]
+        return type(self)(self.features[: sizes.sum()], self.chosen[: sizes.sum()], sizes)
 
 
 class Exam:
@@ -45,7 +60,7 @@ class Exam:
         users = self.users[:_USERS_TO_WEIGH]
         blocks = even_blocks(len(users), _USERS_PER_BLOCK)
         parts = run_blocks(lambda part: propose(*self._open(users[part]), self.width), blocks)
-        return weigh({name: np.vstack([part[name] for part in parts]) for name in parts[0]}, self.truth[users])
+        return FILLER | weigh({name: np.vstack([part[name] for part in parts]) for name in parts[0]}, self.truth[users])
 
     def examples(self, weights: dict[str, float], seed: int) -> list[Examples]:
         return run_blocks(partial(self._examples, weights, seed), even_blocks(len(self.users), _USERS_PER_BLOCK))
@@ -62,25 +77,23 @@ class Exam:
 
 
 def exams(
-    data: Dataset,
-    kind: holdouts.Kind,
-    count: int,
-    most_users: int,
-    described: dict[str, csr_array],
-    width: int,
-    seed: int,
+    data: Dataset, kind: holdouts.Kind, count: int, described: dict[str, csr_array], width: int, seed: int
 ) -> Iterator[Exam]:
-    """Up to `count` hold-outs, until they have `most_users` between them. One is in memory at a time."""
-    events = data.events
+    """Up to `count` hold-outs, each with a sample of its users, until there is enough to learn from."""
+    events, room = data.events, _ENOUGH
     if events is None:
         return
     lots = id_hashes(data.user_ids, seed, "ranker")
     for known, held in islice(holdouts.cuts(events, kind, seed), count):
         before = data.like(events.select(known))
         truth = (Dataset.from_events(events.select(held)).counts > 0) > before.seen.astype(bool)
-        users = np.flatnonzero((np.diff(truth.indptr) > 0) & (np.diff(before.counts.indptr) > 0))
-        users = users[np.argsort(lots[users])[:most_users]]
-        if len(users):
-            yield Exam(before, truth, users, Stage.fit(before, described, seed), width)
-            if not (most_users := most_users - len(users)):
-                return
+        choices = np.diff(truth.indptr)
+        users = np.flatnonzero((choices > 0) & (np.diff(before.counts.indptr) > 0))
+        if not len(users):
+            continue
+        users = users[np.argsort(lots[users])]
+        worth = np.cumsum(8 + choices[users].clip(max=40))
+        yield Exam(before, truth, users[worth <= room], Stage.fit(before, described, seed), width)
+        room -= worth[-1]
+        if room < _ENOUGH / 4:  # another first stage would cost more than it brings
+            return

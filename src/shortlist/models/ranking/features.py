@@ -27,7 +27,7 @@ _TASTES = ("popularity", "audience", "rating", "price", "age", "mean age", "late
 def describe(block: Block, items: np.ndarray, points: np.ndarray) -> tuple[list[str], np.ndarray]:
     """The features' names, and an array of features by users by candidates."""
     columns = {"points": points}
-    for part in (_links, _peers, _factors, _facts, _groups, _times):
+    for part in (_links, _peers, _episodes, _factors, _facts, _groups, _times):
         columns.update(part(block, items))
     table = np.empty((len(columns), *items.shape), np.float32)
     for row, values in zip(table, columns.values(), strict=True):
@@ -47,15 +47,23 @@ def _links(block: Block, items: np.ndarray) -> Columns:
             yield f"{link}: total", linked.sums["all"] * block.histories.sizes[:, None]
         if link in ("ease", "walk"):
             yield f"{link}: squares", _relative(np.sqrt(linked.squares), items)
-            yield f"{link}: reach", linked.count / block.histories.sizes[:, None].clip(min=1)
+            yield f"{link}: reach", linked.number / block.histories.sizes[:, None].clip(min=1)
 
 
 def _peers(block: Block, items: np.ndarray) -> Columns:
     linked = Sources(block.peers).follow(block.stage.items_by_peer, block.stage.n_items, items)
-    yield "peers: count", linked.count
+    yield "peers: count", linked.number
     yield "peers: total", linked.sums["nearest"]
     for name, sums in linked.sums.items():
         yield f"peers: {name}", _relative(sums, items)
+
+
+def _episodes(block: Block, items: np.ndarray) -> Columns:
+    if block.stage.episodes is not None:
+        linked = Sources(block.episodes).follow(block.stage.episode_rows[1], block.stage.n_items, items)
+        yield "episodes: total", linked.sums["then"]
+        for name, sums in linked.sums.items():
+            yield f"episodes: {name}", _relative(sums, items)
 
 
 def _factors(block: Block, items: np.ndarray) -> Columns:

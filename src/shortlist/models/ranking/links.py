@@ -19,7 +19,7 @@ class Linked(NamedTuple):
     sums: dict[str, np.ndarray]
     """Under each weighting of the sources."""
     squares: np.ndarray
-    count: np.ndarray
+    number: np.ndarray
     strongest: np.ndarray
 
 

@@ -25,10 +25,10 @@ _USERS_PER_BLOCK = 512
 _FEWEST_TO_BLEND, _FEWEST_FOR_TREES = 100, 1000  # chosen candidates
 _CHOSEN_PER_TREE = 200
 _FINALISTS = 50
-# The trees start from a part of the blend, which leaves them room to differ. More of it in the end steadies them.
-_BLEND_AT_START, _BLEND_AT_END = 0.5, 0.9
-_MOST_USERS = 20_000
-_PAIRS_IN_ALL_CUTS = 2_500_000
+_BLEND_AT_START = 0.5  # a part alone, which leaves the trees room to differ
+# Everyone in one period shares its fashions, which trees take for rules, so by date they get less of a say.
+_BLEND_AT_END = {"date": 2.0, "latest": 0.8, "pairs": 0.8}
+_PAIRS_IN_ALL_CUTS = 4_500_000
 _MANY_USERS = 20_000
 
 
@@ -63,6 +63,7 @@ class Ranker(Model[RankerConfig]):
         config, described = self.config, described_links(data)
         few_users = np.count_nonzero(np.diff(data.counts.indptr)) <= _MANY_USERS
         self.width = min(config.candidates or (200 if few_users else 80), data.n_items)
+        self.kind = holdouts.natural_kind(data.events) if config.holdout == "auto" else config.holdout
         self.unknown = as_bits(data.popularity == 0)
         self.weights: dict[str, float] | None = None
         self.blend: tuple[np.ndarray, ...] | None = None
@@ -74,9 +75,8 @@ class Ranker(Model[RankerConfig]):
 
     def _examples(self, data: Dataset, described: dict[str, csr_array], seed: int) -> list[Examples]:
         config, parts = self.config, []
-        kind = holdouts.natural_kind(data.events) if config.holdout == "auto" else config.holdout
         count = config.cuts or min(max(_PAIRS_IN_ALL_CUTS // data.counts.nnz, 1), 6)
-        for exam in exams(data, kind, count, _MOST_USERS, described, self.width, seed):
+        for exam in exams(data, self.kind, count, described, self.width, seed):
             self.weights = self.weights or exam.source_weights()
             parts += exam.examples(self.weights, seed)
         return parts
@@ -121,13 +121,13 @@ class Ranker(Model[RankerConfig]):
         table = describe(block, items, points)[1]
         scores = Blend(*self.blend).score(table.reshape(len(table), -1).T).reshape(items.shape)
         scores[items < 0] = -np.inf
-        return items, scores if self.trees is None else self._corrected(scores * _BLEND_AT_END, table)
+        return items, scores if self.trees is None else self._corrected(scores * _BLEND_AT_END[self.kind], table)
 
     def _corrected(self, scores: np.ndarray, table: np.ndarray) -> np.ndarray:
         """Trees are slow, so they see the blend's best alone. The others move down as far as any of those does."""
         rows, finalists = np.arange(len(scores))[:, None], np.argsort(-scores, axis=1, kind="stable")[:, :_FINALISTS]
         features = np.ascontiguousarray(table[:, rows, finalists].reshape(len(table), -1).T)
-        changes = self._booster.predict(features, num_threads=1).reshape(finalists.shape)
+        changes = self._booster.predict(features, raw_score=True, num_threads=1).reshape(finalists.shape)
         corrected = scores + changes.min(axis=1, keepdims=True).astype(np.float32)
         corrected[rows, finalists] = scores[rows, finalists] + changes
         return corrected

@@ -12,6 +12,7 @@ from shortlist.models.dataset import Dataset
 from shortlist.models.ranking import audiences, facts
 from shortlist.models.ranking.descriptions import categories
 from shortlist.models.ranking.ease import Ease, EaseConfig
+from shortlist.models.ranking.episodes import Episodes
 from shortlist.models.ranking.histories import FromHistory, as_moments
 from shortlist.models.ranking.neighbours import Rp3Beta, Rp3BetaConfig
 from shortlist.models.ranking.transitions import Transitions, TransitionsConfig
@@ -35,6 +36,7 @@ class Stage:
     period_starts: np.ndarray | None = None
     calendar: np.ndarray | None = None
     audiences: dict[str, np.ndarray] = field(default_factory=dict)
+    episodes: tuple[csr_array, csr_array, np.ndarray] | None = None
     traits: csr_array | None = None
     leanings: np.ndarray | None = None
 
@@ -70,6 +72,7 @@ class Stage:
             facts=self.facts | facts.facts_in_time(data, ages, first_ages),
             clock=clock,
             period_starts=starts,
+            episodes=Episodes.of(data, self.rarity),
             calendar=facts.calendar(data, starts),
             audiences={name: audiences.recent_audience(data, tastes, *span) for name, span in spans.items()},
         )
@@ -99,11 +102,18 @@ class Stage:
 
     @cached_property
     def peers_by_item(self) -> Rows:
-        return Rows.of(audiences.profiles(self.peers, self.rarity).T.tocsr())
+        return Rows.of(audiences.user_profiles(self.peers, self.rarity).T.tocsr())
 
     @cached_property
     def items_by_peer(self) -> Rows:
         return Rows.of(self.peers)._replace(values=np.empty(0, np.float32))
+
+    @cached_property
+    def episode_rows(self) -> tuple[Rows, Rows, np.ndarray]:
+        """The contexts, the sequels and the ages."""
+        assert self.episodes is not None and self.clock is not None
+        contexts, sequels, time = self.episodes
+        return Rows.of(contexts), Rows.of(sequels), Clock(*self.clock).ages(as_moments(time))
 
     @cached_property
     def directions(self) -> np.ndarray:

@@ -49,25 +49,25 @@ class Transitions(FromHistory[TransitionsConfig]):
 
     def fit(self, data: Dataset, seed: int) -> None:
         config, around = self.config, self.config.direction == "around"
-        user, item, time = _in_order(data, _MOST_LINKS // (config.window * (1 + around) + around))
-        opens = np.ones(len(user), bool)
-        opens[1:] = (user[1:] != user[:-1]) | (time[1:] != time[:-1])
-        bounds = np.append(np.flatnonzero(opens), len(user)).astype(np.int32)
+        user, item, _, bounds = in_order(data, _MOST_LINKS // (config.window * (1 + around) + around))
         shape = (len(bounds) - 1, data.n_items)
         chosen_at = csr_array((np.ones(len(item), np.float32), item, bounds), shape=shape)
-        near = csr_array(_near(user[opens], bounds, item, config.window, around), shape=shape)
+        near = csr_array(_near(user[bounds[:-1]], bounds, item, config.window, around), shape=shape)
         formula = Formula(scale=np.sqrt(data.popularity + 5.0), size=data.popularity**config.beta)
         self.keep_similar(Cooccurrence.of(near, formula, chosen_at.T.tocsr()).nearest(config.neighbours))
 
 
-def _in_order(data: Dataset, most: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The user, item and time of the latest dated pairs, by user and then by time."""
+def in_order(data: Dataset, most: int) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """The user, item and time of the latest dated pairs, by user and then by time, and each moment's bounds."""
     assert data.time is not None
     order = np.argsort(data.time, kind="stable")[-most:]
     order = order[data.time[order] != NO_TIME]
     user = np.repeat(np.arange(data.n_users, dtype=np.int32), np.diff(data.counts.indptr))
     order = order[np.argsort(user[order], kind="stable")]
-    return user[order], data.counts.indices[order].astype(np.int32), data.time[order]
+    user, time, opens = user[order], data.time[order], np.ones(len(order), bool)
+    opens[1:] = (user[1:] != user[:-1]) | (time[1:] != time[:-1])
+    bounds = np.append(np.flatnonzero(opens), len(user)).astype(np.int32)
+    return user, data.counts.indices[order].astype(np.int32), time, bounds
 
 
 @kernel

@@ -9,11 +9,11 @@ from shortlist.models.threads import thread_count
 
 
 def train(examples: Examples, start: np.ndarray, iterations: int, learning_rate: float, leaves: int, seed: int) -> str:
-    """LambdaRank from the scores in `start`, as text."""
+    """Trees, as text, that add to the scores in `start` to give the odds of being chosen."""
     import lightgbm
 
     settings = {
-        "objective": "lambdarank",
+        "objective": "binary",
         "learning_rate": learning_rate,
         "num_leaves": leaves,
         "min_data_in_leaf": 50,
@@ -28,7 +28,11 @@ def train(examples: Examples, start: np.ndarray, iterations: int, learning_rate:
         "verbosity": -1,
     }
     features, chosen, sizes = examples
-    rows = lightgbm.Dataset(features, chosen, group=sizes, init_score=start, params=settings)
+    weights = np.where(chosen, examples.targets(), 1)
+    # Scores mean something only among one user's candidates, so each user's start from the overall odds.
+    odds = (weights[chosen].sum() + 1) / (np.count_nonzero(~chosen) + 1)
+    start = start - examples.of_group(start) / np.repeat(sizes, sizes) + np.log(odds)
+    rows = lightgbm.Dataset(features, chosen, weight=weights, init_score=start, params=settings)
     text = lightgbm.train(settings, rows, iterations).model_to_string()
     return text[: text.index("\nparameters:")]  # these name the number of threads, which is no part of the model
 
