@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --constraint constraints.txt
 
-.PHONY: setup demo test lint bench constraints
+.PHONY: setup demo test lint bench docs constraints
 
 setup: .venv/ready
 
@@ -29,6 +29,9 @@ lint: setup
 bench: setup
 	$(INSTALL) --editable '.[bench]'
 	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m benchmarks $(ARGS)
+
+docs: setup
+	$(BIN)/python -m shortlist.config.reference > docs/settings.md
 
 # Moves every pin to the newest version that pyproject.toml allows.
 constraints: setup

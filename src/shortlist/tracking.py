@@ -157,7 +157,8 @@ def _repoint(database: Path, old: str, new: str) -> None:
 def _signature() -> Any:
     from mlflow.models import ModelSignature
     from mlflow.types import ColSpec, ParamSchema, ParamSpec, Schema
+    from mlflow.types.schema import AnyType
 
-    optional = {"item_id": "string", "rating": "double", "amount": "double", "timestamp": "datetime"}
+    optional: dict[str, Any] = {"item_id": "string", **dict.fromkeys(("rating", "amount", "timestamp"), AnyType())}
     inputs = [ColSpec("string", "user_id"), *(ColSpec(kind, name, required=False) for name, kind in optional.items())]
     return ModelSignature(Schema([*inputs]), params=ParamSchema([ParamSpec("n", "long", 20)]))

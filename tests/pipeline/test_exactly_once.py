@@ -124,6 +124,12 @@ def test_a_changed_way_of_reading_reads_a_named_file_again(shop):
     assert shop.column("interactions", "user_id") == ["1"]
 
 
+def test_files_of_one_customer_and_item_are_compared_too(shop):
+    lines = [f"u1,i1,2,2024-03-01 10:{minute:02}:00" for minute in range(30)]
+    shop.ingest(shop.file("a.csv", lines[:12]))
+    assert shop.ingest(shop.file("b.csv", lines[10:]))[0].kept == 18
+
+
 def test_overlap_can_be_kept(shop):
     shop.ingest(shop.file("a.csv", shop.sales(0, 10)), shop.file("b.csv", shop.sales(1, 11)), overlap="keep")
     assert len(shop.rows()) == 20

@@ -71,6 +71,13 @@ def test_an_idle_run_and_a_partial_file_keep_the_catalogue(shop):
     assert shop.rows("items", ("title", "attributes")) == [("New", [("colour", "red"), ("stock", "7")])]
 
 
+def test_a_banks_signs_are_asked_about_and_then_turned(shop):
+    path = shop.file("statement.csv", ["u1,shop,-5", "u1,cafe,-3", "u1,shop,5"], "user,item,amount")
+    assert "source.spend_is_negative" in shop.ingest(path)[0].reason
+    shop.ingest(path, spend_is_negative=True)
+    assert sorted(shop.column("interactions", "amount")) == [-5, 3, 5]
+
+
 def test_the_scale_is_remembered_and_refuses_a_file_on_another(shop):
     shop.ingest(shop.file("a.csv", stars(0, 100), RATINGS))
     assert shop.home.settings().validation.rating_scale == (0, 5)

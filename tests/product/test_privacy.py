@@ -87,9 +87,11 @@ def test_the_shareable_table_holds_k_and_joins_to_nothing(home, tmp_path):
 
 
 def test_features_are_each_customers_shares(home):
-    customer = shortlist.table("identities", home=home).set_index("user_id").customer["C00002"]
+    events = shortlist.table("interactions", home=home)
+    user = events.groupby("user_id").amount.min().idxmax()  # someone with no refunds
+    customer = shortlist.table("identities", home=home).set_index("user_id").customer[user]
     features = shortlist.table("customer_features", home=home).set_index("customer")
-    own = shortlist.table("interactions", home=home).query("user_id == 'C00002'")
+    own = events[events.user_id == user]
     assert len(features) == 300 and (own.amount > 0).all()
     assert dict(features.business[customer]) == pytest.approx(own.item_id.value_counts(normalize=True).to_dict())
     for dimension in ("weekday", "postcode_sector", "category"):

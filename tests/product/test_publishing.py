@@ -137,10 +137,12 @@ def test_a_refresh_folds_in_new_events_customers_and_rules_without_retraining(ho
     assert (rows.query("user_id == 'fresh'").item_id.astype(int) % 4).tolist() == [1, 1, 1]
     assert set(rows.model_version) == {1}
     assert not shortlist.refresh(home=home).published
+    shortlist.rollback(home)
+    assert "fresh" not in set(lists(home).user_id) and not shortlist.refresh(home=home).published
 
     fallback = shortlist.table("fallback_recommendations", home=home).item_id.tolist()
-    (home / "deny.csv").write_text(f"\ufeffitem;why\n{fallback[0]};recalled\n")
-    (home / "not.csv").write_text(f"user,item\nreader-1000,{offered[1]}\n")
+    (home / "deny.csv").write_text(f"\ufeffwhy;item\nrecalled;{fallback[0]}\n")
+    (home / "not.csv").write_text(f"reader-1000,{offered[1]}\n")
     (tmp_path / "stock.csv").write_text(f"bookId,title,category,stock\n{fallback[1]},Sold out,0,0\n")
     with (home / "shortlist.toml").open("a") as config:
         config.write('[rules]\ndeny_file = "deny.csv"\nexclusions_file = "not.csv"\navailable = "stock"\n')
@@ -152,6 +154,20 @@ def test_a_refresh_folds_in_new_events_customers_and_rules_without_retraining(ho
     assert offered[1] not in rows.query("user_id == 'reader-1000'").item_id.tolist()
     assert rows.groupby(["user_id", rows.item_id.astype(int) % 4]).size().max() == 2
     assert set(rows.groupby("user_id").size()) == {3}
+    assert set(shortlist.table("similar_items", home=home).similar_item_id).isdisjoint(fallback[:2])
+    shortlist.rollback(home)
+    assert set(lists(home).item_id).isdisjoint(fallback[:2]), "earlier lists must obey today's rules"
+
+    (tmp_path / "stock.csv").write_text("bookId,stock\n" + "".join(f"{item},0\n" for item in range(1, 60)))
+    with pytest.raises(shortlist.ShortlistError, match=r"a list has 1\.0 items on average, down from 3"):
+        shortlist.refresh(items=tmp_path / "stock.csv", home=home)
+
+
+def test_withdrawing_what_was_folded_in_takes_it_out_of_the_lists(home, tmp_path):
+    (tmp_path / "today.csv").write_text("userId,bookId,rating,timestamp\nfresh,1,5,1611000000\n")
+    shortlist.refresh(tmp_path / "today.csv", home=home)
+    assert "fresh" not in set(shortlist.refresh(withdraw="today.csv", home=home).recommendations.user_id)
+    assert shortlist.forget("a mistyped id", home=home).rows == 0 and alias(home) == 1
 
 
 def test_predict_builds_the_rating_champion_once(home, tmp_path):

@@ -76,7 +76,7 @@ import json, mlflow, pandas as pd
 mlflow.set_tracking_uri({store_uri(Home.at(home))!r})
 model = mlflow.pyfunc.load_model("models:/shortlist@champion")
 known = model.predict(pd.DataFrame({{"user_id": [{customer!r}]}}), params={{"n": 5}})
-new = model.predict(pd.DataFrame({{"user_id": "new", "item_id": ["1", "5", "9", "13", "no such"]}}))
+new = model.predict(pd.DataFrame({{"user_id": "new", "item_id": ["1", "5", "9", "13", "no such"], "rating": 5}}))
 print(json.dumps([known.item_id.tolist(), new.item_id.tolist()]))
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
@@ -130,6 +130,12 @@ def test_nothing_is_retrained_until_the_data_or_the_settings_change(files, tmp_p
     with pytest.raises(shortlist.FilesTurnedAway, match=r"bad\.csv was refused") as refusal:
         shortlist.run(home=home, top=100, ingest={"settle_seconds": 0}, **options)
     assert refusal.value.result.recommendations.groupby("user_id").size().value_counts().to_dict() == {49: 120, 59: 1}
+
+
+@pytest.mark.parametrize("rows", ["a,x", "a,x\na,y", "a,x\nb,x"])
+def test_one_row_user_or_item_runs_through(tmp_path, rows):
+    (tiny := tmp_path / "tiny.csv").write_text(f"user,item\n{rows}\n")
+    assert shortlist.run(tiny, home=tmp_path / "home").recommendations.empty
 
 
 def test_a_tiny_file_still_publishes(tmp_path):

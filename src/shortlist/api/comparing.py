@@ -52,6 +52,8 @@ def compare(files: list[str], home: PathLike | None, **options: Any) -> list[dic
 
 
 def _on_frame(data: Any, items: Any = None, **options: Any) -> list[dict[str, Any]]:
+    if not isinstance(options.get("users", {}), dict):
+        raise InputError("Customers' attributes are anonymised in a home. Evaluate files, with users=FILE.")
     settings = Settings.parse(overrides(options), "Options")
     check_settings(settings, Path.cwd())
     events = events_of(data, items, settings)

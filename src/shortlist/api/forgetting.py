@@ -3,9 +3,10 @@
 from dataclasses import dataclass
 
 from shortlist.api.runs import execute_job
-from shortlist.errors import InputError
+from shortlist.errors import InputError, ShortlistError
 from shortlist.home import Home, PathLike
-from shortlist.pipeline.erasure import erase, files_naming
+from shortlist.pipeline.champion import Champion
+from shortlist.pipeline.erasure import erase, files_naming, is_stored
 from shortlist.pipeline.forgotten import Forgotten
 from shortlist.pipeline.workspace import Workspace, log
 
@@ -27,13 +28,19 @@ def forget(*users: str | int, home: PathLike | None = None) -> Erasure:
     if not ids or not all(user.strip() for user in ids):
         raise InputError("Name the customers to forget, by their ids.")
     with Workspace(place) as work:
-        published = work.lake.note("recommendations")
-        forgotten = Forgotten(place)
+        published, forgotten = Champion.published(work), Forgotten(place)
         forgotten.add(ids)
+        if not (forgotten.unfinished or is_stored(work, ids)):  # a mistyped id must not cost the models
+            forgotten.save(unfinished=False)
+            return Erasure(0, files_naming(work, ids, ()))
         log.info("Rebuilding the tables without them")
         lost = erase(work, forgotten)
         erasure = Erasure(lost.total(), files_naming(work, ids, lost))
-        retrain = bool(published) and work.lake.rows("interactions") > 0
-    if retrain:
-        execute_job(place, "retrain", published["options"], accept=True)
+    if published and published.rejected:
+        log.warning("The lists were rolled back, so no model is trained now. `shortlist run` trains one.")
+    elif published:
+        try:
+            execute_job(place, "retrain", published.options)
+        except ShortlistError as error:
+            log.warning("They are erased, and the other customers' lists stand. No new model is published: %s", error)
     return erasure

@@ -35,7 +35,11 @@ class FittedModel:
         """`n` unseen items for each of some users, or of all. With `histories`, for the users of that frame."""
         recommender = self.recommender
         if histories is not None:
-            recommender = recommender.for_histories(frame_to_events(histories, self.source))
+            try:
+                events = frame_to_events(histories, self.source)
+            except InputError:  # histories need not come under the training data's column names, or have its values
+                events = frame_to_events(histories, SourceSettings(missing_ids=self.source.missing_ids))
+            recommender = recommender.for_histories(events)
         lists = recommender.recommend(None if users is None else self._as_ids(users), n)
         if recommender.data.catalogue is not None:
             titles = recommender.data.catalogue["title"].take(encode(lists["item_id"], recommender.data.item_ids))
@@ -83,6 +87,8 @@ def fit(data: Any, model: str = "als", *, items: Any = None, **options: Any) -> 
     `items` is a frame of titles and tags.
     """
     settings = Settings.parse(overrides(options), "Options")
+    if unused := sorted(settings.model_fields_set - {"source", "items", "training", "rules", "seed"}):
+        raise InputError(f"`fit` has no use for '{unused[0]}'. It takes one `model`, and `recommend` takes `n`.")
     spec = ModelSpec.parse(model)
     events = events_of(data, items, settings)
     dataset = Dataset.from_events(events, repeat=settings.rules.repeat, **settings.training.model_dump())
@@ -110,7 +116,12 @@ def predict(model: FittedModel, pairs: Any) -> Any:
 
 def events_of(data: Any, items: Any, settings: Settings) -> Events:
     catalogue = None if items is None else _catalogue(items, settings)
-    return Events.from_arrow(frame_to_events(data, settings.source), catalogue=catalogue)
+    events = Events.from_arrow(frame_to_events(data, settings.source), catalogue=catalogue)
+    if events.amount is not None and settings.source.spend_is_negative is None and (events.amount < 0).mean() > 0.5:
+        raise InputError(
+            "Most amounts are negative. If that is spending, pass spend_is_negative=True; if refunds, False."
+        )
+    return events
 
 
 def library_of(frame: Any) -> str:
@@ -130,7 +141,10 @@ def _catalogue(items: Any, settings: Settings) -> pa.Table:
     import pyarrow.parquet as pq
 
     with tempfile.TemporaryDirectory() as folder:
-        pq.write_table(pa.table(items), f"{folder}/items.parquet")
+        try:
+            pq.write_table(pa.table(items), f"{folder}/items.parquet")
+        except (pa.ArrowException, TypeError, ValueError) as error:
+            raise InputError(f"`items` should be a frame with one type in each column: {error.args[-1]}") from None
         rows = read_items(f"{folder}/items.parquet", settings.items, Path.cwd()).table
     rows = rows.filter(rows["problem"].is_null()).sort_by([("line", "descending")])  # the last row for an id wins
     return rows.select(["item_id", *ITEM_DETAILS, "tags", "attributes"])

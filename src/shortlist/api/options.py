@@ -19,7 +19,7 @@ def overrides(options: Mapping[str, Any]) -> dict[str, Any]:
     """Common settings have short names, such as `user`. Any other is given as in the file: `tuning={"folds": 5}`."""
     result: dict[str, Any] = {}
     for name, value in options.items():
-        if value is None or (value == [] and name != "missing_ids"):
+        if value is None or (isinstance(value, list) and not value and name != "missing_ids"):
             continue
         if name in ("model", "models"):
             name, value = "models", [value] if isinstance(value, str) else list(value)

@@ -10,9 +10,10 @@ from shortlist.api.runs import execute_job
 from shortlist.api.tables import format_of, write_rows
 from shortlist.errors import InputError
 from shortlist.home import Home, PathLike
-from shortlist.pipeline import publishing, rating_champion
+from shortlist.pipeline import rating_champion
 from shortlist.pipeline.candidates import check_settings
 from shortlist.pipeline.report import write_report
+from shortlist.pipeline.rollback import roll_back
 from shortlist.pipeline.workspace import Workspace
 from shortlist.readers import read_pairs
 
@@ -20,7 +21,7 @@ from shortlist.readers import read_pairs
 def rollback(home: PathLike | None = None) -> str:
     """Restore the previous model's lists and MLflow alias. Returns a description of that model."""
     with Workspace(Home.at(home).require()) as work:
-        champion = publishing.roll_back(work)
+        champion = roll_back(work)
     return f"{champion.model}, version {champion.model_version}"
 
 

@@ -35,7 +35,7 @@ class Section(BaseModel):
     def _section_at(cls, path: list[str]) -> type["Section"]:
         section: type[Section] = cls
         for key in path:
-            section = _nested(section, key) or section
+            section = nested_section(section, key) or section
         return section
 
     @classmethod
@@ -46,11 +46,11 @@ class Section(BaseModel):
         for key in location:
             if section is not None and isinstance(key, str):
                 path.append(key)
-                section = _nested(section, key)
+                section = nested_section(section, key)
         return path
 
 
-def _nested(section: type[Section], key: str) -> type[Section] | None:
+def nested_section(section: type[Section], key: str) -> type[Section] | None:
     if key not in section.model_fields:
         return None
     annotation = section.model_fields[key].annotation

@@ -85,6 +85,8 @@ class SourceSettings(FileSettings):
     """The column with the item's category, where the events carry it; `false` for none."""
     postcode: OptionalName = None
     """The column with the item's postcode, where the events carry it; `false` for none."""
+    spend_is_negative: bool | None = None
+    """True for a bank's signs: spending is negative, and refunds positive. Needed if most amounts are negative."""
     decimal: Literal[".", ","] | None = None
     """The decimal mark, for a file whose numbers leave it open (1,234 throughout)."""
     date_order: Literal["dmy", "mdy", "ymd"] | None = None

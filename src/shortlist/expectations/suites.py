@@ -50,7 +50,7 @@ class _Bound:
 
 def _bounds(settings: ValidationSettings) -> list[_Bound]:
     return [
-        _Bound("schema", "belongs", "it belongs to another data set", low=1, high=None, critical=True),
+        _Bound("schema", "belongs", "it does not fit this data set", low=1, high=None, critical=True),
         _Bound("schema", "malformed_share", "{:.2%} of its rows cannot be read"),
         _Bound("nulls", "missing_share", "{:.2%} of its rows lack a value"),
         _Bound("rating_scale", "off_scale_share", "{:.2%} of its ratings are outside the scale"),

@@ -11,7 +11,7 @@ from shortlist.pipeline.overlap import Overlaps, link_grown_files
 from shortlist.pipeline.workspace import Workspace, log
 from shortlist.schema import INTERACTIONS, QUARANTINE
 from shortlist.spark_jobs import clean, repeats
-from shortlist.spark_jobs.joins import sharing
+from shortlist.spark_jobs.portable import sharing
 from shortlist.spark_jobs.repeats import among
 
 _LISTED_ONE_BY_ONE = 10

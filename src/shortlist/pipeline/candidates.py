@@ -33,7 +33,7 @@ def candidates(settings: Settings) -> dict[str, ModelSpec]:
 
 def why_unsuited(spec: ModelSpec, data: Dataset, settings: Settings) -> str | None:
     """Why a default model must be left out. If the user named the model, that is an error."""
-    reason = spec.model_class.unsuited(data)
+    reason = spec.build().refusal(data)
     if reason and settings.models:
         raise InputError(f"Model '{spec.name}' {reason}. Choose another: `shortlist models` lists them.")
     return reason
@@ -46,7 +46,7 @@ def rating_candidates(settings: Settings, data: Dataset) -> list[ModelSpec]:
     # With more ratings, fewer draws are needed and each costs more.
     lighter = {"bpmf": "bpmf:iterations=40"} if data.ratings.nnz > _MANY_RATINGS else {}
     specs = [ModelSpec.parse(lighter.get(name, name)) for name in DEFAULT_RATING_MODELS]
-    return [spec for spec in specs if not spec.model_class.unsuited(data)]
+    return [spec for spec in specs if not spec.build().refusal(data)]
 
 
 def check_settings(settings: Settings, base: Path) -> None:

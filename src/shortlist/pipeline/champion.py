@@ -34,12 +34,20 @@ class Champion(BaseModel):
     interactions: int
     """The Delta version of the table that the lists rest on."""
     recipe: str
-    """The data and settings that need no retraining while these lists stand."""
+    """The data and settings that it learnt from."""
     options: dict[str, Any]
     """The flags of the run that made it."""
     findings: list[Finding] = []
     refreshed: str = ""
     """The recipe of the newer data that was folded in, if any was."""
+    rejected: str = ""
+    """After a rollback, the recipe whose lists were taken down. Unattended runs leave that one alone."""
+    rules: str = ""
+    """A digest of the rules that the lists obey."""
+    items: int | None = None
+    """The Delta version of the item table that the rules read."""
+    publication: int = 0
+    """Counts up with each new set of lists."""
     run: str = ""
     """The Dagster run that published the lists."""
 
@@ -55,6 +63,8 @@ class Champion(BaseModel):
         return cls.model_validate_json(record.read_text())
 
     def recommender(self, work: Workspace) -> Recommender:
+        if not work.tracker.saved(self.mlflow_run).exists():
+            raise InputError("The published model was deleted by an erasure. `shortlist run` trains another.")
         return work.keep("champion", self.model_version, lambda: Recommender.load(work.tracker.saved(self.mlflow_run)))
 
 

@@ -3,21 +3,41 @@
 Deleting rows leaves them in Delta's history, statistics and recorded predicates, so tables are rebuilt.
 """
 
+import json
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from pathlib import Path
 from shutil import rmtree
 
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.parquet as pq
 
 from shortlist.errors import InputError
+from shortlist.evaluation import SplitSpec
 from shortlist.pipeline.arrivals import inbox_files
 from shortlist.pipeline.forgotten import Forgotten
 from shortlist.pipeline.ledger import Ledger
 from shortlist.pipeline.workspace import Workspace, log
-from shortlist.readers import open_events, read_users
-from shortlist.schema import DERIVED_FROM_CUSTOMERS
+from shortlist.readers import open_events, read_pairs, read_users
+from shortlist.schema import DERIVED_FROM_CUSTOMERS, RESTRICTED
+
+
+def is_stored(work: Workspace, user_ids: Collection[str]) -> bool:
+    """Whether any version of a restricted table, or any of their logs, names one of these customers."""
+    wanted, quoted = Forgotten(work.home).only(user_ids), [json.dumps(user.strip())[1:33].encode() for user in user_ids]
+    for table in RESTRICTED:
+        for path in (work.lake.root / table).glob("*.parquet"):
+            file = pq.ParquetFile(path)
+            names = file.schema_arrow.names
+            if "user_id" in names and pc.any(wanted.own_rows(file.read(["user_id"]))).as_py():
+                return True
+            if "problem" in names and any(_has_them(rows, wanted) for rows in file.iter_batches()):
+                return True
+        logs = (path.read_bytes().replace(b"\\", b"") for path in (work.lake.root / table).glob("_delta_log/*.json"))
+        if any(b'"user_id":"' + user in text for text in logs for user in quoted):
+            return True
+    return False
 
 
 def erase(work: Workspace, forgotten: Forgotten) -> Counter[int]:
@@ -76,8 +96,13 @@ def _correct_counts(ledger: Ledger) -> None:
 def files_naming(work: Workspace, user_ids: Iterable[str], batches: Iterable[int]) -> list[str]:
     """The user's own files that still name these customers, or may. Shortlist changes none of them."""
     ledger, wanted = Ledger.open(work.lake), Forgotten(work.home).only(user_ids)
-    tables = {Path(load.details.path): load.table for load in ledger.loads if load.table != "items"}
+    tables: dict[Path, str] = {Path(load.details.path): load.table for load in ledger.loads if load.table != "items"}
     tables |= {arrival.path: table for table in ("interactions", "users") for arrival in inbox_files(work.home, table)}
+    split = SplitSpec.parse(work.settings.split).file if work.settings.split else None
+    exclusions = work.settings.rules.exclusions_file
+    tables |= {
+        path.resolve(): "pairs" for path in (split and Path(split), exclusions and work.base / exclusions) if path
+    }
     had_them = {Path(ledger[batch].details.path) for batch in batches}
     found = []
     for path, table in tables.items():
@@ -92,10 +117,13 @@ def files_naming(work: Workspace, user_ids: Iterable[str], batches: Iterable[int
 
 
 def _names(work: Workspace, path: Path, table: str, wanted: Forgotten) -> bool:
-    def has_them(rows: pa.RecordBatch | pa.Table) -> bool:
-        return bool(pc.any(pc.or_(wanted.own_rows(rows), wanted.mentions(rows, "problem"))).as_py())
-
+    if table == "pairs":
+        return bool(pc.any(wanted.own_rows(read_pairs(path))).as_py())
     if table == "users":
-        return has_them(read_users(path, work.settings.users, work.base).table)
+        return _has_them(read_users(path, work.settings.users, work.base).table, wanted)
     with open_events(path, work.settings.source) as file:
-        return any(map(has_them, file.batches()))
+        return any(_has_them(rows, wanted) for rows in file.batches())
+
+
+def _has_them(rows: pa.RecordBatch | pa.Table, wanted: Forgotten) -> bool:
+    return bool(pc.any(pc.or_(wanted.own_rows(rows), wanted.mentions(rows, "problem"))).as_py())

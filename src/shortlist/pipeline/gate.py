@@ -30,6 +30,7 @@ class Tally:
     guests: int = 0
     good: int = 0
     unlisted: int = 0
+    negative: int = 0
 
 
 class Gate:
@@ -57,7 +58,7 @@ class Gate:
         if not self.landed:
             return {}
         self._count()
-        strangers = self._strangers() if self.settings.one_data_set else {}
+        strangers = (self._strangers() if self.settings.one_data_set else {}) | self._doubtful_signs()
         docs = self.work.home.reports / "validation" / f"batch-{self.landed[-1].batch}"
         facts = [self._facts(load, belongs=load.batch not in strangers) for load in self.landed]
         reports = judge_files(facts, self.settings, docs)
@@ -91,7 +92,7 @@ class Gate:
             if row["reason"]:
                 tally.reasons[row["reason"]] = row["rows"]
             else:
-                tally.good = row["rows"]
+                tally.good, tally.negative = row["rows"], row["negative"]
                 details.mean_rating, details.mean_amount = row["mean_rating"], row["mean_amount"]
                 details.first_time, details.last_time = row["first_time"], row["last_time"]
             if row["reason"] in (None, clean.UNLISTED):
@@ -137,6 +138,19 @@ class Gate:
             f"Commonest causes: {causes}.{scale if clean.OFF_SCALE in reasons else ''} The quarantine table has "
             "the lines. Correct them, or raise validation.max_bad_share."
         )
+
+    def _doubtful_signs(self) -> dict[int, str]:
+        """A file of returns may follow sales. A data set that starts mostly negative has a bank's signs."""
+        tallies = self.tallies.values()
+        mostly_negative = 2 * sum(tally.negative for tally in tallies) > sum(tally.good for tally in tallies)
+        if (
+            not mostly_negative
+            or self.work.settings.source.spend_is_negative is not None
+            or self.ledger.having("loaded")
+        ):
+            return {}
+        fix = "If that is spending, set source.spend_is_negative = true; if they are refunds, false."
+        return dict.fromkeys(self.tallies, f"Most of its amounts are negative. {fix}")
 
     def _strangers(self) -> dict[int, str]:
         """The files that plainly belong to another data set, each with the evidence."""

@@ -20,7 +20,16 @@ from shortlist.readers import EVENT_SCHEMA, EventFile, open_events
 RAW = pa.schema([*EVENT_SCHEMA, ("batch", pa.int64()), ("row", pa.int64())])
 PROVED_FORMATS = ("date_order", "decimal")
 """Settings that one file can prove, and that then decide what another leaves ambiguous."""
-_CHANGE_VALUES = ("missing_ids", "no_rating", "time_zone", "date_format", "encoding", "sheet", "member")
+_CHANGE_VALUES = (
+    "spend_is_negative",
+    "missing_ids",
+    "no_rating",
+    "time_zone",
+    "date_format",
+    "encoding",
+    "sheet",
+    "member",
+)
 _LISTED_ONE_BY_ONE = 5
 
 

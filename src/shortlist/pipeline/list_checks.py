@@ -22,12 +22,14 @@ CHECKS = {
     "eligible": "No list has an item that its customer has had, or that a rule bars.",
     "finite": "Every score is a number.",
     "varied": "The lists have not collapsed onto a few items since the last were published.",
+    "as_long": "The lists are not far shorter than the last, as a bad feed of stock levels would make them.",
     "beats_popularity": "On validation data, the model is not clearly worse than popularity.",
     "holds_up": "On validation data, it is not clearly worse than the published model's settings, refitted tonight.",
 }
 
 _COLLAPSED, _COLLAPSE_RISE = 0.7, 0.3
 _USERS_TO_JUDGE_BY, _LISTS_OF_ITEMS_TO_JUDGE_BY = 50, 3
+_SHRUNK = 0.5
 _CLEAR_DROP, _CLEAR_ERRORS = 0.1, 2.0
 
 
@@ -88,6 +90,13 @@ def check_variety(lists: pa.Table, before: pa.Table, recommender: Recommender, n
     if now < _COLLAPSED or now - then < _COLLAPSE_RISE:
         return Finding("varied")
     return Finding("varied", f"{n} items take {now:.0%} of all places, up from {then:.0%}", waived)
+
+
+def check_length(lists: pa.Table, before: pa.Table, n: int, waived: bool) -> Finding:
+    now, then = (len(rows) / max(pc.count_distinct(rows["user_id"]).as_py(), 1) for rows in (lists, before))
+    if now >= _SHRUNK * min(then, n):
+        return Finding("as_long")
+    return Finding("as_long", f"a list has {now:.1f} items on average, down from {then:.1f}", waived)
 
 
 def check_against(

@@ -17,9 +17,8 @@ from shortlist.evaluation import PART_NAMES, SplitSpec
 from shortlist.models.events import Events, encode, sorted_ids
 from shortlist.pipeline.arrivals import Arrival
 from shortlist.pipeline.benches import cut
-from shortlist.pipeline.forgotten import Forgotten
 from shortlist.pipeline.ledger import Ledger
-from shortlist.pipeline.rules import rule_digests
+from shortlist.pipeline.rules import rules_digest
 from shortlist.pipeline.workspace import Workspace, digest, log
 from shortlist.schema import EVENT_VALUES, ITEM_DETAILS
 from shortlist.spark_jobs import describe
@@ -149,8 +148,7 @@ def recipe(work: Workspace, *, ratings: bool = False) -> str:
         [(load.batch, load.kept) for load in loads],
         settings.model_dump(exclude=unrelated),
         Arrival(Path(split_file), named=True).sha256() if split_file else None,
-        rule_digests(settings.rules, work.base),
-        len(Forgotten(work.home)),
+        rules_digest(settings.rules, work.base),
         _secret_mark(work),
         version("shortlist"),
     )

@@ -14,7 +14,7 @@ from shortlist.pipeline.workspace import Workspace, log
 from shortlist.schema import ANONYMISED
 from shortlist.spark_jobs import anonymise
 from shortlist.spark_jobs.histograms import customer_histograms, with_group_attributes
-from shortlist.spark_jobs.joins import look_up
+from shortlist.spark_jobs.portable import look_up
 
 
 def write_anonymised(work: Workspace) -> dict[str, Any]:

@@ -1,10 +1,9 @@
-"""Publishes a champion's lists if they pass their checks, refreshes them between retrains, and rolls them back."""
+"""Publishes a champion's lists if they pass their checks, and refreshes them between retrains."""
 
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
-from deltalake.exceptions import DeltaError
 
 from shortlist.errors import InputError, ShortlistError
 from shortlist.models.dataset import Dataset
@@ -12,7 +11,8 @@ from shortlist.models.recommender import Recommender
 from shortlist.models.registry import ModelSpec
 from shortlist.pipeline import preparation
 from shortlist.pipeline.champion import Champion
-from shortlist.pipeline.list_checks import Finding, check_rows, check_variety
+from shortlist.pipeline.list_checks import Finding, check_length, check_rows, check_variety
+from shortlist.pipeline.rules import rules_digest
 from shortlist.pipeline.training import rules_for
 from shortlist.pipeline.workspace import Workspace, log
 from shortlist.schema import BESIDE_THE_LISTS
@@ -32,11 +32,12 @@ class HeldBack(ShortlistError):
 
 
 def is_up_to_date(work: Workspace) -> bool:
-    """Whether all that is published came from today's data and settings."""
-    champion = Champion.published(work)
-    if champion is None or champion.recipe != preparation.recipe(work):
+    """Whether all that is published came from today's data and settings, or a rollback has set those aside."""
+    champion, recipe = Champion.published(work), preparation.recipe(work)
+    if champion is None or not work.lake.exists("splits"):
         return False
-    if any(work.lake.note(table).get("model_version") != champion.model_version for table in BESIDE_THE_LISTS):
+    whole = all(work.lake.note(table).get("publication") == champion.publication for table in BESIDE_THE_LISTS)
+    if recipe != champion.rejected and not (recipe == champion.recipe and not champion.refreshed and whole):
         return False
     work.tracker.promote(champion.model_version)  # in case the run that published them ended just before this
     return True
@@ -54,39 +55,50 @@ def refresh(work: Workspace, accept: bool) -> Champion | None:
     if (champion := Champion.published(work)) is None:
         raise InputError("There is no published model to refresh. `shortlist run` makes the first.")
     work.adopt(champion.options)
-    if (recipe := preparation.recipe(work)) in (champion.recipe, champion.refreshed):
+    if (recipe := preparation.recipe(work)) in (champion.refreshed or champion.recipe, champion.rejected):
         log.info("Nothing is new, so the published lists stand")
         return None
+    trained = champion.recommender(work)
     preparation.write_catalogue(work)
     events = preparation.pseudonymous(work, preparation.read_events(work))
     data = Dataset.from_events(events, repeat=work.settings.rules.repeat, **work.settings.training.model_dump())
-    recommender = champion.recommender(work).with_rules(None).for_dataset(data).with_rules(rules_for(work, events))
-    changes: dict[str, Any] = {"interactions": work.lake.version("interactions"), "refreshed": recipe, "findings": []}
-    champion = _swap(work, champion.model_copy(update=changes), recommender, accept)
+    recommender = trained.with_rules(None).for_dataset(data).with_rules(rules_for(work, events))
+    changes: dict[str, Any] = {"interactions": work.lake.version("interactions"), "refreshed": recipe, "rejected": ""}
+    return republish(work, champion.model_copy(update=changes), recommender, accept)
+
+
+def republish(work: Workspace, champion: Champion, recommender: Recommender, accept: bool) -> Champion:
+    champion = _swap(work, champion.model_copy(update={"findings": []}), recommender, accept)
+    _write_similar(work, champion, recommender)
     _write_fallback(work, champion, recommender)
     return champion
 
 
 def _swap(work: Workspace, champion: Champion, recommender: Recommender, accept: bool) -> Champion:
     """Check the lists, then replace `recommendations` in one commit."""
-    n, incumbent = work.settings.top, Champion.published(work)
+    n, incumbent, rules = work.settings.top, Champion.published(work), rules_digest(work.settings.rules, work.base)
     customers = preparation.identities(work)["customer"].chunk(0)
     lists = recommender.recommend(customers, n)
     findings = [*check_rows(lists, customers, recommender, n), *champion.findings]
     if incumbent:
-        named = [str(ModelSpec.parse(text)) for text in work.settings.models]
-        asked_for = bool(named) and incumbent.model not in named
-        findings.append(check_variety(lists, _published_lists(work), recommender, n, waived=accept or asked_for))
+        before, named = _published_lists(work), [str(ModelSpec.parse(text)) for text in work.settings.models]
+        meant = accept or rules != incumbent.rules
+        findings.append(check_length(lists, before, n, waived=meant))
+        meant = meant or (bool(named) and incumbent.model not in named)
+        findings.append(check_variety(lists, before, recommender, n, waived=meant))
     if any(finding.holds_back for finding in findings):
         raise HeldBack(findings, standing=incumbent is not None)
     for finding in filter(lambda finding: finding.fault, findings):
-        log.warning("%s. Published as %s.", finding.fault, "overridden" if accept else "you named the model")
-    champion = champion.model_copy(update={"findings": findings, "run": work.run_id})
-    tables = work.tables
+        log.warning(
+            "%s. Published %s.", finding.fault, "by override" if accept else "since you chose the model or rules"
+        )
+    number = 1 + max((note["publication"] for _, note in work.lake.notes("recommendations")), default=0)
+    stamps = {"rules": rules, "items": work.lake.version("items"), "publication": number, "run": work.run_id}
+    champion, tables = champion.model_copy(update={"findings": findings, **stamps}), work.tables
     with tables.staged("lists", lists.rename_columns({"user_id": "customer"})) as staged:
         origin = {"model_version": champion.model_version, "interactions_version": champion.interactions}
-        named = named_lists(staged, tables.read("identities"), tables.read("catalogue"), origin)
-        tables.write("recommendations", named, note=champion.model_dump())
+        named_rows = named_lists(staged, tables.read("identities"), tables.read("catalogue"), origin)
+        tables.write("recommendations", named_rows, note=champion.model_dump())
     work.tracker.promote(champion.model_version)
     log.info("Published %s recommendations for %s users", f"{lists.num_rows:,}", f"{len(customers):,}")
     return champion
@@ -101,12 +113,16 @@ def _published_lists(work: Workspace) -> pa.Table:
 
 
 def write_similar(work: Workspace) -> None:
-    champion = _require_published(work)
-    _write_titled(work, "similar_items", champion.recommender(work).similar_items(work.settings.top), champion)
+    champion = require_published(work)
+    _write_similar(work, champion, champion.recommender(work))
+
+
+def _write_similar(work: Workspace, champion: Champion, recommender: Recommender) -> None:
+    _write_titled(work, "similar_items", recommender.similar_items(work.settings.top), champion)
 
 
 def write_fallback(work: Workspace) -> None:
-    champion = _require_published(work)
+    champion = require_published(work)
     _write_fallback(work, champion, champion.recommender(work))
 
 
@@ -119,32 +135,10 @@ def _write_titled(work: Workspace, table: str, rows: pa.Table, champion: Champio
     key = "similar_item_id" if "similar_item_id" in rows.column_names else "item_id"
     with work.tables.staged(table, rows) as staged:
         frame = titled(staged, work.tables.read("catalogue"), key)
-        work.tables.write(table, frame, note={"model_version": champion.model_version})
+        work.tables.write(table, frame, note={"publication": champion.publication})
 
 
-def _require_published(work: Workspace) -> Champion:
+def require_published(work: Workspace) -> Champion:
     if (champion := Champion.published(work)) is None:
         raise InputError("No lists are published yet. `shortlist run` publishes them.")
     return champion
-
-
-def roll_back(work: Workspace) -> Champion:
-    """Restore the lists of the model before the published one, and its alias."""
-    lake, current = work.lake, _require_published(work)
-    earlier = ((at, Champion(**note)) for at, note in lake.notes("recommendations"))
-    version, previous = next(((at, c) for at, c in earlier if c.model_version < current.model_version), (0, None))
-    if previous is None or not work.tracker.saved(previous.mlflow_run).exists():
-        raise InputError("There are no earlier lists to go back to. Erasure and the retention period remove them.")
-    # Under today's recipe, or the next unattended run would publish the rejected lists again.
-    previous = previous.model_copy(update={"recipe": current.recipe, "refreshed": current.refreshed, "run": ""})
-    try:
-        lake.restore("recommendations", version, previous.model_dump())
-    except DeltaError:
-        raise InputError("The earlier lists are past automation.retention_days, and have been deleted.") from None
-    work.tracker.promote(previous.model_version)
-    for table in BESIDE_THE_LISTS:
-        for at, note in lake.notes(table):
-            if note["model_version"] == previous.model_version:
-                lake.restore(table, at, note)
-                break
-    return previous

@@ -42,6 +42,7 @@ class EventReader:
         self, table: Table, columns: list[str], roles: dict[str, list[str]], settings: SourceSettings, section: str
     ) -> None:
         self._roles, self._no_rating = roles, settings.no_rating
+        self._turn_signs = settings.spend_is_negative
         self.values = Values(table, columns, settings, section, [roles[role][0] for role in _NUMERIC if role in roles])
 
     def read(self, chunk: Chunk, schema: pa.Schema = EVENT_SCHEMA) -> pa.RecordBatch:
@@ -56,7 +57,8 @@ class EventReader:
             if self._no_rating is not None:
                 found["rating"] = pc.if_else(pc.equal(found["rating"], self._no_rating), None, found["rating"])
         if roles.keys() & MONEY:
-            found["amount"] = self._amount(chunk, problems)
+            amount = self._amount(chunk, problems)
+            found["amount"] = pc.subtract(0.0, amount) if self._turn_signs else amount
         if "time" in roles:
             found["timestamp"] = values.times(chunk, roles["time"], problems)
         if "event_id" in roles:

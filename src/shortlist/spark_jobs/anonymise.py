@@ -6,7 +6,7 @@ from itertools import pairwise
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from shortlist.spark_jobs.joins import matching
+from shortlist.spark_jobs.portable import counted, matching
 
 
 def at_busy_businesses(interactions: DataFrame, item_profile: DataFrame, min_customers: int) -> DataFrame:
@@ -29,15 +29,11 @@ def anonymise(interactions: DataFrame, masks: DataFrame, amount_bins: Sequence[f
 
 def smallest_crowds(anonymised: DataFrame) -> DataFrame:
     """One row: the fewest distinct customers in any `group`, and at any `business`."""
-    fewest = [
-        anonymised.select(key, F.xxhash64("customer").alias("who"))
-        .distinct()
-        .groupBy(key)
-        .count()
-        .agg(F.min("count").alias(name))
+    group, business = (
+        counted(anonymised.select(key, F.xxhash64("customer").alias("who")).distinct(), key).agg(F.min("n").alias(name))
         for key, name in (("group_id", "group"), ("item_id", "business"))
-    ]
-    return fewest[0].crossJoin(fewest[1])
+    )
+    return group.crossJoin(business)
 
 
 def local_time(zone: str | None) -> Column:

@@ -8,7 +8,7 @@ from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 
 from shortlist.schema import EVENT_VALUES
-from shortlist.spark_jobs.joins import look_up
+from shortlist.spark_jobs.portable import look_up
 
 OFF_SCALE = "rating is outside the scale"
 TOO_EARLY = "time is before validation.earliest"
@@ -64,6 +64,7 @@ def summarise(flagged: DataFrame) -> DataFrame:
     return flagged.groupBy("batch", "guest", "reason").agg(
         F.count("*").alias("rows"),
         F.sum(F.col("unlisted").cast("long")).alias("unlisted"),
+        F.count_if(F.col("amount") < 0).alias("negative"),
         F.avg("rating").alias("mean_rating"),
         F.avg(F.abs("amount")).alias("mean_amount"),
         F.min(F.unix_micros("timestamp")).alias("first_time"),

@@ -6,18 +6,19 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from shortlist.schema import ITEM_DETAILS
+from shortlist.spark_jobs.portable import counted
 
 
 def item_profile(interactions: DataFrame) -> DataFrame:
     """For each item, its rows (`n`) and its distinct `customers`."""
     # 64-bit hashes are told apart far faster than strings, and are as exact in practice.
-    pairs = interactions.groupBy("item_id", F.xxhash64("user_id").alias("who")).count()
-    return pairs.groupBy("item_id").agg(F.sum("count").alias("n"), F.count("*").alias("customers"))
+    pairs = counted(interactions, "item_id", F.xxhash64("user_id").alias("who"))
+    return pairs.groupBy("item_id").agg(F.sum("n").alias("n"), F.sum(F.lit(1)).alias("customers"))
 
 
 def profile(interactions: DataFrame, by_item: DataFrame) -> DataFrame:
     """One row of counts: rows, users, items, sparsity, and rows per user and per item."""
-    by_user = interactions.groupBy("user_id").agg(F.count("*").alias("n"))
+    by_user = counted(interactions, "user_id")
     counts = _spread(by_user, "user").crossJoin(_spread(by_item, "item"))
     counts = counts.crossJoin(by_item.agg(F.sum("customers").alias("pairs")))
     return counts.select(
@@ -44,8 +45,8 @@ def catalogue(interactions: DataFrame, items: DataFrame, carried: Sequence[str])
     """A row per item. The item table decides each detail; failing that, the commonest value `carried` on events."""
     rows = items.select("item_id", *ITEM_DETAILS, "tags", "attributes", F.lit(True).alias("listed"))
     for detail in carried:
-        counts = interactions.where(F.col(detail).isNotNull()).groupBy("item_id", detail).count()
-        best = F.min(F.struct((-F.col("count")).alias("rarity"), F.col(detail).alias("value")))
+        counts = counted(interactions.where(F.col(detail).isNotNull()), "item_id", detail)
+        best = F.min(F.struct((-F.col("n")).alias("rarity"), F.col(detail).alias("value")))
         commonest = (
             counts.groupBy("item_id").agg(best.alias("best")).select("item_id", F.col("best.value").alias("seen"))
         )

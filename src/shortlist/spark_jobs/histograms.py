@@ -5,7 +5,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from shortlist.models.retail.histograms import DIMENSIONS, Measure, histogram_table
-from shortlist.spark_jobs.joins import look_up, matching
+from shortlist.spark_jobs.portable import look_up, matching
 
 _ROWS_PER_BLOCK = 500_000
 _COLUMNS = ["user_id", *DIMENSIONS]

@@ -10,7 +10,7 @@ from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 
 from shortlist.schema import EVENT_VALUES
-from shortlist.spark_jobs.joins import look_up, matching, sharing
+from shortlist.spark_jobs.portable import look_up, matching, sharing
 
 MINUTE = 60_000_000
 _KEY = ("batch", "row")

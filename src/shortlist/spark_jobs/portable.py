@@ -1,9 +1,15 @@
-"""Joins of many rows with a smaller table.
+"""Joins and counts in the forms that work well on both engines.
 
 Sail holds a join's left side in memory, and often does not see that it is the larger. So the smaller goes there.
 """
 
-from pyspark.sql import DataFrame
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+
+
+def counted(rows: DataFrame, *keys: str | Column) -> DataFrame:
+    """`n` rows for each key. Sail cannot aggregate a plain count again when the key has one value throughout."""
+    return rows.groupBy(*keys).agg(F.sum(F.lit(1)).alias("n"))
 
 
 def look_up(rows: DataFrame, table: DataFrame, key: str) -> DataFrame:

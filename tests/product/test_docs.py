@@ -1,0 +1,37 @@
+import re
+from pathlib import Path
+
+import pandas as pd
+
+from shortlist.config.reference import page
+from shortlist.home import Home
+from shortlist.schema import TABLES
+
+ROOT = Path(__file__).parents[2]
+
+
+def test_the_settings_page_is_current():
+    assert (ROOT / "docs" / "settings.md").read_text() == page(), "run `make docs`"
+
+
+def test_every_table_is_described_and_every_link_leads_somewhere():
+    assert all(f"| `{table}`" in (ROOT / "docs" / "tables.md").read_text() for table in TABLES)
+    for path in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
+        for target in re.findall(r"\]\((?!http)([^)#]+)", path.read_text()):
+            assert (path.parent / target).exists(), f"{path.name} links to {target}"
+
+
+def test_every_example_has_valid_settings():
+    assert [Home.at(folder).settings().source.user is not None for folder in ROOT.glob("examples/*")] == [True] * 5
+
+
+def test_the_example_on_a_frame_runs(ratings, files):
+    code = re.search(r"```python\n(.*?)```", (ROOT / "docs" / "python.md").read_text(), re.S)[1]
+    given = {
+        "ratings": ratings,
+        "books": pd.read_csv(files / "books.csv"),
+        "new_ratings": ratings[:5],
+        "pairs": ratings[:5],
+    }
+    exec(code, given)
+    assert len(given["board"]) == 3
