@@ -13,6 +13,7 @@ from time import perf_counter
 import irspack
 import optuna
 import pandas as pd
+from irspack.default_logger import disable_default_handler
 from scipy.sparse import csr_matrix
 
 from shortlist.api.frames import events_of
@@ -42,6 +43,7 @@ def time_peers(file: Path, split: str, trials: int) -> dict[str, float]:
     truth.eliminate_zeros()
     matrix, evaluator = csr_matrix(holdout.data.binary), irspack.Evaluator(truth, cutoff=TOP, target_metric="map")
     optuna.logging.set_verbosity(optuna.logging.ERROR)
+    disable_default_handler()
     seconds = {}
     for name, peer in PEERS.items():
         print(f"Tuning {name}", file=sys.stderr)

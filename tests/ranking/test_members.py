@@ -13,7 +13,7 @@ def listed(recommender, user, n=1):
     return recommender.recommend([user], n)["item_id"].to_pylist()
 
 
-@pytest.mark.parametrize("size", [1, 384, 900])
+@pytest.mark.parametrize("size", [1, 256, 700])
 def test_the_inverse_is_right_and_the_same_on_any_threads(size):
     factors = np.random.default_rng(0).normal(size=(size, 50)).astype(np.float32)
     matrix = factors @ factors.T + 20 * np.eye(size, dtype=np.float32)
@@ -64,8 +64,8 @@ def test_rp3beta_is_the_damped_walk(fit, scattered):
 
 
 def test_trending_prefers_the_new_despite_a_mistyped_year(fit, dataset):
-    items, days = ["old"] * 1500 + ["new"] * 500 + ["typo"], [*np.linspace(0, 200, 2000), 40_000]
-    assert listed(fit("trending", dataset(range(2001), items, days)), "2000") == ["new"]
+    items, days = ["old"] * 30 + ["new"] * 10 + ["typo"], [*np.linspace(0, 200, 40), 40_000]
+    assert listed(fit("trending", dataset(range(41), items, days)), "40") == ["new"]
 
 
 @pytest.mark.parametrize("name", ["trending", "transitions"])

@@ -99,11 +99,13 @@ def test_it_uses_traits_and_categories(fit, dataset, clue):
     told = described if clue == "category" else Dataset.from_events(replace(data.events, traits=traits))
     group_of = dict(zip(names, np.arange(n_items) % groups, strict=True))
 
-    def share_in_group(given):
-        lists = fit("ranker:cuts=4,candidates=100", given).recommend([f"{user:04}" for user in range(200)], 10)
+    def share_in_group(recommender):
+        lists = recommender.recommend([f"{user:04}" for user in range(200)], 10)
         return np.mean([group_of[row["item_id"]] == int(row["user_id"]) % groups for row in lists.to_pylist()])
 
-    assert share_in_group(told) > share_in_group(data) + 0.1
+    informed, plain = (fit("ranker:cuts=4,candidates=100", given) for given in (told, data))
+    assert share_in_group(informed) > share_in_group(plain) + 0.1
+    assert share_in_group(informed.for_histories(data.events.to_arrow()[:400])) > share_in_group(plain) + 0.1
 
 
 EVENT = st.tuples(
@@ -144,7 +146,7 @@ def test_the_automatic_holdout_is_the_default_split(walks, dataset):
 def test_sources_are_weighed_by_their_hits_and_fused():
     lists = {"good": np.array([[0, 1, -1], [2, 3, 4]]), "bad": np.array([[4, 3, 2], [0, -1, -1]])}
     assert weigh(lists, csr_array(np.array([[1, 1, 0, 0, 0], [0, 0, 1, 0, 0]], bool))) == {"good": 1.0}
-    items, points = fuse({"a": np.array([[5, 1, -1]]), "b": np.array([[1, -1, -1]])}, {"a": 1.0, "b": 0.5}, 6)
+    items, points = fuse({"a": np.array([[5, 1, -1]]), "b": np.array([[1, -1, -1]])}, {"a": 1.0, "b": 0.5}, 3, 6)
     assert items.tolist() == [[1, 5, -1]]
     assert np.allclose(points, [[1 / 21 + 0.5 / 20, 1 / 20, 0]])
 

@@ -25,9 +25,10 @@ _FROM_LINKS = {
     "id": ("all",),
     "own": ("worth", "lately"),
 }
+_DEPTH, _SHALLOWEST = 0.6, 50  # a list's share of the candidates: the lists differ, so together they have enough
 _DAMPING = 20
 _RIDGE = 0.05
-_NEGLIGIBLE = 0.05  # of the greatest weight
+_NEGLIGIBLE = 0.1  # of the greatest weight
 FILLER = {"favourites": _NEGLIGIBLE}
 """The one source that always has enough to offer, and so is kept whatever it is worth."""
 
@@ -35,9 +36,9 @@ Lists = dict[str, np.ndarray]
 """From each source, a row of items for each user, best first and padded with -1."""
 
 
-def propose(block: Block, rules: Best, depth: int, wanted: dict[str, float] | None = None) -> Lists:
+def propose(block: Block, rules: Best, width: int, wanted: dict[str, float] | None = None) -> Lists:
     """The lists of the wanted sources, or of all, from the items that `rules` would admit."""
-    lists = {}
+    lists, depth = {}, min(width, max(_SHALLOWEST, int(width * _DEPTH)))
     for name, offer in _sources(block).items():
         if wanted is None or name in wanted:
             offer(best := rules.fresh(depth))
@@ -106,13 +107,13 @@ def weigh(lists: Lists, truth: csr_array) -> dict[str, float]:
     return {name: float(weight) for name, weight in zip(lists, weights, strict=True) if weight > _NEGLIGIBLE}
 
 
-def fuse(lists: Lists, weights: dict[str, float], n_items: int) -> tuple[np.ndarray, np.ndarray]:
-    """One list for each user, as long as those given, and its items' points."""
+def fuse(lists: Lists, weights: dict[str, float], width: int, n_items: int) -> tuple[np.ndarray, np.ndarray]:
+    """One list of up to `width` for each user, and its items' points."""
     items = np.hstack(list(lists.values()))
     depth = items.shape[1] // len(lists)
     points = np.tile(np.concatenate([weights[name] * _points(depth) for name in lists]), (len(items), 1))
     _merge_repeats(items, points, n_items)
-    order = np.argsort(-points, axis=1, kind="stable")[:, :depth]
+    order = np.argsort(-points, axis=1, kind="stable")[:, :width]
     items, points = (np.take_along_axis(part, order, axis=1) for part in (items, points))
     return np.where(points > 0, items, -1), points
 

@@ -68,7 +68,7 @@ class Exam:
     def _examples(self, weights: dict[str, float], seed: int, part: slice) -> Examples:
         users = self.users[part]
         block, best = self._open(users)
-        items, points = fuse(propose(block, best, self.width, weights), weights, self.data.n_items)
+        items, points = fuse(propose(block, best, self.width, weights), weights, self.width, self.data.n_items)
         chosen = self.truth[users[:, None], items].toarray() & (items >= 0)
         drawn = np.random.default_rng([seed, part.start]).random(items.shape) < _UNCHOSEN_PER_USER / self.width
         kept = chosen | (drawn & (items >= 0) & chosen.any(axis=1, keepdims=True))

@@ -6,7 +6,7 @@ import numpy as np
 
 from shortlist.models.threads import even_blocks, run_blocks
 
-_BLOCK = 384
+_BLOCK = 256
 
 
 def invert(matrix: np.ndarray) -> None:

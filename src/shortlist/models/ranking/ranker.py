@@ -115,7 +115,7 @@ class Ranker(Model[RankerConfig]):
         """Each user's candidates, padded with -1, and their scores."""
         block = Block(self._stage, data, users)
         lists = propose(block, rules, self.width, self.weights)
-        items, points = fuse(lists, self.weights or dict.fromkeys(lists, 1.0), data.n_items)
+        items, points = fuse(lists, self.weights or dict.fromkeys(lists, 1.0), self.width, data.n_items)
         if self.blend is None:
             return items, points
         table = describe(block, items, points)[1]

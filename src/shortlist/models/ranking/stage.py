@@ -5,10 +5,12 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
-from scipy.sparse import csr_array
+import pyarrow as pa
+from scipy.sparse import csr_array, vstack
 
 from shortlist.models.als import Als, AlsConfig
 from shortlist.models.dataset import Dataset
+from shortlist.models.events import encode
 from shortlist.models.ranking import audiences, facts
 from shortlist.models.ranking.descriptions import categories
 from shortlist.models.ranking.ease import Ease, EaseConfig
@@ -20,6 +22,7 @@ from shortlist.models.ranking.trending import Clock
 from shortlist.models.retail.products import Rows
 
 _MANY_PAIRS = 2_000_000
+_MANY_ITEMS = 30_000
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,8 @@ class Stage:
     audiences: dict[str, np.ndarray] = field(default_factory=dict)
     episodes: tuple[csr_array, csr_array, np.ndarray] | None = None
     traits: csr_array | None = None
+    traits_of: pa.Array | None = None
+    """The user of each row of `traits`."""
     leanings: np.ndarray | None = None
 
     @classmethod
@@ -45,9 +50,9 @@ class Stage:
         lean = data.counts.nnz > _MANY_PAIRS  # scoring takes time in proportion to the pairs times the neighbours
         als = Als(AlsConfig(rank=64 if lean else 128, iterations=6))
         als.fit(data, seed)
-        neighbours = 100 if lean else 200
+        neighbours = 100 if lean or data.n_items > _MANY_ITEMS else 200
         members: dict[str, FromHistory[Any]] = {
-            "ease": Ease(EaseConfig(neighbours=2 * neighbours)),
+            "ease": Ease(EaseConfig(neighbours=200 if lean else 400)),
             "walk": Rp3Beta(Rp3BetaConfig(neighbours=neighbours)),
         }
         if data.time is not None:
@@ -81,12 +86,15 @@ class Stage:
         if data.events is None or data.events.traits is None:
             return self
         traits = data.events.traits[:, audiences.common_traits(data.events.traits)]
-        return replace(self, traits=traits, leanings=audiences.trait_leanings(data, traits))
+        return replace(self, traits=traits, traits_of=data.user_ids, leanings=audiences.trait_leanings(data, traits))
 
     def fold_in(self, data: Dataset) -> Self:
-        """Histories come without traits, so their users lean no way."""
-        traits = None if self.traits is None else csr_array((data.n_users, self.traits.shape[1]), dtype=np.float32)
-        return replace(self, als=self.als.fold_in(data), traits=traits)
+        """Known users keep their traits, and new ones have none."""
+        stage = replace(self, als=self.als.fold_in(data))
+        if self.traits is None:
+            return stage
+        with_blank = vstack([self.traits, csr_array((1, self.traits.shape[1]), dtype=np.float32)], format="csr")
+        return replace(stage, traits=with_blank[encode(data.user_ids, self.traits_of)], traits_of=data.user_ids)
 
     def state(self) -> dict[str, Any]:
         """What can be saved, and given back to the constructor."""

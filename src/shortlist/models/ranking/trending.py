@@ -5,10 +5,10 @@ from typing import ClassVar, NamedTuple, Self
 import numpy as np
 from pydantic import Field
 
-from shortlist.models.base import Model, ModelConfig, Range, SearchSpace
-from shortlist.models.best import Best
+from shortlist.models.base import ModelConfig, Range, SearchSpace
 from shortlist.models.dataset import Dataset
 from shortlist.models.events import NO_TIME
+from shortlist.models.popular import Popular
 from shortlist.models.ranking.histories import as_moments, halved
 
 
@@ -16,13 +16,16 @@ class Clock(NamedTuple):
     """Measures ages against the data, so that no setting depends on its span."""
 
     present: float
-    """A high quantile of the times and not the last, so that a few mistyped years change nothing."""
+    """The last time that is not far beyond all the others, so that a few mistyped years change nothing."""
     median_age: float
 
     @classmethod
     def of(cls, time: np.ndarray) -> Self:
         dated = time[time != NO_TIME]
-        median, present = np.quantile(dated, [0.5, 0.999], method="higher").tolist() if len(dated) else (0, 0)
+        if not len(dated):
+            return cls(0.0, 1.0)
+        median, late = np.quantile(dated, [0.5, 0.99], method="lower").tolist()
+        present = int(dated[dated <= late + (late - median) // 4].max())
         return cls(float(present), float(max(1, present - median)))
 
     def ages(self, moments: np.ndarray) -> np.ndarray:
@@ -45,14 +48,16 @@ class TrendingConfig(ModelConfig):
     """The age at which a customer counts half, as a share of the median age. In a steady year, 0.05 is nine days."""
 
 
-class Trending(Model[TrendingConfig]):
+class Trending(Popular):
     """The items with the most customers of late, the same for everyone."""
 
     name = "trending"
     Config = TrendingConfig
     space: ClassVar[SearchSpace] = {"half_life": Range(0.005, 2.0, log=True)}
-    personal = False
+    scores_cold_items = False
     reason = "One of the most popular items of late"
+
+    config: TrendingConfig
 
     @classmethod
     def unsuited(cls, data: Dataset) -> str | None:
@@ -64,9 +69,3 @@ class Trending(Model[TrendingConfig]):
         self.share = recent_shares(data.counts.indices, ages, self.config.half_life, data.n_items)
         self.order = np.argsort(-self.share, kind="stable").astype(np.int32)
         self.share_in_order = self.share[self.order]
-
-    def score(self, data: Dataset, users: np.ndarray) -> np.ndarray:
-        return np.tile(self.share, (len(users), 1))
-
-    def offer(self, data: Dataset, users: np.ndarray, best: Best) -> None:
-        best.offer_in_order(self.order, self.share_in_order)
