@@ -66,19 +66,21 @@ class Lake:
         note: Note | None = None,
     ) -> None:
         """In one commit, replace the table, or only the rows of some `batches`. Repeating it changes nothing."""
-        partial = batches is not None and self.exists(table)
-        write_deltalake(
-            self.folder(table),
-            data,
-            mode="overwrite",
-            predicate=_among(batches) if partial and batches is not None else None,
-            schema_mode=None if partial else "overwrite",
-            commit_properties=_noting(note) if note else None,
-        )
+        noting = _noting(note) if note else None
+        if not self.exists(table):
+            write_deltalake(self.folder(table), data, configuration=_properties(data.schema), commit_properties=noting)
+            return
+        delta = self._delta(table)
+        if batches is None:
+            write_deltalake(delta, data, mode="overwrite", schema_mode="overwrite", commit_properties=noting)
+        elif min(batches) > _last_batch(delta):  # far quicker than looking for rows to replace
+            write_deltalake(delta, data, mode="append", commit_properties=noting)
+        else:
+            write_deltalake(delta, data, mode="overwrite", predicate=_among(batches), commit_properties=noting)
 
     def ensure(self, table: str, schema: pa.Schema) -> None:
         if not self.exists(table):
-            DeltaTable.create(self.folder(table), schema)
+            DeltaTable.create(self.folder(table), schema, configuration=_properties(schema))
 
     def folder(self, table: str) -> Path:
         """The table's folder, made with the rights of its zone."""
@@ -172,6 +174,19 @@ class SparkLake:
             yield self.spark.read.parquet(f"{self.location}/staging/{name}")
         finally:
             rmtree(folder / name)
+
+
+def _properties(schema: pa.Schema) -> dict[str, str]:
+    """Statistics of the batch alone: others put ids in the log, and Sail misreads a column that they show constant."""
+    return {"delta.dataSkippingStatsColumns": "batch"} if "batch" in schema.names else {}
+
+
+def _last_batch(delta: DeltaTable) -> float:
+    files = pa.table(delta.get_add_actions(flatten=True))
+    if not files.num_rows:
+        return 0
+    known = "max.batch" in files.column_names and not files["max.batch"].null_count
+    return max(files["max.batch"].to_pylist()) if known else float("inf")
 
 
 def _noting(note: Note) -> CommitProperties:
