@@ -8,8 +8,9 @@ from shortlist.home import Home, merged
 from shortlist.lake import Lake
 from shortlist.pipeline.admission import admit
 from shortlist.pipeline.attributes import load_attributes
-from shortlist.pipeline.landing import Request, land
+from shortlist.pipeline.landing import land
 from shortlist.pipeline.ledger import Ledger
+from shortlist.pipeline.requests import Request
 from shortlist.pipeline.workspace import Workspace
 
 

@@ -18,7 +18,8 @@ from shortlist.lake import Lake, SparkLake
 from shortlist.pipeline.admission import admit
 from shortlist.pipeline.arrivals import RowDigest
 from shortlist.pipeline.attributes import load_attributes
-from shortlist.pipeline.landing import Request, land
+from shortlist.pipeline.landing import land
+from shortlist.pipeline.requests import Request
 from shortlist.pipeline.workspace import Workspace
 
 

@@ -67,6 +67,7 @@ def _on_files(
     """The same stages as a run, in a home that is thrown away."""
     from shortlist.pipeline import admission, attributes, landing, preparation, privacy, training
     from shortlist.pipeline.ledger import Ledger
+    from shortlist.pipeline.requests import Request
     from shortlist.pipeline.workspace import Workspace
 
     settings = home.settings(changes)
@@ -82,7 +83,7 @@ def _on_files(
         with Workspace(scratch, borrowed, base=home.root) as work:
             attributes.load_attributes(work, "items", items)
             attributes.load_attributes(work, "users", users)
-            landing.land(work, landing.Request(files))
+            landing.land(work, Request(files))
             admission.admit(work)
             if reasons := [load.reason for load in Ledger.open(work.lake).loads if load.status in ("refused", "held")]:
                 raise InputError("\n".join(reasons))

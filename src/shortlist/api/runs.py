@@ -12,8 +12,8 @@ from shortlist.errors import InputError
 from shortlist.home import Home, PathLike
 from shortlist.lake import Lake
 from shortlist.pipeline.arrivals import inbox_files, named_files
-from shortlist.pipeline.landing import find_loaded, open_source
 from shortlist.pipeline.ledger import Ledger, Load
+from shortlist.pipeline.requests import find_loaded, open_source
 from shortlist.readers import read_items, read_users
 
 if TYPE_CHECKING:

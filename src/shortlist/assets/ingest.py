@@ -11,8 +11,9 @@ from shortlist.expectations.reports import Report
 from shortlist.expectations.suites import SUITES
 from shortlist.pipeline.admission import admit
 from shortlist.pipeline.attributes import Table, load_attributes
-from shortlist.pipeline.landing import Request, land
+from shortlist.pipeline.landing import land
 from shortlist.pipeline.ledger import Ledger, Load
+from shortlist.pipeline.requests import Request
 from shortlist.pipeline.workspace import Workspace
 
 _CHECKS = SUITES | {"custom": "The expectations under validation.expectations in shortlist.toml."}

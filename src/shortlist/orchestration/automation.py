@@ -12,8 +12,8 @@ from shortlist.home import Home
 from shortlist.lake import Lake
 from shortlist.orchestration import jobs
 from shortlist.pipeline.arrivals import inbox_files
-from shortlist.pipeline.landing import reading_settings
 from shortlist.pipeline.ledger import Ledger
+from shortlist.pipeline.requests import reading_settings
 from shortlist.pipeline.workspace import digest
 
 _ON = dg.DefaultSensorStatus.RUNNING

@@ -14,8 +14,8 @@ from shortlist.errors import InputError
 from shortlist.pipeline.admission import announce
 from shortlist.pipeline.arrivals import Arrival, inbox_files, named_files, settled
 from shortlist.pipeline.forgotten import Forgotten
-from shortlist.pipeline.landing import reading_settings
 from shortlist.pipeline.ledger import Details, Ledger, Load
+from shortlist.pipeline.requests import reading_settings
 from shortlist.pipeline.workspace import Workspace, log
 from shortlist.readers import ITEM_SCHEMA, USER_SCHEMA, AttributeFile, read_items, read_users
 from shortlist.schema import ITEM_DETAILS, QUARANTINE

@@ -1,19 +1,16 @@
 """Reads each new file into `raw_interactions`, as one commit, and enters it in the ledger."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 
-from shortlist.config.settings import ABOUT_LOADING, Settings
 from shortlist.config.source import SourceSettings
 from shortlist.errors import InputError
 from shortlist.pipeline.arrivals import Arrival, RowDigest, inbox_files, named_files, settled
 from shortlist.pipeline.forgotten import Forgotten
 from shortlist.pipeline.ledger import Details, Ledger, Load, batches
+from shortlist.pipeline.requests import Request, find_loaded, open_source, reading_settings, removable
 from shortlist.pipeline.workspace import Workspace, digest, log
 from shortlist.readers import EVENT_SCHEMA, EventFile, open_events
 
@@ -31,68 +28,6 @@ _CHANGE_VALUES = (
     "member",
 )
 _LISTED_ONE_BY_ONE = 5
-
-
-@dataclass(frozen=True)
-class Request:
-    """What a run was asked to take in, beside the inbox."""
-
-    files: list[str] = field(default_factory=list)
-    replace: list[str] = field(default_factory=list)
-    withdraw: list[str] = field(default_factory=list)
-    reload: bool = False
-
-
-def reading_settings(settings: Settings) -> str:
-    """A digest of the settings that decide whether a file is accepted."""
-    return digest(settings.model_dump(include=set(ABOUT_LOADING)))
-
-
-@contextmanager
-def open_source(path: Path, source: SourceSettings, settings: Settings) -> Iterator[EventFile]:
-    """Open a file of events. Beside ratings, a bare list of pairs, such as a wish list, is implicit feedback."""
-    with ExitStack() as stack:
-        try:
-            file = stack.enter_context(open_events(path, source))
-        except InputError as error:
-            if not (source.rating and settings.ingest.mode == "append"):
-                raise
-            try:
-                file = stack.enter_context(
-                    open_events(path, source.model_copy(update={"rating": False, "time": False}))
-                )
-            except InputError:
-                raise error from None
-            if len(file.columns) > 2 or not source.columns[2:]:
-                raise
-        yield file
-
-
-def find_loaded(ledger: Ledger, name: str) -> list[Load]:
-    """The loads of the one file that a user means by a batch number, a path or a file name."""
-    loaded = ledger.having("loaded", "landed")
-    found = [load for load in loaded if str(load.batch) == name]
-    if not found and Path(name).is_file():
-        content = Arrival(Path(name), named=True).sha256()
-        found = [load for load in loaded if load.sha256 == content]
-    found = found or [load for load in loaded if load.file == Path(name).name]
-    if not found:
-        raise InputError(f"No loaded file is called '{name}'. `shortlist loads` lists them.")
-    if len(origins := sorted({ledger.origin(load) for load in found})) > 1:
-        raise InputError(
-            f"{len(origins)} different files were loaded as '{name}'. Name one by its batch number, "
-            f"such as {origins[-1]}: `shortlist loads` lists them."
-        )
-    return _removable(ledger, found[-1])
-
-
-def _removable(ledger: Ledger, load: Load) -> list[Load]:
-    loads = ledger.whole_file(load)
-    if longer := ledger.continuation(loads):
-        raise InputError(
-            f"{longer.file} begins with all the rows of {load.file}. Take that out first: --withdraw {longer.batch}."
-        )
-    return loads
 
 
 def land(work: Workspace, request: Request) -> list[Load]:
@@ -153,7 +88,7 @@ class Landing:
         if earlier and not self._deserves_another_go(arrival, earlier):
             return None
         if earlier and earlier.status == "loaded":
-            load.details.replaces = sorted(batches(_removable(self.ledger, earlier)))
+            load.details.replaces = sorted(batches(removable(self.ledger, earlier)))
         if arrival.named:
             load.details.replaces = sorted({*load.details.replaces, *batches(self.replaced)})
         self._read(arrival, load)
