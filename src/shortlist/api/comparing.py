@@ -14,7 +14,7 @@ from shortlist.errors import InputError
 from shortlist.evaluation import Bench, SplitSpec, assess, leaderboard
 from shortlist.home import Home, PathLike, merged, write_atomically
 from shortlist.pipeline.benches import cut, make_bench
-from shortlist.pipeline.candidates import candidates, check_settings, why_unsuited
+from shortlist.pipeline.candidates import candidates, check_settings, tuning_for, why_left_out
 from shortlist.pipeline.rules import build_rules
 from shortlist.pipeline.workspace import log
 from shortlist.readers import find_files, open_events
@@ -113,11 +113,12 @@ def _is_from_the_same_source(file: Path, settings: Settings) -> bool:
 
 def _rank(bench: Bench, settings: Settings) -> list[dict[str, Any]]:
     everything = bench.everything()
-    suited = [spec for spec in candidates(settings).values() if not why_unsuited(spec, everything, settings)]
+    specs = [spec for spec in candidates(settings).values() if not why_left_out(spec, everything, settings)]
+    plans = [(spec, tuning_for(spec, everything, settings)) for spec in specs]
     del everything
     results = []
-    for spec in suited:
+    for spec, tuning in plans:
         log.info("Measuring %s", spec)
-        results.append(assess(spec, bench, settings.tuning))
+        results.append(assess(spec, bench, tuning))
         results[-1].recommender = None
     return leaderboard(results)

@@ -6,9 +6,10 @@ from typing import Any
 import dagster as dg
 
 from shortlist.assets.resources import ShortlistResource
+from shortlist.errors import ShortlistError
 from shortlist.models.registry import ModelSpec
 from shortlist.pipeline import training
-from shortlist.pipeline.candidates import why_unsuited
+from shortlist.pipeline.candidates import why_left_out
 from shortlist.pipeline.workspace import log
 
 
@@ -24,10 +25,16 @@ def model_asset(key: str, spec: ModelSpec) -> dg.AssetsDefinition:
     )
     def model(shortlist: ShortlistResource) -> dg.MaterializeResult[None]:
         with shortlist.step() as work:
-            if reason := why_unsuited(spec, training.everything(work), work.settings):
+            if reason := why_left_out(spec, training.everything(work), work.settings):
                 log.info("%s: left out, as it %s", spec, reason)
                 return dg.MaterializeResult(metadata={"left_out": f"It {reason}."})
-            measured = training.measure(work, key, spec)
+            try:
+                measured = training.measure(work, key, spec)
+            except (ShortlistError, MemoryError) as error:
+                if work.settings.models:
+                    raise
+                log.warning("%s is left out, as it failed: %s", spec, error)  # the night's lists need only one model
+                return dg.MaterializeResult(metadata={"left_out": f"It failed: {error}"})
             result = measured.assessment
             metadata: dict[str, Any] = {
                 "mlflow_run": dg.MetadataValue.url(work.tracker.url(measured.run.id)),

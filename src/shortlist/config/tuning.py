@@ -10,8 +10,11 @@ from shortlist.config.section import Section
 class TuningSettings(Section):
     """How each model's settings are chosen. A setting fixed in a model's spec is never searched."""
 
-    trials: int = Field(default=0, ge=0, le=10_000)
-    """How many settings Optuna tries for each model that has no grid. With 0, models keep their defaults."""
+    trials: int | None = Field(default=None, ge=0, le=10_000)
+    """How many settings Optuna tries for each model that has no grid. With 0, models keep their defaults.
+
+    If unset, named models keep theirs, and the quick ones of a default run get 8 trials on small data.
+    """
     grid: dict[str, dict[str, Annotated[list[Any], Field(min_length=1)]]] = Field(default_factory=dict)
     """For a model's name, the values to try for each setting. Every combination is tried."""
     folds: int | None = Field(default=None, ge=2, le=50)

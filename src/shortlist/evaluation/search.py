@@ -84,7 +84,7 @@ class Search:
         except InputError:  # the model's settings have changed since
             first = self.spec.build()
         settings = first.config.model_dump()
-        return OptunaProposer(self._space, settings, self.tuning.trials, self.metric.sign, self.bench.seed)
+        return OptunaProposer(self._space, settings, self.tuning.trials or 0, self.metric.sign, self.bench.seed)
 
     def _repeat_of(self, proposal: dict[str, Any]) -> Trial | None:
         """An earlier trial of the same settings, under the next number. Fitting again would give the same result."""

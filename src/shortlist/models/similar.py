@@ -29,7 +29,7 @@ def similar_items(model: Model[Any], data: Dataset, fallback: Fallback, limits: 
         rows, codes = np.arange(len(block)), np.arange(view.n_items, dtype=np.int32)
         best.floors[:] = _ABOVE_ZERO
         for part in even_blocks(len(block), max(1, SCORES_PER_BLOCK // view.n_items)):
-            if (scores := opinion(model, view, block[part])) is not None:
+            if (scores := model.similar(view, block[part])) is not None:
                 best.offer(scores, rows[part], codes)
 
     sources = [
@@ -49,11 +49,6 @@ def similar_items(model: Model[Any], data: Dataset, fallback: Fallback, limits: 
             "score": lists.scores[listed].clip(min=0),
         }
     )
-
-
-def opinion(model: Model[Any], data: Dataset, items: np.ndarray) -> np.ndarray | None:
-    """`Model.similar`, asked of the class: a model may well keep its matrix of neighbours under that name."""
-    return type(model).similar(model, data, items)
 
 
 class _CommonCustomers:

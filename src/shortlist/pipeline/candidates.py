@@ -4,16 +4,21 @@ import re
 from collections import Counter
 from pathlib import Path
 
+import numpy as np
+
 from shortlist.config.settings import Settings
 from shortlist.engine import check_engine, has_mllib
 from shortlist.errors import InputError
-from shortlist.evaluation import SplitSpec, check_tuning
+from shortlist.evaluation import Metric, SplitSpec, TuningSettings, check_tuning
 from shortlist.models.dataset import Dataset
 from shortlist.models.registry import ModelSpec
 from shortlist.pipeline.rules import rule_files
 
 # Simplest first, since the first wins when there is too little data to choose by.
-DEFAULT_MODELS = ("popular", "als", "als-explicit", "sgd")
+DEFAULT_MODELS = ("popular", "als", "rp3beta", "ease", "ranker", "als-explicit", "sgd")
+_QUICK_TO_TUNE, _TRIALS, _PAIRS_TO_TUNE_ON = ("als", "rp3beta", "ease"), 8, 50_000
+_LARGEST_QUICK_EASE = 5000
+_PAIRS_FOR_ALSO_RANS = 2_000_000
 DEFAULT_RATING_MODELS = ("biases", "item-based", "bpmf")
 _MANY_RATINGS = 3_000_000
 
@@ -31,12 +36,30 @@ def candidates(settings: Settings) -> dict[str, ModelSpec]:
     return keyed
 
 
-def why_unsuited(spec: ModelSpec, data: Dataset, settings: Settings) -> str | None:
-    """Why a default model must be left out. If the user named the model, that is an error."""
-    reason = spec.build().refusal(data)
+def why_left_out(spec: ModelSpec, data: Dataset, settings: Settings) -> str | None:
+    """Why a default model is not compared on this data. A model that the user named is, or else it is an error."""
+    model = spec.build()
+    reason = model.refusal(data)
     if reason and settings.models:
         raise InputError(f"Model '{spec.name}' {reason}. Choose another: `shortlist models` lists them.")
-    return reason
+    if reason or settings.models:
+        return reason
+    if spec.name == "ease" and min(data.n_users, np.count_nonzero(data.popularity)) > _LARGEST_QUICK_EASE:
+        return "is slow at this size, and is part of ranker"
+    for_ratings = Metric.parse(settings.tuning.metric).needs_predictions
+    if for_ratings and not model.predicts_ratings and spec.name != "popular":
+        return "predicts no ratings"
+    if not for_ratings and (model.predicts_ratings or model.needs_spark) and data.counts.nnz > _PAIRS_FOR_ALSO_RANS:
+        return "seldom makes the best lists, and is slow at this size"
+    return None
+
+
+def tuning_for(spec: ModelSpec, data: Dataset, settings: Settings) -> TuningSettings:
+    """A default run spends a few trials on small data, where the ranker has little to learn from."""
+    by_default = settings.tuning.trials is None and not settings.models
+    if by_default and spec.name in _QUICK_TO_TUNE and data.counts.nnz <= _PAIRS_TO_TUNE_ON:
+        return settings.tuning.model_copy(update={"trials": _TRIALS})
+    return settings.tuning
 
 
 def rating_candidates(settings: Settings, data: Dataset) -> list[ModelSpec]:

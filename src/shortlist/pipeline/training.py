@@ -19,6 +19,7 @@ from shortlist.models.events import Events
 from shortlist.models.registry import ModelSpec
 from shortlist.models.rules import Rules
 from shortlist.pipeline.benches import make_bench
+from shortlist.pipeline.candidates import tuning_for
 from shortlist.pipeline.forgotten import Forgotten
 from shortlist.pipeline.preparation import pseudonyms, read_splits
 from shortlist.pipeline.rules import build_rules
@@ -77,8 +78,8 @@ def measure(work: Workspace, key: str, spec: ModelSpec) -> Measured:
     folder = _results(work, key)
     rmtree(folder, ignore_errors=True)
     with work.tracker.run(str(spec), {"model": spec.name, "stage": "evaluation", **lineage(work)}) as run:
-        storage = work.home.root / "tuning"
-        result = assess(spec, bench(work), work.settings.tuning, on_trial=partial(track_trial, run), storage=storage)
+        storage, tuning = work.home.root / "tuning", tuning_for(spec, everything(work), work.settings)
+        result = assess(spec, bench(work), tuning, on_trial=partial(track_trial, run), storage=storage)
         validation = {f"validation_{name}": value for name, value in result.validation.items()}
         times = {"fit_seconds": result.fit_seconds, "score_seconds": result.score_seconds}
         run.log(result.settings | {"seed": work.settings.seed}, result.test | validation | times)

@@ -9,7 +9,6 @@ from shortlist.models.conformance.planted import GROUPS, USERS
 from shortlist.models.dataset import Dataset
 from shortlist.models.events import Events
 from shortlist.models.rules import Rules
-from shortlist.models.similar import opinion
 
 
 def explains_by_the_users_own_history(subject: Subject) -> None:
@@ -25,12 +24,12 @@ def explains_by_the_users_own_history(subject: Subject) -> None:
 
 def finds_similar_items(subject: Subject) -> None:
     model, data, items = subject.fitted.model, subject.fitted.data, np.arange(1, 41)
-    scores = opinion(model, data, items)
+    scores = model.similar(data, items)
     if scores is None:
         return
     expect(scores.shape == (len(items), data.n_items), "`similar` must return a row for each item asked about")
     expect(scores.dtype == np.float32, "`similar` must return float32")
-    expect(not np.shares_memory(scores, opinion(model, data, items)), "`similar` must return a new array each time")
+    expect(not np.shares_memory(scores, model.similar(data, items)), "`similar` must return a new array each time")
     scores[np.arange(len(items)), items] = -np.inf
     share = np.mean(np.nan_to_num(scores, nan=-np.inf).argmax(axis=1) % GROUPS == items % GROUPS)
     expect(share >= 0.6 or not model.personal, f"only {share:.0%} of the most similar items are of the same group")

@@ -50,7 +50,6 @@ class ItemToItem(SparseModel[ConfigT]):
 
     def keep_similar(self, links: csr_array) -> None:
         self.links = links
-        vars(self)["similar"] = links  # the name under which the ranker's stage reads it
         vars(self).pop("_link_rows", None)
 
     def scored(self, data: Dataset, users: np.ndarray) -> Iterator[SparseRow]:
