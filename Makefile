@@ -28,7 +28,8 @@ lint: setup
 # Some machines pin OpenBLAS to an old kernel, which would slow the peers.
 bench: setup
 	$(INSTALL) --editable '.[bench]'
-	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m benchmarks $(ARGS)
+	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m benchmarks
+	$(BIN)/python -m benchmarks.retail
 
 docs: setup
 	$(BIN)/python -m shortlist.config.reference > docs/settings.md

@@ -44,7 +44,7 @@ def why_left_out(spec: ModelSpec, data: Dataset, settings: Settings) -> str | No
         raise InputError(f"Model '{spec.name}' {reason}. Choose another: `shortlist models` lists them.")
     if reason or settings.models:
         return reason
-    if spec.name == "ease" and min(data.n_users, np.count_nonzero(data.popularity)) > _LARGEST_QUICK_EASE:
+    if spec.name == "ease" and min(data.n_users, int(np.count_nonzero(data.popularity))) > _LARGEST_QUICK_EASE:
         return "is slow at this size, and is part of ranker"
     for_ratings = Metric.parse(settings.tuning.metric).needs_predictions
     if for_ratings and not model.predicts_ratings and spec.name != "popular":
