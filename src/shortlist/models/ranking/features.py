@@ -71,6 +71,8 @@ def _factors(block: Block, items: np.ndarray) -> Columns:
     scores = _products(stage.als.item_factors, items, stage.als.user_factors[block.users])[0]
     yield "als: score", scores
     yield "als: relative", _relative(scores, items)
+    for name, model in stage.other_factors.items():
+        yield f"als: {name}", _relative(_products(model.item_factors, items, model.user_factors[block.users])[0], items)
     views = [name for name in ("all", "last 1", "last 4", "last 16") if name in block.views]
     cosines = _products(directions, items, *(block.views[name] @ directions for name in views))
     yield from zip((f"als: {name}" for name in views), cosines, strict=True)

@@ -27,7 +27,7 @@ _CHOSEN_PER_TREE = 200
 _FINALISTS = 50
 _BLEND_AT_START = 0.5  # a part alone, which leaves the trees room to differ
 # Everyone in one period shares its fashions, which trees take for rules, so by date they get less of a say.
-_BLEND_AT_END = {"date": 2.0, "latest": 0.8, "pairs": 0.8}
+_BLEND_AT_END = {"date": 3.0, "latest": 0.8, "pairs": 0.8}
 _PAIRS_IN_ALL_CUTS = 4_500_000
 _MANY_USERS = 20_000
 

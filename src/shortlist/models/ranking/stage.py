@@ -23,11 +23,18 @@ from shortlist.models.retail.products import Rows
 
 _MANY_PAIRS = 2_000_000
 _MANY_ITEMS = 30_000
+_OTHER_FACTORS = {
+    "broad": AlsConfig(rank=16, iterations=5, alpha=0.15, trend=0, recency=0),
+    "fine": AlsConfig(rank=160, iterations=5, alpha=0.1, regularisation=1.2, trend=0, recency=0),
+    "bold": AlsConfig(rank=64, iterations=5, alpha=1.5, trend=0, recency=0),
+}
 
 
 @dataclass(frozen=True)
 class Stage:
     als: Als
+    other_factors: dict[str, Als]
+    """Without regard to time, and at other ranks. Their errors differ from those of `als`."""
     links: dict[str, csr_array]
     """Item-to-item matrices."""
     facts: dict[str, np.ndarray]
@@ -49,7 +56,9 @@ class Stage:
     def fit(cls, data: Dataset, described: dict[str, csr_array], seed: int) -> Self:
         lean = data.counts.nnz > _MANY_PAIRS  # scoring takes time in proportion to the pairs times the neighbours
         als = Als(AlsConfig(rank=64 if lean else 128, iterations=6))
-        als.fit(data, seed)
+        others = {} if lean else {name: Als(config) for name, config in _OTHER_FACTORS.items()}
+        for number, model in enumerate((als, *others.values())):
+            model.fit(data, seed + number)
         neighbours = 100 if lean or data.n_items > _MANY_ITEMS else 200
         members: dict[str, FromHistory[Any]] = {
             "ease": Ease(EaseConfig(neighbours=200 if lean else 400)),
@@ -62,7 +71,7 @@ class Stage:
             member.fit(data, seed)
         links = {name: member.links for name, member in members.items()} | described
         of_items = facts.item_facts(data) | {f"{name} pull": facts.pull(data, links[name]) for name in ("ease", "walk")}
-        stage = cls(als, links, of_items, data.counts, audiences.rarity(data), categories(data.catalogue))
+        stage = cls(als, others, links, of_items, data.counts, audiences.rarity(data), categories(data.catalogue))
         return stage._with_times(data)._with_traits(data)
 
     def _with_times(self, data: Dataset) -> Self:
@@ -90,7 +99,8 @@ class Stage:
 
     def fold_in(self, data: Dataset) -> Self:
         """Known users keep their traits, and new ones have none."""
-        stage = replace(self, als=self.als.fold_in(data))
+        others = {name: model.fold_in(data) for name, model in self.other_factors.items()}
+        stage = replace(self, als=self.als.fold_in(data), other_factors=others)
         if self.traits is None:
             return stage
         with_blank = vstack([self.traits, csr_array((1, self.traits.shape[1]), dtype=np.float32)], format="csr")
