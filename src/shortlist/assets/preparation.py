@@ -56,7 +56,7 @@ def identities(shortlist: ShortlistResource) -> dg.MaterializeResult[None]:
 @dg.asset(
     deps=[identities, catalogue, "customer_groups", "anonymous_groups", "anonymised_transactions"],
     description="One row per event, under its customer's pseudonym, marked train, validation or test.",
-    group_name="prepare",
+    group_name="models",
     kinds={"numpy", "deltalake"},
 )
 def splits(shortlist: ShortlistResource) -> dg.MaterializeResult[None]:

@@ -11,6 +11,8 @@ from shortlist.home import Home, write_atomically
 _INSTANCE = """\
 telemetry:
   enabled: false
+nux:
+  enabled: false
 
 # Shortlist's progress lines appear in each run's log.
 python_logs:
