@@ -23,7 +23,7 @@ from shortlist.evaluation.holdout import Holdout
 from shortlist.models.policy import Policy
 
 TOP = 20
-PEERS = {
+PEERS: dict[str, type[irspack.BaseRecommender]] = {
     "iALS": irspack.IALSRecommender,
     "RP3beta": irspack.RP3betaRecommender,
     "item k-NN": irspack.CosineKNNRecommender,

@@ -11,6 +11,7 @@ from scipy.sparse import csr_array
 from shortlist.config.rules import RulesSettings
 from shortlist.evaluation import default_split
 from shortlist.models.dataset import Dataset
+from shortlist.models.events import NO_TIME
 from shortlist.models.ranking import holdouts
 from shortlist.models.ranking.candidates import fuse, weigh
 from shortlist.models.ranking.descriptions import by_id
@@ -122,6 +123,18 @@ def test_any_tiny_file_gets_lists_of_every_unseen_item(fit, dataset, events, hol
     open_items = data.known_items & (data.seen.toarray() == 0)
     assert [set(row[row >= 0]) for row in lists.items] == [set(np.flatnonzero(row)) for row in open_items]
     assert np.isfinite(lists.scores).all()
+
+
+@pytest.mark.parametrize("holdout", ["date", "latest", "pairs"])
+def test_it_learns_although_few_events_have_a_time(fit, walks, holdout):
+    events = walks[0].events
+    time = np.where(np.arange(len(events)) < (1 if holdout == "pairs" else len(events) // 2), events.time, NO_TIME)
+    fitted = fit(
+        f"ranker:holdout={holdout},cuts={8 if holdout == 'pairs' else 2},candidates=30,iterations=2",
+        Dataset.from_events(replace(events, time=time)),
+    )
+    assert fitted.model.trees
+    assert np.isfinite(fitted.top(np.arange(USERS), 10).scores).all()
 
 
 @pytest.mark.parametrize("kind", ["date", "latest", "pairs"])

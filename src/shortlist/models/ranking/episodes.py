@@ -6,6 +6,7 @@ import numpy as np
 from scipy.sparse import csr_array, diags_array
 
 from shortlist.models.dataset import Dataset
+from shortlist.models.events import NO_TIME
 from shortlist.models.ranking.audiences import profiles
 from shortlist.models.ranking.transitions import in_order
 
@@ -22,11 +23,12 @@ class Episodes(NamedTuple):
     time: np.ndarray
 
     @classmethod
-    def of(cls, data: Dataset, rarity: np.ndarray) -> Self | None:
-        """From the latest pairs, if any has a time."""
+    def of(cls, data: Dataset, rarity: np.ndarray) -> Self:
+        """From the latest pairs that have a time."""
         user, item, time, bounds = in_order(data, _MOST_PAIRS)
-        if not len(user):
-            return None
+        if not len(user):  # one empty episode, so that every hold-out has the same features
+            nothing = csr_array((1, data.n_items), dtype=np.float32)
+            return cls(nothing.T.tocsr(), nothing, np.array([NO_TIME]))
         starts = bounds[:-1]
         opens = (np.diff(starts // _LENGTH, prepend=-1) > 0) | (np.diff(user[starts], prepend=-1) > 0)
         starts, count = starts[opens], np.count_nonzero(opens)
