@@ -16,7 +16,7 @@ from benchmarks import race
 from benchmarks.data import SIZES
 from shortlist.models.threads import thread_count, using_threads
 
-WORK = ["als", "top_n", "sgd", "ratings"]
+WORK = ["als", "top_n", "sgd", "item_knn", "ratings"]
 """The modules of this package that have a `prepare(size, threads)` that returns a `Race`, or a list of them."""
 
 

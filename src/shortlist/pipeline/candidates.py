@@ -18,6 +18,7 @@ from shortlist.pipeline.rules import rule_files
 DEFAULT_MODELS = ("popular", "als", "rp3beta", "ease", "ranker", "als-explicit", "sgd")
 _QUICK_TO_TUNE, _TRIALS, _PAIRS_TO_TUNE_ON = ("als", "rp3beta", "ease"), 8, 50_000
 _LARGEST_QUICK_EASE = 5000
+_MOST_PAIRS_TO_RANK, _MOST_USERS_TO_RANK = 30_000_000, 2_000_000
 _PAIRS_FOR_ALSO_RANS = 2_000_000
 DEFAULT_RATING_MODELS = ("biases", "item-based", "bpmf")
 _MANY_RATINGS = 3_000_000
@@ -46,6 +47,8 @@ def why_left_out(spec: ModelSpec, data: Dataset, settings: Settings) -> str | No
         return reason
     if spec.name == "ease" and min(data.n_users, int(np.count_nonzero(data.popularity))) > _LARGEST_QUICK_EASE:
         return "is slow at this size, and is part of ranker"
+    if spec.name == "ranker" and (data.counts.nnz > _MOST_PAIRS_TO_RANK or data.n_users > _MOST_USERS_TO_RANK):
+        return "would take hours at this size"
     for_ratings = Metric.parse(settings.tuning.metric).needs_predictions
     if for_ratings and not model.predicts_ratings and spec.name != "popular":
         return "predicts no ratings"
