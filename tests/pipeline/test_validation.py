@@ -1,4 +1,5 @@
 import pytest
+from pyspark.sql.connect.dataframe import DataFrame
 
 from shortlist.errors import InputError
 from shortlist.expectations.custom import build
@@ -177,3 +178,13 @@ def test_item_and_customer_tables_are_validated_and_updated(shop):
     (refused,) = shop.ingest(items=[shop.file("c.csv", ["i3,A", "i3,B", "i3,C"], "item_id,title")])
     assert refused.status == "refused"
     assert dict(shop.rows("items", ("item_id", "title"))) == stored
+
+
+def test_validation_costs_the_same_queries_for_one_file_as_for_many(shop, monkeypatch):
+    shop.ingest(shop.file("first.csv", shop.sales(0, 100)))
+    queries, collect = [], DataFrame.collect
+    monkeypatch.setattr(DataFrame, "collect", lambda frame: queries.append(frame) or collect(frame))
+    shop.ingest(shop.file("one.csv", shop.sales(100, 200)))
+    for_one = len(queries)
+    shop.ingest(*(shop.file(f"{day}.csv", shop.sales(100 * day, 100 * day + 100)) for day in range(2, 12)))
+    assert len(queries) == 2 * for_one <= 4

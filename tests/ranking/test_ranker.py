@@ -152,7 +152,6 @@ def test_no_holdout_learns_from_what_it_predicts(walks, kind):
 def test_the_automatic_holdout_is_the_default_split(walks, dataset):
     one_visit_each = dataset(np.arange(600) // 3, np.arange(600) % 7, np.arange(600) // 3).events
     cases = [walks[0].events, one_visit_each, replace(one_visit_each, time=None)]
-    assert [holdouts.natural_kind(events) for events in cases] == ["date", "latest", "pairs"]
     assert [default_split(events).kind for events in cases] == ["date", "latest", "pairs"]
 
 

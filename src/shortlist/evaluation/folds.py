@@ -1,7 +1,6 @@
 """Assigns every event to training, validation or test."""
 
 from datetime import UTC, datetime, timedelta
-from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
@@ -9,9 +8,10 @@ import pyarrow as pa
 from shortlist.errors import InputError
 from shortlist.evaluation import splits
 from shortlist.evaluation.splits import SplitSpec
-from shortlist.models.cuts import NEVER, count_returning_users, cut_by_share, latest_of_each_user
+from shortlist.models.cuts import NEVER, cut_by_share, latest_of_each_user
 from shortlist.models.events import NO_TIME, Events, encode
 from shortlist.models.hashing import below, event_hashes, pair_hashes
+from shortlist.models.ranking.holdouts import natural_kind
 
 TRAIN, VALIDATION, TEST, UNUSED = range(4)
 PART_NAMES = ("train", "validation", "test", "unused")
@@ -23,14 +23,7 @@ _MICROSECOND = timedelta(microseconds=1)
 
 def default_split(events: Events) -> SplitSpec:
     """`date` where enough known users try new items in both held-out periods, else `latest`; `pairs` without times."""
-    if events.time is None:
-        return splits.PairsSplit()
-    by_date = splits.DateSplit()
-    enough = min(max(int(np.count_nonzero(np.bincount(events.user))) // 10, 20), 1000)
-    for start, stop in pairwise([*_date_cuts(events.time, by_date), NEVER]):
-        if count_returning_users(events.user, events.item, events.time, start, stop) < enough:
-            return splits.LatestSplit()
-    return by_date
+    return splits.KINDS[natural_kind(events)]()
 
 
 def make_folds(events: Events, spec: SplitSpec, seed: int, test_pairs: pa.Table | None = None) -> list[np.ndarray]:
