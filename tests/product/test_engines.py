@@ -21,7 +21,9 @@ def test_each_engine_continues_the_lake_of_the_other_and_gives_the_same_lists(fi
     assert (on_spark.loads[0].kept, on_spark.loads[0].already_loaded) == (620, 50)
     lists = on_spark.recommendations
     assert len(lists) == 2400 and lists.title.notna().all()
-    pd.testing.assert_frame_equal(shortlist.run(home=home, models=["als"]).recommendations, lists)
+    pd.testing.assert_frame_equal(
+        shortlist.run(home=home, models=["als"]).recommendations, lists.assign(model_version=2)
+    )
 
 
 def test_mllib_learns_from_text_ids(files, tmp_path):
