@@ -1,5 +1,7 @@
 """The `shortlist` command."""
 
+import atexit
+import gc
 import io
 import logging
 import os
@@ -9,9 +11,14 @@ from pathlib import Path
 
 from shortlist.errors import InputError, ShortlistError
 
+_OBJECTS_BETWEEN_SWEEPS = 200_000
+
 
 def main() -> None:
     """Results go to standard output and progress to standard error. Exits 2 for bad input, 1 for other failures."""
+    # The libraries make millions of objects that live to the end. Sweeping them, on import and at exit, takes seconds.
+    gc.set_threshold(_OBJECTS_BETWEEN_SWEEPS)
+    atexit.register(gc.freeze)
     from shortlist.cli.commands import app
     from shortlist.cli.show import Progress, complain
 

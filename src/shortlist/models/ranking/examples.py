@@ -19,6 +19,7 @@ from shortlist.models.ranking.stage import Stage
 from shortlist.models.threads import even_blocks, run_blocks
 
 _USERS_PER_BLOCK = 128
+_STAGES_AT_ONCE = 2
 _USERS_TO_WEIGH = 1024
 _ENOUGH = 360_000  # in all hold-outs: 8 for each user, and 1 for each of their first 40 choices
 _UNCHOSEN_PER_USER = 40  # on average; the rest add time and little else
@@ -79,7 +80,16 @@ class Exam:
 def exams(
     data: Dataset, kind: holdouts.Kind, count: int, described: dict[str, csr_array], width: int, seed: int
 ) -> Iterator[Exam]:
-    """Up to `count` hold-outs, each with a sample of its users, until there is enough to learn from."""
+    """Up to `count` hold-outs. Parts of a first stage use one thread, so two stages are fitted side by side."""
+    holdouts_left = _holdouts(data, kind, count, seed)
+    while some := list(islice(holdouts_left, _STAGES_AT_ONCE)):
+        yield from run_blocks(lambda each: Exam(*each, Stage.fit(each[0], described, seed), width), some)
+
+
+def _holdouts(
+    data: Dataset, kind: holdouts.Kind, count: int, seed: int
+) -> Iterator[tuple[Dataset, csr_array, np.ndarray]]:
+    """The data, the truth and a sample of the users of each, until there is enough to learn from."""
     events, room = data.events, _ENOUGH
     if events is None:
         return
@@ -93,7 +103,7 @@ def exams(
             continue
         users = users[np.argsort(lots[users])]
         worth = np.cumsum(8 + choices[users].clip(max=40))
-        yield Exam(before, truth, users[worth <= room], Stage.fit(before, described, seed), width)
+        yield before, truth, users[worth <= room]
         room -= worth[-1]
         if room < _ENOUGH / 4:  # another first stage would cost more than it brings
             return

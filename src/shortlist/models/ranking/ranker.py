@@ -29,6 +29,7 @@ _BLEND_AT_START = 0.5  # a part alone, which leaves the trees room to differ
 # Everyone in one period shares its fashions, which trees take for rules, so by date they get less of a say.
 _BLEND_AT_END = {"date": 3.0, "latest": 0.8, "pairs": 0.8}
 _PAIRS_IN_ALL_CUTS = 4_500_000
+_MOST_CUTS = {"date": 4, "latest": 6, "pairs": 6}  # periods further back teach nothing more about the next
 _MANY_USERS = 20_000
 
 
@@ -36,7 +37,7 @@ class RankerConfig(ModelConfig):
     holdout: Literal["auto", "date", "latest", "pairs"] = "auto"
     """What it learns to predict: the next period, each user's next events, or missing pairs. `auto` asks the data."""
     cuts: int = Field(0, ge=0, le=8)
-    """The most inner hold-outs to learn from. With 0, from 6 for small data down to 1 for large."""
+    """The most inner hold-outs to learn from. With 0, from 6 (4 by date) for small data down to 1 for large."""
     candidates: int = Field(0, ge=0, le=500)
     """How many items are ordered for each user. With 0, 200, or 80 for more than 20,000 users."""
     iterations: int = Field(0, ge=0, le=10_000)
@@ -75,7 +76,7 @@ class Ranker(Model[RankerConfig]):
 
     def _examples(self, data: Dataset, described: dict[str, csr_array], seed: int) -> list[Examples]:
         config, parts = self.config, []
-        count = config.cuts or min(max(_PAIRS_IN_ALL_CUTS // data.counts.nnz, 1), 6)
+        count = config.cuts or min(max(_PAIRS_IN_ALL_CUTS // data.counts.nnz, 1), _MOST_CUTS[self.kind])
         for exam in exams(data, self.kind, count, described, self.width, seed):
             self.weights = self.weights or exam.source_weights()
             parts += exam.examples(self.weights, seed)
