@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --constraint constraints.txt
 
-.PHONY: setup demo test lint bench docs constraints
+.PHONY: setup demo test test-cluster lint bench docs constraints
 
 setup: .venv/ready
 
@@ -17,7 +17,10 @@ demo: setup
 	$(BIN)/shortlist demo
 
 test: setup
-	$(BIN)/pytest --numprocesses 2 --dist loadgroup
+	$(BIN)/pytest --numprocesses 2 --dist loadgroup --ignore tests/cluster --ignore tests/services
+
+test-cluster: setup
+	$(BIN)/pytest tests/cluster tests/services
 
 lint: setup
 	$(BIN)/ruff check

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 import pyarrow.dataset as ds
 from deltalake import CommitProperties, DeltaTable, write_deltalake
-from pyarrow.fs import LocalFileSystem, SubTreeFileSystem
+from pyarrow.fs import FileSystem, LocalFileSystem, SubTreeFileSystem
 
 from shortlist.schema import RESTRICTED
 
@@ -27,6 +27,10 @@ Note = Mapping[str, Any]
 @dataclass(frozen=True)
 class Lake:
     root: Path
+
+    def files(self) -> FileSystem:
+        """The lake's files, by paths under its root. A lake is pickled for executors, which open it themselves."""
+        return SubTreeFileSystem(str(self.root), LocalFileSystem())
 
     def exists(self, table: str) -> bool:
         return next((self.root / table / "_delta_log").glob("*.json"), None) is not None

@@ -112,6 +112,8 @@ class EngineSettings(Section):
     """Ready Delta jars, for a closed network. Without them Spark downloads Delta once, through Maven."""
     config: dict[str, str | int | float | bool] = Field(default_factory=dict)
     """Spark properties, such as `"spark.driver.memory" = "8g"`."""
+    distribute: Literal["auto", "always", "never"] = "auto"
+    """Whether models are trained and scored in parts on the executors. `auto` decides by the number of events."""
 
 
 class AutomationSettings(Section):

@@ -1,11 +1,10 @@
-"""Starts and stops the Spark engine: embedded Sail, or Apache Spark with Delta."""
+"""Starts Apache Spark with Delta, with its driver in this process."""
 
 import os
 import shutil
 import sys
-import tempfile
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -13,13 +12,11 @@ from typing import TYPE_CHECKING, Any
 from shortlist.config.settings import Settings
 from shortlist.errors import InputError, ShortlistError
 from shortlist.home import Home
-from shortlist.lake import Lake, SparkLake
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
 Connect = Callable[[dict[str, Any]], "SparkSession"]
-_EVERY_ENGINE = {"spark.sql.session.timeZone": "UTC"}
 
 
 def check_engine(settings: Settings) -> None:
@@ -37,50 +34,15 @@ def has_mllib(settings: Settings) -> bool:
     return bool(settings.spark) and not str(settings.spark).startswith("sc://")
 
 
-def plain_session(config: Mapping[str, Any]) -> "SparkSession":
-    from pyspark.sql import SparkSession
-
-    return SparkSession.builder.config(map=dict(config)).getOrCreate()
-
-
-@contextmanager
-def start_engine(home: Home, settings: Settings, connect: Connect = plain_session) -> Iterator[SparkLake]:
-    """Run the engine that the settings name, and give the home's lake as it sees it."""
-    with ExitStack() as stack:
-        stack.callback(os.environ.pop, "SPARK_CONNECT_MODE_ENABLED", None)  # or a later JVM session is refused
-        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="shortlist-")))
-        location = str(home.lake)
-        if has_mllib(settings):
-            spark = _start_jvm(home, settings, scratch, connect)
-        elif settings.spark:
-            spark = connect({"spark.remote": settings.spark, **_EVERY_ENGINE, **settings.engine.config})
-        else:
-            spark = connect({"spark.remote": stack.enter_context(_sail_server()), **_EVERY_ENGINE})
-            # Sail cannot open a path with a space or an accent in it.
-            (scratch / "lake").symlink_to(home.lake)
-            location = str(scratch / "lake")
-        stack.callback(spark.stop)
-        tables = SparkLake(Lake(home.lake), spark, location)
-        if settings.spark and not settings.spark.startswith("local"):
-            _require_shared_lake(tables)
-        yield tables
-
-
-@contextmanager
-def _sail_server() -> Iterator[str]:
-    os.environ.setdefault("RUST_LOG", "off")
-    from pysail.spark import SparkConnectServer
-
-    server = SparkConnectServer(ip="127.0.0.1")
-    server.start(background=True)
-    try:
-        host, port = server.listening_address or ("", 0)
-        yield f"sc://{host}:{port}"
-    finally:
-        server.stop()
-
-
-def _start_jvm(home: Home, settings: Settings, scratch: Path, connect: Connect) -> "SparkSession":
+def start_jvm(
+    home: Home,
+    settings: Settings,
+    scratch: Path,
+    connect: Connect,
+    properties: Mapping[str, Any],
+    packages: Sequence[str] = (),
+) -> "SparkSession":
+    """`properties` and the Maven `packages` are what the lake needs besides Delta."""
     from pyspark.errors import PySparkRuntimeError
 
     check_engine(settings)
@@ -88,7 +50,7 @@ def _start_jvm(home: Home, settings: Settings, scratch: Path, connect: Connect) 
     log = home.work / "spark.log"
     try:
         with _output_to(log):
-            return connect(_jvm_config(settings, scratch))
+            return connect(dict(properties) | _jvm_config(settings, scratch, packages))
     except PySparkRuntimeError:
         raise ShortlistError(
             f"Apache Spark did not start; see {log}. It needs Java 17 or later, and either access to a Maven "
@@ -96,10 +58,9 @@ def _start_jvm(home: Home, settings: Settings, scratch: Path, connect: Connect) 
         ) from None
 
 
-def _jvm_config(settings: Settings, scratch: Path) -> dict[str, Any]:
+def _jvm_config(settings: Settings, scratch: Path, packages: Sequence[str]) -> dict[str, Any]:
     spark_series = ".".join(version("pyspark").split(".")[:2])
     config: dict[str, Any] = {
-        **_EVERY_ENGINE,
         "spark.master": "local[*]" if settings.spark == "local" else settings.spark,
         "spark.app.name": "shortlist",
         "spark.sql.extensions": "io.delta.sql.DeltaSparkSessionExtension",
@@ -115,7 +76,8 @@ def _jvm_config(settings: Settings, scratch: Path) -> dict[str, Any]:
     if settings.engine.jars:
         config["spark.jars"] = ",".join(settings.engine.jars)
     else:
-        config["spark.jars.packages"] = f"io.delta:delta-spark_{spark_series}_2.13:{version('delta-spark')}"
+        delta = f"io.delta:delta-spark_{spark_series}_2.13:{version('delta-spark')}"
+        config["spark.jars.packages"] = ",".join([delta, *packages])
     if str(settings.spark).startswith("local"):
         cores = os.cpu_count() or 1
         config |= {
@@ -144,15 +106,3 @@ def _output_to(log: Path) -> Iterator[None]:
         for stream, original in saved.items():
             os.dup2(original, stream)
             os.close(original)
-
-
-def _require_shared_lake(tables: SparkLake) -> None:
-    import pyarrow as pa
-
-    try:
-        with tables.staged("probe", pa.table({"probe": [1]})) as probe:
-            probe.collect()
-    except Exception as error:
-        raise InputError(
-            f"This Spark cannot read the lake at {tables.lake.root}. Mount the home at that path on every worker."
-        ) from error
