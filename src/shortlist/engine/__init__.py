@@ -1,18 +1,15 @@
 """Starts and stops the Spark engine: embedded Sail, or Apache Spark with Delta."""
 
 import os
-import shutil
-import sys
 import tempfile
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from shortlist.config.settings import Settings
 from shortlist.engine.jvm import Connect, check_engine, has_mllib, start_jvm
-from shortlist.errors import InputError, ShortlistError
+from shortlist.errors import InputError
 from shortlist.home import Home
 from shortlist.lake import Lake, SparkLake
 
