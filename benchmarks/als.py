@@ -1,5 +1,6 @@
 """Training implicit ALS, from a sparse matrix in memory."""
 
+from collections.abc import Iterator
 from contextlib import redirect_stdout
 from dataclasses import replace
 from io import StringIO
@@ -10,7 +11,7 @@ from irspack import IALSRecommender
 from scipy.sparse import csr_matrix
 from threadpoolctl import threadpool_limits
 
-from benchmarks.data import SIZES, Size, generate
+from benchmarks.data import Size, generate
 from benchmarks.race import OURS, Entrant, Race
 from shortlist.models.als import Als, AlsConfig
 from shortlist.models.dataset import Dataset
@@ -18,15 +19,12 @@ from shortlist.models.recommender import Recommender
 
 RANK, ITERATIONS, TOP = 64, 10, 20
 
-# The best of a small search for each library: confidence, regularisation and, for the peers, the fewest
+# The best of a small search for each library at full size: confidence, regularisation and, for the peers, the fewest
 # steps of conjugate gradient that keep their quality (both default to 3).
-SETTINGS = {
-    SIZES["small"]: {OURS: (0.1, 1.6), "implicit": (2.0, 35.0, 2), "irspack": (1.0, 0.003, 1)},
-    SIZES["full"]: {OURS: (0.2, 1.6), "implicit": (2.0, 100.0, 2), "irspack": (1.0, 0.002, 2)},
-}
+SETTINGS = {OURS: (0.2, 1.6), "implicit": (2.0, 100.0, 2), "irspack": (1.0, 0.002, 2)}
 
 
-def prepare(size: Size, threads: int) -> Race:
+def races(size: Size, threads: int) -> Iterator[Race]:
     sample = generate(size)
     data = sample.unrated()
     matrix = csr_matrix(data.binary)
@@ -37,7 +35,7 @@ def prepare(size: Size, threads: int) -> Race:
         return sample.map_at(Recommender(model, data).top(np.arange(data.n_users), TOP).items)
 
     def with_implicit() -> AlternatingLeastSquares:
-        alpha, regularisation, steps = SETTINGS[size]["implicit"]
+        alpha, regularisation, steps = SETTINGS["implicit"]
         with threadpool_limits(1, "blas"):  # as its documentation asks
             model = AlternatingLeastSquares(
                 RANK, regularisation, alpha, iterations=ITERATIONS, num_threads=threads, random_state=0
@@ -47,22 +45,22 @@ def prepare(size: Size, threads: int) -> Race:
         return model
 
     def with_irspack() -> IALSRecommender:
-        alpha0, reg, steps = SETTINGS[size]["irspack"]
+        alpha0, reg, steps = SETTINGS["irspack"]
         with redirect_stdout(StringIO()):  # its progress bar
             return IALSRecommender(
                 matrix, RANK, alpha0=alpha0, reg=reg, max_cg_steps=steps, train_epochs=ITERATIONS, n_threads=threads
             ).learn()
 
     entrants = [
-        Entrant(OURS, lambda: fit_ours(data, size), lambda fit: quality(fit.user_factors, fit.item_factors)),
+        Entrant(OURS, lambda: fit_ours(data), lambda fit: quality(fit.user_factors, fit.item_factors)),
         Entrant("implicit", with_implicit, lambda fit: quality(fit.user_factors, fit.item_factors)),
         Entrant("irspack", with_irspack, lambda fit: quality(fit.get_user_embedding(), fit.get_item_embedding())),
     ]
-    return Race(f"Implicit ALS, rank {RANK}, {ITERATIONS} iterations", f"MAP@{TOP}", entrants)
+    yield Race(f"Implicit ALS, rank {RANK}, {ITERATIONS} iterations", f"MAP@{TOP}", entrants)
 
 
-def fit_ours(data: Dataset, size: Size) -> Als:
-    alpha, regularisation = SETTINGS[size][OURS]
+def fit_ours(data: Dataset) -> Als:
+    alpha, regularisation = SETTINGS[OURS]
     model = Als(AlsConfig(rank=RANK, iterations=ITERATIONS, alpha=alpha, regularisation=regularisation))
     Recommender.fit(model, replace(data))  # a copy, so that no run gains from what an earlier one cached on it
     return model

@@ -20,8 +20,13 @@ class Size:
     users: int
     items: int
 
+    def with_rows(self, rows: int) -> "Size":
+        """Histories keep their length, and the catalogue grows more slowly than the rows."""
+        share = rows / self.rows
+        return Size(rows, round(self.users * share), round(self.items * share**0.4))
 
-SIZES = {"small": Size(400_000, 6_000, 3_000), "full": Size(9_400_000, 70_000, 11_000)}
+
+FULL = Size(9_400_000, 70_000, 11_000)
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """Finding each item's nearest neighbours by cosine, from a sparse matrix in memory."""
 
 import warnings
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -16,7 +17,7 @@ from shortlist.models.recommender import Recommender
 NEIGHBOURS, TOP = 100, 20
 
 
-def prepare(size: Size, threads: int) -> Race:
+def races(size: Size, threads: int) -> Iterator[Race]:
     sample = generate(size)
     data = sample.unrated()
     matrix = csr_matrix(data.binary, dtype=np.float64)
@@ -39,4 +40,4 @@ def prepare(size: Size, threads: int) -> Race:
         return model.similarity
 
     entrants = [Entrant(OURS, with_ours, quality), Entrant("implicit", with_implicit, quality)]
-    return Race(f"Item k-NN, {NEIGHBOURS} neighbours", f"MAP@{TOP}", entrants)
+    yield Race(f"Item k-NN, {NEIGHBOURS} neighbours", f"MAP@{TOP}", entrants)

@@ -1,22 +1,27 @@
 """Times several libraries at one piece of work, in turn, so that a busy moment falls on all of them."""
 
-import gc
+import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from importlib.metadata import version
 from statistics import median
-from time import perf_counter
 from typing import Any
 
+from benchmarks.measuring import Measured, in_this_process
+
 OURS = "shortlist"
+SLOW_SECONDS = 20
 
 
 @dataclass(frozen=True)
 class Entrant:
     library: str
     run: Callable[[], Any]
-    """The work that is timed."""
+    """The work. It may return a `Measured`, to report its own seconds and peak memory."""
     quality: Callable[[Any], float]
-    """Measures what `run` returned, off the clock."""
+    """Measures what `run` returned, or the `value` of its `Measured`, off the clock."""
+    package: str | None = None
+    """The distribution whose version is recorded, if it is not `library`."""
 
 
 @dataclass(frozen=True)
@@ -24,41 +29,49 @@ class Race:
     work: str
     measure: str
     entrants: Sequence[Entrant]
+    """The first is Shortlist, which the others are compared with."""
 
 
 @dataclass(frozen=True)
 class Result:
     work: str
     library: str
+    version: str
     seconds: float
     """The median of `runs`."""
     runs: list[float]
+    peak_bytes: int
+    """The median of the runs' peaks."""
     measure: str
     quality: float
 
 
 def run(race: Race, repeats: int) -> list[Result]:
-    """A first round, not timed, measures quality and lets every library load and compile."""
-    qualities = [entrant.quality(entrant.run()) for entrant in race.entrants]
-    rounds = [[_seconds(entrant.run) for entrant in race.entrants] for _ in range(repeats)]
-    return [
-        Result(race.work, entrant.library, median(runs), list(runs), race.measure, quality)
-        for entrant, quality, runs in zip(race.entrants, qualities, zip(*rounds, strict=True), strict=True)
-    ]
+    """A first round measures quality and lets every library load and compile.
+
+    It counts only for a peer that took over `SLOW_SECONDS` in it, which is then not run again.
+    """
+    qualities, runs, again = [], [], []
+    for entrant in race.entrants:
+        first = _once(entrant)
+        qualities.append(entrant.quality(first.value))
+        slow = first.seconds > SLOW_SECONDS and entrant is not race.entrants[0]
+        runs.append([(first.seconds, first.peak_bytes)] if slow else [])
+        if not slow:
+            again.append((entrant, runs[-1]))
+    for entrant, its_runs in again * repeats:
+        measured = _once(entrant)
+        its_runs.append((measured.seconds, measured.peak_bytes))
+    results = []
+    for entrant, quality, its_runs in zip(race.entrants, qualities, runs, strict=True):
+        seconds, peaks = map(list, zip(*its_runs, strict=True))
+        who = race.work, entrant.library, version(entrant.package or entrant.library)
+        results.append(Result(*who, median(seconds), seconds, round(median(peaks)), race.measure, quality))
+    return results
 
 
-def markdown(results: Sequence[Result]) -> str:
-    ours = {result.work: result.seconds for result in results if result.library == OURS}
-    lines = ["| Work | Library | Seconds | Times Shortlist's | Quality |", "|---|---|--:|--:|---|"]
-    for result in results:
-        work, ratio = result.work if result.library == OURS else "", result.seconds / ours[result.work]
-        quality = f"{result.measure} {result.quality:.4f}"
-        lines.append(f"| {work} | {result.library} | {result.seconds:.3f} | {ratio:.1f} | {quality} |")
-    return "\n".join(lines)
-
-
-def _seconds(work: Callable[[], Any]) -> float:
-    gc.collect()
-    start = perf_counter()
-    work()
-    return perf_counter() - start
+def _once(entrant: Entrant) -> Measured:
+    outer = in_this_process(entrant.run)
+    measured = outer.value if isinstance(outer.value, Measured) else outer
+    print(f"  {entrant.library}: {measured.seconds:.3f} s", file=sys.stderr)
+    return measured

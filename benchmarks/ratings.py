@@ -1,13 +1,13 @@
 """Fitting a rating model and predicting held-out pairs by id, for each model that Surprise also has."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 import surprise
 
-from benchmarks.data import Sample, Size, generate
+from benchmarks.data import Size, generate
 from benchmarks.race import OURS, Entrant, Race
 from shortlist.models.dataset import Dataset
 from shortlist.models.recommender import Recommender
@@ -33,11 +33,8 @@ MATCHES: dict[str, tuple[str, Callable[[], surprise.AlgoBase]]] = {
 }
 
 
-def prepare(size: Size, threads: int) -> list[Race]:
-    return races(generate(SIZE))
-
-
-def races(sample: Sample) -> list[Race]:
+def races(size: Size, threads: int) -> Iterator[Race]:
+    sample = generate(SIZE)
     train, test = sample.train, sample.test
     data, users, items = Dataset.from_events(train), test.user_ids.take(test.user), test.item_ids.take(test.item)
     reader = surprise.Reader(rating_scale=(float(train.rating.min()), float(train.rating.max())))
@@ -56,14 +53,9 @@ def races(sample: Sample) -> list[Race]:
     def rmse(predictions: np.ndarray | list[float]) -> float:
         return float(np.sqrt(np.mean((np.asarray(predictions) - test.rating) ** 2)))
 
-    return [
-        Race(
-            f"{work}, {len(train) / 1e3:.0f}k ratings",
-            "RMSE",
-            [
-                Entrant(OURS, partial(with_ours, ModelSpec.parse(spec)), rmse),
-                Entrant("scikit-surprise", partial(with_surprise, build), rmse),
-            ],
-        )
-        for work, (spec, build) in MATCHES.items()
-    ]
+    for work, (spec, build) in MATCHES.items():
+        entrants = [
+            Entrant(OURS, partial(with_ours, ModelSpec.parse(spec)), rmse),
+            Entrant("Surprise", partial(with_surprise, build), rmse, "scikit-surprise"),
+        ]
+        yield Race(f"{work}, {len(train) / 1e3:.0f}k ratings", "RMSE", entrants)

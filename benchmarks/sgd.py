@@ -1,5 +1,6 @@
 """Training biased matrix factorisation by SGD, from ratings in memory."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import cornac
@@ -14,7 +15,7 @@ from shortlist.models.sgd import Sgd, SgdConfig
 RANK, EPOCHS, MOST_ROWS = 64, 20, 2_000_000
 
 
-def prepare(size: Size, threads: int) -> Race:
+def races(size: Size, threads: int) -> Iterator[Race]:
     share = min(1, MOST_ROWS / size.rows)
     sample = generate(Size(round(size.rows * share), round(size.users * share), size.items))
     train, test = sample.train, sample.test
@@ -47,4 +48,4 @@ def prepare(size: Size, threads: int) -> Race:
         Entrant(OURS, with_ours, lambda fitted: rmse(fitted.predict_codes(test.user, test.item))),
         Entrant("cornac", with_cornac, cornac_rmse),
     ]
-    return Race(f"SGD, rank {RANK}, {EPOCHS} epochs, {len(train) / 1e6:.1f}M ratings", "RMSE", entrants)
+    yield Race(f"SGD, rank {RANK}, {EPOCHS} epochs, {len(train) / 1e6:.1f}M ratings", "RMSE", entrants)

@@ -1,5 +1,7 @@
 """The best unseen items for every user, with every library given the same factors."""
 
+from collections.abc import Iterator
+
 import numpy as np
 from implicit.cpu.als import AlternatingLeastSquares
 from irspack.utils.id_mapping import retrieve_recommend_from_score
@@ -14,10 +16,10 @@ from shortlist.models.recommender import Recommender
 from shortlist.models.threads import even_blocks
 
 
-def prepare(size: Size, threads: int) -> Race:
+def races(size: Size, threads: int) -> Iterator[Race]:
     sample = generate(size)
     data = sample.unrated()
-    fitted = fit_ours(data, size)
+    fitted = fit_ours(data)
     users, items, seen = fitted.user_factors, fitted.item_factors, csr_matrix(data.binary)
     everyone = np.arange(data.n_users)
 
@@ -47,4 +49,4 @@ def prepare(size: Size, threads: int) -> Race:
         Entrant("implicit", with_implicit, sample.map_at),
         Entrant("irspack", with_irspack, lambda lists: sample.map_at(np.array(lists)[:, :, 0].astype(np.int32))),
     ]
-    return Race(f"Top {TOP} unseen, all users", f"MAP@{TOP}", entrants)
+    yield Race(f"Top {TOP} unseen, all users", f"MAP@{TOP}", entrants)
