@@ -13,6 +13,7 @@ from shortlist.errors import InputError
 if TYPE_CHECKING:
     from filelock import BaseFileLock
 
+    from shortlist.config.services import ServicesSettings
     from shortlist.config.settings import Settings
 
 PathLike = str | Path
@@ -33,6 +34,8 @@ _STARTER = """\
 @dataclass(frozen=True)
 class Home:
     root: Path
+    throwaway: bool = False
+    """Made for one call. It keeps to its folder, whichever services the environment names."""
 
     @classmethod
     def at(cls, folder: str | Path | None = None) -> Self:
@@ -137,6 +140,14 @@ class Home:
         except InputError:
             Settings.parse(written, str(self.config))  # blame the file if the fault is there
             raise
+
+    def services(self) -> "ServicesSettings":
+        """Where the lake and the stores are: what the file says, under what the environment says."""
+        from shortlist.config.services import ServicesSettings
+
+        if self.throwaway:
+            return ServicesSettings()
+        return ServicesSettings.in_force(self._written().get("services", {}), str(self.config))
 
     def remember(self, section: str, values: Mapping[str, Any], *, overwrite: bool = False) -> None:
         """Add settings to the file, keeping the user's comments and, unless told otherwise, their values."""

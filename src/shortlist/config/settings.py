@@ -9,6 +9,7 @@ from pydantic import ConfigDict, Field, field_validator, model_validator
 
 from shortlist.config.rules import RulesSettings
 from shortlist.config.section import Section
+from shortlist.config.services import ServicesSettings
 from shortlist.config.source import ItemTableSettings, SourceSettings, UserTableSettings
 from shortlist.config.tuning import TuningSettings
 
@@ -171,6 +172,7 @@ class Settings(Section):
     rules: RulesSettings = RulesSettings()
     engine: EngineSettings = EngineSettings()
     automation: AutomationSettings = AutomationSettings()
+    services: ServicesSettings = ServicesSettings()
 
     @field_validator("spark")
     @classmethod

@@ -141,7 +141,7 @@ def recipe(work: Workspace, *, ratings: bool = False) -> str:
     """A digest of all that decides the lists, or the `ratings`. While it stands, there is nothing to retrain."""
     settings = work.settings
     loads = [load for load in Ledger.open(work.lake).loads if load.status == "loaded" and load.kept]
-    unrelated = {*ABOUT_LOADING, "automation", "engine"}
+    unrelated = {*ABOUT_LOADING, "automation", "engine", "services"}
     unrelated |= {"models", "split", "top", "features"} if ratings else {"rating_models"}
     split_file = SplitSpec.parse(settings.split).file if settings.split and not ratings else None
     return digest(
