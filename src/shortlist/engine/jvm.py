@@ -18,6 +18,18 @@ if TYPE_CHECKING:
 
 Connect = Callable[[dict[str, Any]], "SparkSession"]
 
+DELTA = {
+    "spark.sql.extensions": "io.delta.sql.DeltaSparkSessionExtension",
+    "spark.sql.catalog.spark_catalog": "org.apache.spark.sql.delta.catalog.DeltaCatalog",
+    "spark.sql.parquet.outputTimestampType": "TIMESTAMP_MICROS",
+}
+
+
+def delta_package() -> str:
+    """The Maven coordinates of the Delta that suits the installed pyspark."""
+    spark_series = ".".join(version("pyspark").split(".")[:2])
+    return f"io.delta:delta-spark_{spark_series}_2.13:{version('delta-spark')}"
+
 
 def check_engine(settings: Settings) -> None:
     """Refuse, before anything is written, an engine that cannot start."""
@@ -59,13 +71,10 @@ def start_jvm(
 
 
 def _jvm_config(settings: Settings, scratch: Path, packages: Sequence[str]) -> dict[str, Any]:
-    spark_series = ".".join(version("pyspark").split(".")[:2])
     config: dict[str, Any] = {
         "spark.master": "local[*]" if settings.spark == "local" else settings.spark,
         "spark.app.name": "shortlist",
-        "spark.sql.extensions": "io.delta.sql.DeltaSparkSessionExtension",
-        "spark.sql.catalog.spark_catalog": "org.apache.spark.sql.delta.catalog.DeltaCatalog",
-        "spark.sql.parquet.outputTimestampType": "TIMESTAMP_MICROS",
+        **DELTA,
         "spark.sql.warehouse.dir": str(scratch / "warehouse"),
         "spark.checkpoint.dir": str(scratch / "checkpoints"),
         "spark.ui.enabled": "false",
@@ -76,9 +85,8 @@ def _jvm_config(settings: Settings, scratch: Path, packages: Sequence[str]) -> d
     if settings.engine.jars:
         config["spark.jars"] = ",".join(settings.engine.jars)
     else:
-        delta = f"io.delta:delta-spark_{spark_series}_2.13:{version('delta-spark')}"
-        config["spark.jars.packages"] = ",".join([delta, *packages])
-    if str(settings.spark).startswith("local"):
+        config["spark.jars.packages"] = ",".join([delta_package(), *packages])
+    if str(settings.spark).startswith(("local", "spark://127.0.0.1:", "spark://localhost:")):
         cores = os.cpu_count() or 1
         config |= {
             "spark.driver.host": "127.0.0.1",
