@@ -104,7 +104,6 @@ class Cluster:
         ]
 
     def __enter__(self) -> "Cluster":
-        self.folder.mkdir(parents=True, exist_ok=True)
         with ExitStack() as on_failure:
             on_failure.callback(self.stop)
             for services in ([self.master], self.workers):
@@ -164,13 +163,15 @@ class Cluster:
 
     def _environment(self, name: str) -> dict[str, str]:
         """Ours, less what another machine would not have."""
+        (scratch := self.folder / f"{name}-scratch").mkdir(parents=True, exist_ok=True)
         ours = ("PYTHONPATH", "SHORTLIST_", "SPARK_", "PYSPARK_")
         return {key: value for key, value in os.environ.items() if not key.startswith(ours)} | {
             "SPARK_HOME": str(SPARK_HOME),
             "SPARK_SCALA_VERSION": "2.13",
             "SPARK_LOCAL_IP": HOST,
             "SPARK_LOCAL_HOSTNAME": HOST,
-            "SPARK_LOCAL_DIRS": str(self.folder / f"{name}-scratch"),
+            "SPARK_LOCAL_DIRS": str(scratch),
+            "TMPDIR": str(scratch),
         }
 
 

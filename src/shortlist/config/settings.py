@@ -2,7 +2,7 @@
 
 import re
 from datetime import date
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from pydantic import ConfigDict, Field, field_validator, model_validator
@@ -12,6 +12,7 @@ from shortlist.config.section import Section
 from shortlist.config.services import ServicesSettings
 from shortlist.config.source import ItemTableSettings, SourceSettings, UserTableSettings
 from shortlist.config.tuning import TuningSettings
+from shortlist.redaction import note_secrets
 
 Share = Annotated[float, Field(ge=0, le=1)]
 Count = Annotated[int, Field(ge=1)]
@@ -113,6 +114,12 @@ class EngineSettings(Section):
     """Ready Delta jars, for a closed network. Without them Spark downloads Delta once, through Maven."""
     config: dict[str, str | int | float | bool] = Field(default_factory=dict)
     """Spark properties, such as `"spark.driver.memory" = "8g"`."""
+    python: str | None = None
+    """The Python that executors run. By default, the one at the driver's own path, or a Connect server's."""
+    environment: str | None = None
+    """A [packed environment](cluster.md#libraries) to send to executors whose Python lacks the libraries."""
+    wait_seconds: Annotated[float, Field(gt=0, le=86_400)] = 600
+    """How long to wait for a cluster's first executor."""
     distribute: Literal["auto", "always", "never"] = "auto"
     """Whether models are trained and scored in parts on the executors. `auto` decides by the number of events."""
 
@@ -173,6 +180,13 @@ class Settings(Section):
     engine: EngineSettings = EngineSettings()
     automation: AutomationSettings = AutomationSettings()
     services: ServicesSettings = ServicesSettings()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _note_secrets(cls, values: Any) -> Any:
+        if isinstance(values, dict):
+            note_secrets({key: values.get(key) for key in ("spark", "engine", "automation", "services")})
+        return values
 
     @field_validator("spark")
     @classmethod

@@ -1,23 +1,31 @@
 """Starts Apache Spark with Delta, with its driver in this process."""
 
 import os
+import re
 import shutil
+import subprocess
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from shortlist.config.settings import Settings
+from shortlist.engine.reach import require_reachable
 from shortlist.errors import InputError, ShortlistError
 from shortlist.home import Home
+from shortlist.redaction import redacted_log
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
 Connect = Callable[[dict[str, Any]], "SparkSession"]
 
+_OLDEST_JAVA = 17
+_ARCHIVES = (".tar.gz", ".tgz", ".tar", ".zip")
+_launched_with: dict[str, Any] = {}
 DELTA = {
     "spark.sql.extensions": "io.delta.sql.DeltaSparkSessionExtension",
     "spark.sql.catalog.spark_catalog": "org.apache.spark.sql.delta.catalog.DeltaCatalog",
@@ -33,12 +41,37 @@ def delta_package() -> str:
 
 def check_engine(settings: Settings) -> None:
     """Refuse, before anything is written, an engine that cannot start."""
-    if not has_mllib(settings):
+    if not settings.spark:
         return
-    if not (os.environ.get("JAVA_HOME") or shutil.which("java")):
-        raise InputError("Apache Spark needs Java 17 or later, and none was found. Install it, or leave out --spark.")
-    if missing := [jar for jar in settings.engine.jars if "://" not in jar and not Path(jar).is_file()]:
-        raise InputError(f"engine.jars names {missing[0]}, which does not exist.")
+    if has_mllib(settings):
+        check_java()
+        if missing := [jar for jar in settings.engine.jars if "://" not in jar and not Path(jar).is_file()]:
+            raise InputError(f"engine.jars names {missing[0]}, which does not exist.")
+    if (packed := settings.engine.environment) and not (Path(packed).is_file() and packed.endswith(_ARCHIVES)):
+        raise InputError(f"engine.environment names {packed}, which is not a file ending in {', '.join(_ARCHIVES)}.")
+    require_reachable(settings.spark)
+
+
+def check_java() -> str:
+    """The version of the Java that Spark would use."""
+    folder = os.environ.get("JAVA_HOME")
+    if not (java := shutil.which("java", path=f"{folder}/bin" if folder else None)):
+        missing = f"there is none in JAVA_HOME ({folder}). Correct it" if folder else "none was found. Install it"
+        raise InputError(f"Apache Spark needs Java 17 or later, and {missing}, or leave out --spark.")
+    found = _java_version(java)
+    if int(found.partition(".")[0] or 0) < _OLDEST_JAVA:
+        raise InputError(
+            f"Apache Spark needs Java 17 or later, and {java} {f'is version {found}' if found else 'does not run'}. "
+            "Install Java 17 or 21, and point JAVA_HOME at it."
+        )
+    return found
+
+
+@cache
+def _java_version(java: str) -> str:
+    said = subprocess.run([java, "-version"], capture_output=True, text=True, errors="replace", check=False).stderr
+    found = re.search(r'version "(\d[\d.]*)', said)
+    return found[1] if found else ""
 
 
 def has_mllib(settings: Settings) -> bool:
@@ -55,19 +88,39 @@ def start_jvm(
     packages: Sequence[str] = (),
 ) -> "SparkSession":
     """`properties` and the Maven `packages` are what the lake needs besides Delta."""
-    from pyspark.errors import PySparkRuntimeError
+    from py4j.protocol import Py4JError
+    from pyspark.errors import PySparkException, PySparkRuntimeError
 
     check_engine(settings)
     os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
     log = home.work / "spark.log"
+    config = dict(properties) | _jvm_config(settings, scratch, packages)
+    _end_jvm_unless_launched_with({name: value for name, value in config.items() if str(scratch) not in str(value)})
     try:
         with _output_to(log):
-            return connect(dict(properties) | _jvm_config(settings, scratch, packages))
+            return connect(config)
     except PySparkRuntimeError:
         raise ShortlistError(
-            f"Apache Spark did not start; see {log}. It needs Java 17 or later, and either access to a Maven "
-            "repository or the Delta jars named in engine.jars."
+            f"Apache Spark did not start; see {log}. It needs valid properties in engine.config, and either access "
+            "to a Maven repository or the Delta jars named in engine.jars."
         ) from None
+    except (Py4JError, PySparkException) as error:
+        cause = str(getattr(error, "java_exception", error)).partition("\n")[0]
+        raise ShortlistError(f"Apache Spark did not start: {cause}. See {log}.") from None
+
+
+def _end_jvm_unless_launched_with(config: Mapping[str, Any]) -> None:
+    """A JVM outlives its session, and would give the next its own jars, memory and properties."""
+    from pyspark import SparkContext
+
+    gateway = SparkContext._gateway
+    if gateway and _launched_with and _launched_with != config and not SparkContext._active_spark_context:
+        gateway.shutdown()
+        gateway.proc.communicate()  # it ends when its input does
+        SparkContext._gateway = SparkContext._jvm = gateway = None
+    if not gateway:
+        _launched_with.clear()
+        _launched_with.update(config)
 
 
 def _jvm_config(settings: Settings, scratch: Path, packages: Sequence[str]) -> dict[str, Any]:
@@ -104,11 +157,10 @@ def _output_to(log: Path) -> Iterator[None]:
     sys.stdout.flush()
     sys.stderr.flush()
     saved = {stream: os.dup(stream) for stream in (1, 2)}
-    log.touch(mode=0o600)
     try:
-        with log.open("w") as file:
+        with redacted_log(log) as descriptor:
             for stream in saved:
-                os.dup2(file.fileno(), stream)
+                os.dup2(descriptor, stream)
         yield
     finally:
         for stream, original in saved.items():
