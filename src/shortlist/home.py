@@ -134,6 +134,9 @@ class Home:
         """The settings in the file, under those given for this call."""
         from shortlist.config.settings import Settings
 
+        if overrides and "services" in overrides:
+            raise InputError(f"Services belong to the home, not to one call. Set them in {self.config}.")
+        self.services()
         written = self._written()
         try:
             return Settings.parse(merged(written, overrides or {}), "Options")

@@ -1,24 +1,29 @@
-"""Delta tables in a folder: read and written through Spark, or directly as Arrow with no engine."""
+"""Delta tables in a folder or on S3: read and written through Spark, or directly as Arrow with no engine."""
 
 import json
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from shutil import rmtree
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 import pyarrow.dataset as ds
 from deltalake import CommitProperties, DeltaTable, write_deltalake
-from pyarrow.fs import FileSystem, LocalFileSystem, SubTreeFileSystem
+from pyarrow.fs import FileSelector, FileSystem, FileType, LocalFileSystem, SubTreeFileSystem
 
+from shortlist.s3 import S3Folder
 from shortlist.schema import RESTRICTED
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
 
-_REBUILT, _RETIRED = ".rebuilt", ".retired"
+OWNER = "owner"
+"""The file that ties the lake to its home."""
+STAGING = "staging"
+"""The folder of private files that last no longer than a run."""
+_LOG, _DROPPED = "_delta_log", "_delta_log/dropped"
+_TOMBSTONES, _NO_TIME, _USUAL_TIME = "delta.deletedFileRetentionDuration", "interval 0 seconds", "interval 1 week"
 
 Note = Mapping[str, Any]
 """Facts stored with a commit, such as the versions that it was made from."""
@@ -26,14 +31,22 @@ Note = Mapping[str, Any]
 
 @dataclass(frozen=True)
 class Lake:
-    root: Path
+    root: Path | S3Folder
 
     def files(self) -> FileSystem:
         """The lake's files, by paths under its root. A lake is pickled for executors, which open it themselves."""
+        if isinstance(self.root, S3Folder):
+            return self.root.files()
         return SubTreeFileSystem(str(self.root), LocalFileSystem())
 
+    def paths(self, folder: str, *, recursive: bool = False) -> list[str]:
+        """The files in a folder of the lake, if there is such a folder."""
+        found = self.files().get_file_info(FileSelector(folder, allow_not_found=True, recursive=recursive))
+        return sorted(entry.path for entry in found if entry.is_file)
+
     def exists(self, table: str) -> bool:
-        return next((self.root / table / "_delta_log").glob("*.json"), None) is not None
+        log = self.paths(f"{table}/{_LOG}")
+        return f"{table}/{_DROPPED}" not in log and any(path.endswith(".json") for path in log)
 
     def version(self, table: str) -> int | None:
         return self._delta(table).version() if self.exists(table) else None
@@ -54,7 +67,7 @@ class Lake:
     def dataset(self, table: str, *, as_dictionary: Sequence[str] = ()) -> ds.Dataset:
         """The table's latest version. Repetitive text is far smaller and faster read `as_dictionary`."""
         return self._delta(table).to_pyarrow_dataset(
-            filesystem=SubTreeFileSystem(str(self.root / table), LocalFileSystem()),
+            filesystem=SubTreeFileSystem(table, self.files()),
             parquet_read_options=ds.ParquetReadOptions(dictionary_columns=list(as_dictionary)),
         )
 
@@ -72,7 +85,14 @@ class Lake:
         """In one commit, replace the table, or only the rows of some `batches`. Repeating it changes nothing."""
         noting = _noting(note) if note else None
         if not self.exists(table):
-            write_deltalake(self.folder(table), data, configuration=_properties(data.schema), commit_properties=noting)
+            self.prepare(table)
+            write_deltalake(
+                f"{self.root}/{table}",
+                data,
+                configuration=_properties(data.schema),
+                commit_properties=noting,
+                storage_options=self._options(),
+            )
             return
         delta = self._delta(table)
         if batches is None:
@@ -84,13 +104,15 @@ class Lake:
 
     def ensure(self, table: str, schema: pa.Schema) -> None:
         if not self.exists(table):
-            DeltaTable.create(self.folder(table), schema, configuration=_properties(schema))
+            self.prepare(table)
+            DeltaTable.create(
+                f"{self.root}/{table}", schema, configuration=_properties(schema), storage_options=self._options()
+            )
 
-    def folder(self, table: str) -> Path:
-        """The table's folder, made with the rights of its zone."""
-        folder = self.root / table
-        folder.mkdir(mode=0o700 if table in RESTRICTED else 0o777, exist_ok=True)
-        return folder
+    def prepare(self, folder: str) -> None:
+        """Make a folder with the rights of its zone. S3 has no folders, and leaves rights to the bucket's policy."""
+        if isinstance(self.root, Path):
+            (self.root / folder).mkdir(mode=0o700 if folder in (*RESTRICTED, STAGING) else 0o777, exist_ok=True)
 
     def delete(self, table: str, predicate: str) -> None:
         self._delta(table).delete(predicate)
@@ -101,34 +123,57 @@ class Lake:
             self._delta(table).restore(version, commit_properties=_noting(note))
 
     def drop(self, *tables: str) -> None:
-        """Remove tables with all their history."""
+        """Remove tables with all their history. S3 cannot rename, so a marker hides each until its files are gone."""
+        files = self.files()
         for table in tables:
-            if (self.root / table).exists():
-                rmtree(self._retire(table))
+            if paths := self.paths(table, recursive=True):
+                files.create_dir(f"{table}/{_LOG}")
+                files.open_output_stream(marker := f"{table}/{_DROPPED}").close()
+                self._remove(path for path in paths if path != marker)
+            self.remove_folder(table)
 
     def rebuild(self, table: str, change: Callable[[pa.RecordBatch], pa.RecordBatch]) -> None:
-        """Replace a table with a changed copy that has its note and none of its history."""
+        """Replace a table's rows with changed ones, and keep its note and none of its history.
+
+        Readers see a whole table throughout. If this is cut short, history may remain until it is done again.
+        """
         if not self.exists(table):
+            self.drop(table)  # a first write that never committed leaves files too
             return
-        rows, draft = self.dataset(table), f"{table}{_REBUILT}"
-        self.drop(draft)
-        (self.root / draft).mkdir(mode=0o700)
-        changed = pa.RecordBatchReader.from_batches(rows.schema, map(change, rows.to_batches(batch_readahead=2)))
-        self.put(draft, changed, note=self.note(table))
-        self._retire(table)
-        self.recover()
+        rows, note = self.dataset(table), self.note(table)
+        self.put(table, pa.RecordBatchReader.from_batches(rows.schema, map(change, rows.to_batches(batch_readahead=2))))
+        delta = self._delta(table)
+        kept_for = delta.metadata().configuration.get(_TOMBSTONES, _USUAL_TIME).replace(_NO_TIME, _USUAL_TIME)
+        # The log will start from this checkpoint, which must not list removed files: their statistics can hold ids.
+        delta.alter.set_table_properties({_TOMBSTONES: _NO_TIME})
+        delta.create_checkpoint()
+        first = delta.version()
+        delta.alter.set_table_properties({_TOMBSTONES: kept_for}, commit_properties=_noting(note) if note else None)
+        needed = (
+            *(f"{table}/{path}" for path in pa.table(delta.get_add_actions())["path"].to_pylist()),
+            *(f"{table}/{_LOG}/{start}" for start in ("_last_checkpoint", f"{first:020}.", f"{first + 1:020}.")),
+        )
+        self._remove(path for path in self.paths(table, recursive=True) if not path.startswith(needed))
 
     def recover(self) -> None:
-        """Finish what `rebuild` or `drop` was doing when its process ended."""
-        for draft in self.root.glob(f"*{_REBUILT}"):
-            table = draft.with_name(draft.name.removesuffix(_REBUILT))
-            rmtree(draft) if table.exists() else draft.rename(table)
-        for retired in self.root.glob(f"*{_RETIRED}"):
-            rmtree(retired)
+        """Finish any `drop` whose process ended, and clear the staging folder."""
+        folders = [entry.path for entry in self.files().get_file_info(FileSelector("")) if not entry.is_file]
+        self.drop(*(table for table in folders if f"{table}/{_DROPPED}" in self.paths(f"{table}/{_LOG}")))
+        self.remove_folder(STAGING)
+        self.prepare(STAGING)
 
-    def _retire(self, table: str) -> Path:
-        """In one step, so that no reader meets half a table."""
-        return (self.root / table).rename(self.root / f"{table}{_RETIRED}")
+    def purge(self) -> None:
+        """Make deletions final, on storage that keeps deleted files."""
+        if isinstance(self.root, S3Folder):
+            self.root.purge(OWNER)
+
+    def remove_folder(self, folder: str) -> None:
+        if self.files().get_file_info(folder).type == FileType.Directory:
+            self.files().delete_dir(folder)
+
+    def _remove(self, paths: Iterable[str]) -> None:
+        for path in paths:
+            self.files().delete_file(path)
 
     def compact(self, table: str, retention_hours: int) -> tuple[int, int]:
         """Merge small files, then delete those unused for the retention period. Returns both counts."""
@@ -140,7 +185,10 @@ class Lake:
         return merged, len(deleted)
 
     def _delta(self, table: str) -> DeltaTable:
-        return DeltaTable(self.root / table)
+        return DeltaTable(f"{self.root}/{table}", storage_options=self._options())
+
+    def _options(self) -> dict[str, str] | None:
+        return self.root.options() if isinstance(self.root, S3Folder) else None
 
 
 @dataclass(frozen=True)
@@ -159,7 +207,7 @@ class SparkLake:
         self, table: str, frame: "DataFrame", *, batches: Collection[int] | None = None, note: Note | None = None
     ) -> None:
         """As `Lake.put`. With `batches`, the table must exist."""
-        self.lake.folder(table)
+        self.lake.prepare(table)
         options = {"overwriteSchema": "true"} if batches is None else {"replaceWhere": _among(batches)}
         if note:
             options["userMetadata"] = json.dumps(note)
@@ -170,14 +218,16 @@ class SparkLake:
         """Hand a table of any size to the engine, as a private file under the lake."""
         import pyarrow.parquet as pq
 
-        folder = self.lake.root / "staging"
-        folder.mkdir(mode=0o700, exist_ok=True)
-        (folder / name).mkdir(exist_ok=True)
+        folder, files = f"{STAGING}/{name}", self.lake.files()
+        self.lake.prepare(STAGING)
+        files.create_dir(folder)
         try:
-            pq.write_table(table, folder / name / "rows.parquet", store_schema=False, row_group_size=1 << 19)
-            yield self.spark.read.parquet(f"{self.location}/staging/{name}")
+            pq.write_table(
+                table, f"{folder}/rows.parquet", filesystem=files, store_schema=False, row_group_size=1 << 19
+            )
+            yield self.spark.read.parquet(f"{self.location}/{folder}")
         finally:
-            rmtree(folder / name)
+            self.lake.remove_folder(folder)
 
 
 def _properties(schema: pa.Schema) -> dict[str, str]:

@@ -1,5 +1,6 @@
 """Keeps credentials out of whatever is printed, raised or logged."""
 
+import logging
 import os
 import re
 import threading
@@ -46,14 +47,29 @@ def redacted_errors() -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        if redact(report := "".join(traceback.format_exception(error))) == report:
+        if not _quotes_a_secret(error):
             raise
-        message = str(error) if isinstance(error, ShortlistError) else f"{type(error).__name__}: {error}"
-        clean = (InputError if isinstance(error, InputError) else ShortlistError)(redact(message))
+        clean = error
+        if redact(str(error)) != str(error):
+            message = str(error) if isinstance(error, ShortlistError) else f"{type(error).__name__}: {error}"
+            clean = (InputError if isinstance(error, InputError) else ShortlistError)(redact(message))
         try:
-            raise clean.with_traceback(error.__traceback__)
+            raise clean from Exception(redact("".join(traceback.format_exception(error))))
         finally:
-            clean.__context__ = None  # `from None` only hides it, and Dagster records it regardless
+            clean.__context__ = None  # a cause only hides it, and Dagster records it regardless
+
+
+def _quotes_a_secret(error: BaseException) -> bool:
+    chain = [error]
+    for link in chain:
+        chain += [other for other in (link.__cause__, link.__context__) if other is not None and other not in chain]
+    return any(redact(text) != text for text in map(str, chain))
+
+
+def redact_record(record: logging.LogRecord) -> bool:
+    """A filter for a logger."""
+    record.msg, record.args = redact(record.getMessage()), ()
+    return True
 
 
 @contextmanager
@@ -82,7 +98,7 @@ def _known() -> set[str]:
 def _secrets_in(value: Any, name: str = "") -> Iterator[str]:
     if isinstance(value, Mapping):
         for key, inner in value.items():
-            yield from _secrets_in(inner, str(key))
+            yield from _secrets_in(inner, f"{name}.{key}")
     elif isinstance(value, list | tuple):
         for inner in value:
             yield from _secrets_in(inner, name)

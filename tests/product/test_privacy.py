@@ -137,7 +137,7 @@ def test_an_erasure_that_was_cut_short_is_finished_by_the_next_run(files, tmp_pa
     forgotten = Forgotten(Home.at(tmp_path))
     forgotten.add(["reader-1003"])
     forgotten.save(unfinished=True)
-    (tmp_path / "lake" / "interactions").rename(tmp_path / "lake" / "interactions.rebuilt")
+    Lake(tmp_path / "lake").rebuild("raw_interactions", forgotten.blank)
     shortlist.ingest(home=tmp_path)
     assert holders(tmp_path, "reader-1003") == set()
     assert len(shortlist.table("interactions", home=tmp_path)) == 119 * 11

@@ -43,11 +43,11 @@ def compare(files: list[str], home: PathLike | None, **options: Any) -> list[dic
     if items or users:
         raise InputError("--items and --users go with a file to evaluate. To add them to the home, use `ingest`.")
     from shortlist.api.runs import execute_job
-    from shortlist.lake import Lake
+    from shortlist.ownership import lake_of
 
     check_settings(place.require().settings(overrides(options)), place.root)
     execute_job(place, "evaluate", overrides(options))
-    rows = Lake(place.lake).get("leaderboard").sort_by("place").drop_columns(["place", "settings"]).to_pylist()
+    rows = lake_of(place).get("leaderboard").sort_by("place").drop_columns(["place", "settings"]).to_pylist()
     return [{name: value for name, value in row.items() if value is not None} for row in rows]
 
 
@@ -73,11 +73,11 @@ def _on_files(
     settings = home.settings(changes)
     check_settings(settings, home.root)
     files = [*files, *_test_file_with_values(settings)]
-    borrowed = settings.model_dump(mode="json", exclude_unset=True)
+    borrowed = settings.model_dump(mode="json", exclude_unset=True, exclude={"services"})
     if not _is_from_the_same_source(find_files(files)[0], settings):
         borrowed = merged({key: value for key, value in borrowed.items() if key not in _ABOUT_THE_DATA}, changes)
     with tempfile.TemporaryDirectory(prefix="shortlist-") as folder:
-        scratch = Home.at(folder).create()
+        scratch = Home(Home.at(folder).root, throwaway=True).create()
         # No pseudonym leaves this folder, and a fixed secret makes the figures the same each time.
         write_atomically(scratch.root / "secret", "a home for one evaluation")
         with Workspace(scratch, borrowed, base=home.root) as work:

@@ -6,7 +6,7 @@ from typing import Any
 from shortlist.api.runs import RunResult, run
 from shortlist.errors import InputError
 from shortlist.home import Home, PathLike, write_atomically
-from shortlist.lake import Lake
+from shortlist.ownership import lake_of
 from shortlist.pipeline.workspace import log
 from shortlist.town import generate_town
 
@@ -41,4 +41,4 @@ def _is_demo(home: Home) -> bool:
 
 
 def _is_free(home: Home) -> bool:
-    return _is_demo(home) or not (Lake(home.lake).exists("ledger") or home.settings().model_fields_set)
+    return _is_demo(home) or not (lake_of(home).exists("ledger") or home.settings().model_fields_set)

@@ -32,6 +32,7 @@ def forget(*users: str | int, home: PathLike | None = None) -> Erasure:
         forgotten.add(ids)
         if not (forgotten.unfinished or is_stored(work, ids)):  # a mistyped id must not cost the models
             forgotten.save(unfinished=False)
+            work.lake.purge()  # files that were vacuumed can live on as old versions
             return Erasure(0, files_naming(work, ids, ()))
         log.info("Rebuilding the tables without them")
         lost = erase(work, forgotten)

@@ -10,7 +10,7 @@ from shortlist.api.tables import table
 from shortlist.config.settings import Settings
 from shortlist.errors import InputError
 from shortlist.home import Home, PathLike
-from shortlist.lake import Lake
+from shortlist.ownership import lake_of
 from shortlist.pipeline.arrivals import inbox_files, named_files
 from shortlist.pipeline.ledger import Ledger, Load
 from shortlist.pipeline.requests import find_loaded, open_source
@@ -108,7 +108,7 @@ def _execute(
     accept: bool = False,
     **options: Any,
 ) -> RunResult:
-    changes, lake = overrides(options), Lake(home.lake)
+    changes, lake = overrides(options), lake_of(home)
     named = {"raw_interactions": files, "items": items, "users": users}
     ops: dict[str, dict[str, Any]] = {
         asset: {"files": [str(arrival.path) for arrival in named_files(as_paths(given))]}
@@ -135,7 +135,7 @@ def _check_first(home: Home, settings: Settings, ops: dict[str, dict[str, Any]],
     from shortlist.pipeline.candidates import check_settings
 
     check_settings(settings, home.root)
-    ledger = Ledger.open(Lake(home.lake))
+    ledger = Ledger.open(lake_of(home))
     for name in request["replace"] + request["withdraw"]:
         find_loaded(ledger, name)
     if (request["replace"] or request["reload"]) and not request["files"]:

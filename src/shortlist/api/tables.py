@@ -11,6 +11,7 @@ import pyarrow.dataset as ds
 from shortlist.errors import InputError, suggest
 from shortlist.home import Home, PathLike
 from shortlist.lake import Lake
+from shortlist.ownership import lake_of
 from shortlist.schema import RESTRICTED, TABLES
 
 if TYPE_CHECKING:
@@ -39,7 +40,7 @@ def open_lake(home: PathLike | None, name: str) -> Lake:
     """The home's lake, which must have the table."""
     if name not in TABLES:
         raise InputError(f"There is no table '{name}'. {suggest(name, TABLES)}")
-    lake = Lake(Home.at(home).require().lake)
+    lake = lake_of(Home.at(home).require())
     if not lake.exists(name):
         raise InputError(f"The table '{name}' has not been made yet. `shortlist run` makes it.")
     return lake

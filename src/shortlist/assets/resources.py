@@ -15,9 +15,11 @@ from pydantic import Field, PrivateAttr
 from pyspark.sql import SparkSession
 from sqlalchemy.exc import OperationalError
 
-from shortlist.home import Home
+from shortlist.home import Home, merged
+from shortlist.ownership import lake_of
 from shortlist.pipeline.erasure import finish_erasure
 from shortlist.pipeline.workspace import Workspace
+from shortlist.redaction import redacted_errors
 
 REPORTS_PORT = 3001
 _PASSING_FAULTS = (OSError, CommitFailedError, sqlite3.OperationalError)
@@ -32,13 +34,16 @@ class ShortlistResource(LazyPySparkResource):
     accept: bool = Field(False, description="Publish even if the model fails the comparisons of quality.")
     retry_seconds: float = Field(5, description="The wait before a step that met a passing fault is tried again.")
     spark_config: dict[str, Any] = Field(default_factory=dict)
+    withheld: dg.ResourceDependency[dict[str, Any]]
+    """Overrides that can hold credentials. They are not config, which Dagster stores and shows."""
     _work: Workspace = PrivateAttr()
 
     @contextmanager
     def yield_for_execution(self, context: dg.InitResourceContext) -> Iterator["ShortlistResource"]:
         home = Home.at(self.home)
         run_id = context.run.run_id if context.run else ""
-        with Workspace(home, json.loads(self.overrides), run_id, self._connect) as self._work:
+        overrides = merged(json.loads(self.overrides), self.withheld)
+        with redacted_errors(), Workspace(home, overrides, run_id, self._connect) as self._work:
             _close_abandoned_run(context.instance, home.work / "running", run_id)
             finish_erasure(self._work)
             yield self
@@ -53,12 +58,14 @@ class ShortlistResource(LazyPySparkResource):
     @contextmanager
     def step(self) -> Iterator[Workspace]:
         """The workspace, for one asset. Every stage can be run again, so one that meets a passing fault is."""
-        try:
-            yield self._work
-        except Exception as fault:
-            if not isinstance(fault, _PASSING_FAULTS) and not isinstance(fault.__cause__, OperationalError):
-                raise
-            raise dg.RetryRequested(max_retries=2, seconds_to_wait=self.retry_seconds) from fault
+        with redacted_errors():
+            try:
+                lake_of(self._work.home)  # a copy of the home may have taken the lake since the last step
+                yield self._work
+            except Exception as fault:
+                if not isinstance(fault, _PASSING_FAULTS) and not isinstance(fault.__cause__, OperationalError):
+                    raise
+                raise dg.RetryRequested(max_retries=2, seconds_to_wait=self.retry_seconds) from fault
 
 
 def _close_abandoned_run(instance: dg.DagsterInstance | None, marker: Path, run_id: str) -> None:
@@ -84,5 +91,5 @@ def table_facts(work: Workspace, table: str) -> dict[str, Any]:
         "dagster/row_count": work.lake.rows(table),
         "dagster/column_schema": dg.TableSchema([dg.TableColumn(field.name, str(field.type)) for field in schema]),
         "delta_version": work.lake.version(table),
-        "path": dg.MetadataValue.path(work.lake.root / table),
+        "path": dg.MetadataValue.path(f"{work.lake.root}/{table}"),
     }

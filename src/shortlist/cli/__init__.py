@@ -10,6 +10,7 @@ import warnings
 from pathlib import Path
 
 from shortlist.errors import InputError, ShortlistError
+from shortlist.redaction import redacted_errors
 
 _OBJECTS_BETWEEN_SWEEPS = 200_000
 
@@ -32,7 +33,8 @@ def main() -> None:
     progress.propagate = False
     sys.path.append(str(Path.cwd()))  # so that --model module:Class finds a file here; last, so that it shadows nothing
     try:
-        app(prog_name="shortlist")
+        with redacted_errors():
+            app(prog_name="shortlist")
     except ShortlistError as error:
         complain(str(error))
         sys.exit(2 if isinstance(error, InputError) else 1)

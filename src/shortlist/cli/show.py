@@ -108,9 +108,10 @@ def next_steps(home: Path) -> None:
 
 
 def ingested(home: Path) -> None:
-    from shortlist.lake import Lake
+    from shortlist.home import Home
+    from shortlist.ownership import lake_of
 
-    lake = Lake(home / "lake")
+    lake = lake_of(Home.at(home))
     print(f"interactions has {lake.rows('interactions'):,} rows, and quarantine has {lake.rows('quarantine'):,}")
 
 

@@ -1,11 +1,13 @@
 """The base of every group of settings."""
 
+import re
 from collections.abc import Mapping
 from typing import Any, Self, get_args
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from shortlist.errors import InputError, suggest
+from shortlist.redaction import redact
 
 
 class Section(BaseModel):
@@ -28,7 +30,10 @@ class Section(BaseModel):
             reason = first["msg"].removeprefix("Value error, ").replace("Input should", "it should").rstrip(".")
             if first["type"] == "missing":
                 raise InputError(f"{where}: the setting '{name}' is missing.") from None
-            subject = f"'{name}' cannot be {first['input']!r}: " if name else ""
+            given = repr(first["input"])
+            # In a malformed URL, there is no telling which part is the password.
+            is_url = re.search(r"://|:.*@|;.*=", given)
+            subject = f"'{name}' cannot be {'as given' if is_url else redact(given)}: " if name else ""
             raise InputError(f"{where}: {subject}{reason}.") from None
 
     @classmethod

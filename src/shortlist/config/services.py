@@ -19,7 +19,7 @@ _FORMS = {
     "s3_region": (r"[\w-]+", "name a region, such as eu-west-2"),
     "dagster_store": (_POSTGRES + r"\S+", "use postgresql://USER@HOST:PORT/DATABASE"),
     "mlflow_store": (rf"({_POSTGRES}|https?://)\S+", "use postgresql://USER@HOST:PORT/DATABASE or https://HOST"),
-    "mlflow_name": (r"\w[\w-]{0,99}", "use letters, digits, - and _"),
+    "mlflow_name": (r"\w[\w-]{0,99}(?<!-ratings)", "use letters, digits, - and _, and do not end with -ratings"),
 }
 
 
@@ -55,7 +55,7 @@ class ServicesSettings(Section):
             raise ValueError("check its port, and write any @ / ? # [ ] in a password as %40 and so on") from None
         return value
 
-    def require_no_credentials(self, where: str) -> None:
+    def _require_no_credentials(self, where: str) -> None:
         for name, value in self:
             if value and "://" in value and redact(value, known=()) != value:
                 raise InputError(f"{where}: services.{name} holds a password. Give that URL in {variable(name)}.")
@@ -63,14 +63,23 @@ class ServicesSettings(Section):
     @classmethod
     def in_force(cls, written: Mapping[str, Any], where: str) -> Self:
         """What a file says, under what the environment says."""
-        cls.parse(written, f"{where}, [services]").require_no_credentials(where)
+        cls.parse(written, f"{where}, [services]")._require_no_credentials(where)
         given = {name: value for name in cls.model_fields if (value := os.environ.get(variable(name)))}
         for name, value in given.items():
             cls.parse({name: value}, variable(name))
         services = cls(**{**written, **given})
         if services.lake and not services.s3_endpoint:
             raise InputError(f"A lake on S3 needs services.s3_endpoint, or {variable('s3_endpoint')}.")
+        stores = (services.dagster_store, services.mlflow_store)
+        if all(stores) and len({urlsplit(public_url(str(url)))[1:3] for url in stores}) == 1:
+            raise InputError("Dagster and MLflow have tables of the same names. Give each a database of its own.")
         return services
+
+
+def public_url(url: str) -> str:
+    """Where a service is, without the user, the password or any option."""
+    parts = urlsplit(url)
+    return f"{parts.scheme.partition('+')[0]}://{parts.netloc.rpartition('@')[2]}{parts.path}"
 
 
 def variable(setting: str) -> str:

@@ -23,6 +23,7 @@ from shortlist.evaluation.metrics import Metric
 from shortlist.evaluation.proposers import OptunaProposer, Proposer, check_tuning, grid_points
 from shortlist.evaluation.scoring import can_score, score_one
 from shortlist.models.registry import ModelSpec
+from shortlist.redaction import redact
 
 PREVIEW_USERS = 2000
 """Where there are several times as many, a trial's lists are first judged for this many users."""
@@ -119,7 +120,7 @@ class Search:
                         if proposer.is_hopeless(len(checkpoints) - 1, checkpoints[-1]):
                             return ended("pruned", checkpoints[-1])
         except Exception as error:  # whatever a model raises for one choice of settings, the others deserve their turn
-            return ended("failed", None, f"{type(error).__name__}: {error}")
+            return ended("failed", None, redact(f"{type(error).__name__}: {error}"))
         return ended("complete", fmean(values))
 
     def _measure(self, settings: dict[str, Any], holdout: Holdout, preview: bool) -> Iterator[tuple[float, bool]]:

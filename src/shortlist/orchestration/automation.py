@@ -9,8 +9,8 @@ import dagster as dg
 from shortlist.config.settings import AutomationSettings
 from shortlist.errors import InputError
 from shortlist.home import Home
-from shortlist.lake import Lake
 from shortlist.orchestration import jobs
+from shortlist.ownership import lake_of
 from shortlist.pipeline.arrivals import inbox_files
 from shortlist.pipeline.ledger import Ledger
 from shortlist.pipeline.requests import reading_settings
@@ -40,7 +40,7 @@ def sensors(home: Home) -> list[dg.SensorDefinition]:
         if _is_busy(context.instance, home):
             return dg.SkipReason("A run is under way. The inbox is looked at again after it.")
         context.update_cursor(seen)
-        cheap = settings.automation.on_arrival == "refresh" and Lake(home.lake).exists("recommendations")
+        cheap = settings.automation.on_arrival == "refresh" and lake_of(home).exists("recommendations")
         return dg.RunRequest(job_name=(jobs.refresh if cheap else jobs.publish).name, run_config=_unattended(home))
 
     @dg.run_failure_sensor(default_status=_ON, minimum_interval_seconds=15)
@@ -57,7 +57,7 @@ def sensors(home: Home) -> list[dg.SensorDefinition]:
     @dg.run_status_sensor(run_status=dg.DagsterRunStatus.SUCCESS, default_status=_ON, minimum_interval_seconds=15)
     def refusals(context: dg.RunStatusSensorContext) -> None:
         """Tells automation.webhook of files that a run refused or held, since such a run still succeeds."""
-        loads = [load for load in Ledger.open(Lake(home.lake)).loads if load.run == context.dagster_run.run_id]
+        loads = [load for load in Ledger.open(lake_of(home)).loads if load.run == context.dagster_run.run_id]
         if reasons := [load.reason for load in loads if load.status in ("refused", "held")]:
             _tell(home, context, f"{len(reasons)} of the new files did not load. {' '.join(reasons[:5])}")
 
@@ -98,7 +98,7 @@ def schedules(home: Home, settings: AutomationSettings) -> list[dg.ScheduleDefin
                     cron_schedule=getattr(settings, setting),
                     execution_timezone=settings.timezone,
                     run_config=_unattended(home),
-                    should_execute=lambda _: Lake(home.lake).exists("ledger"),
+                    should_execute=lambda _: lake_of(home).exists("ledger"),
                     default_status=dg.DefaultScheduleStatus.RUNNING,
                 )
             )

@@ -10,6 +10,7 @@ import dagster as dg
 from shortlist.assets import ingest, preparation, privacy, publishing
 from shortlist.assets.models import leaderboard_asset, model_asset
 from shortlist.assets.resources import ShortlistResource
+from shortlist.config.credentials import recordable, withheld
 from shortlist.home import Home
 from shortlist.orchestration import automation, jobs
 from shortlist.pipeline.candidates import candidates
@@ -49,7 +50,12 @@ def build_definitions(home: Home, overrides: Mapping[str, Any] | None = None, **
         sensors=automation.sensors(home),
         schedules=automation.schedules(home, settings.automation),
         resources={
-            "shortlist": ShortlistResource(home=str(home.root), overrides=json.dumps(overrides or {}), **resource),
+            "shortlist": ShortlistResource(
+                home=str(home.root),
+                overrides=json.dumps(recordable(overrides or {})),
+                withheld=dg.ResourceDefinition.hardcoded_resource(withheld(overrides or {})),
+                **resource,
+            ),
             "io_manager": dg.InMemoryIOManager(),
         },
         # One process, so that the engine starts once and models share the data.

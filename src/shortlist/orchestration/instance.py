@@ -1,13 +1,19 @@
 """The home's Dagster store, and running a job on it in this process."""
 
 import logging
+import os
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import dagster as dg
+import yaml
 
 from shortlist.home import Home, write_atomically
+from shortlist.postgres import reachable_url
 
+_URL_VARIABLE = "SHORTLIST_DAGSTER_CONNECTION"
+_GENERATED = "# Made afresh from ../dagster.yaml, which is the one to edit.\n"
 _INSTANCE = """\
 telemetry:
   enabled: false
@@ -33,9 +39,23 @@ retention:
 def open_instance(home: Home) -> dg.DagsterInstance:
     """Open the store, making it first if need be. Two processes cannot both make its tables."""
     with home.create().lock("create"):
-        if not (config := home.dagster / "dagster.yaml").exists():
-            write_atomically(config, _INSTANCE)
-        return dg.DagsterInstance.from_config(str(home.dagster))
+        return dg.DagsterInstance.from_config(str(_configure(home)))
+
+
+def _configure(home: Home) -> Path:
+    """The folder of the `dagster.yaml` to use: the home's own, or a copy that puts its storage in PostgreSQL."""
+    if not (config := home.dagster / "dagster.yaml").exists():
+        write_atomically(config, _INSTANCE)
+    if not (store := home.services().dagster_store):
+        return home.dagster
+    # Dagster shows this file and passes it on command lines, so the URL goes by the environment.
+    os.environ[_URL_VARIABLE] = reachable_url(store, "dagster_store")
+    storage = {"storage": {"postgres": {"postgres_url": {"env": _URL_VARIABLE}}}}
+    (folder := home.dagster / "postgres").mkdir(exist_ok=True)
+    write_atomically(
+        folder / config.name, _GENERATED + yaml.safe_dump((yaml.safe_load(config.read_text()) or {}) | storage)
+    )
+    return folder
 
 
 @dg.logger

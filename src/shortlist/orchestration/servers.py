@@ -18,9 +18,11 @@ from shortlist.errors import InputError, ShortlistError
 from shortlist.home import Home
 from shortlist.orchestration.definitions import build_definitions
 from shortlist.orchestration.instance import open_instance
+from shortlist.ownership import lake_of
 from shortlist.pipeline.candidates import candidates
 from shortlist.pipeline.workspace import log
-from shortlist.tracking import Tracker, store_uri
+from shortlist.redaction import redacted_log
+from shortlist.tracking import Tracker, store_uri, tracking_server
 
 _START_SECONDS = 180
 _STOP_SECONDS = 20
@@ -33,22 +35,28 @@ class _QuietFiles(SimpleHTTPRequestHandler):
 
 def serve(home: Home, host: str, dagster_port: int, mlflow_port: int, reports_port: int) -> None:
     """Returns on Ctrl-C or SIGTERM, once everything that it started has ended."""
-    ports = {"--port": dagster_port, "--mlflow-port": mlflow_port, "--reports-port": reports_port}
-    for flag, port in ports.items():
-        _require_free(host, port, flag)
     build_definitions(home)  # a mistake in the settings is told here, not in a server's log
-    open_instance(home).dispose()
-    Tracker(home)
+    lake_of(home)
+    ports = {"--port": dagster_port, "--mlflow-port": mlflow_port, "--reports-port": reports_port}
     shown = socket.gethostname() if host == "0.0.0.0" else host
     dagster_url, mlflow_url, reports_url = (f"http://{shown}:{port}" for port in ports.values())
-    environment = {"SHORTLIST_MLFLOW_URL": mlflow_url, "SHORTLIST_REPORTS_URL": reports_url, **os.environ}
-    environment |= {"SHORTLIST_HOME": str(home.root), "DAGSTER_HOME": str(home.dagster)}
-    environment["MLFLOW_SERVER_ENABLE_JOB_EXECUTION"] = "false"  # several idle processes, for features not used here
-    environment["PYTHONPATH"] = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), *_own_model_folders(home)]))
     commands = {
         "dagster": ["dev", "--module-name", "shortlist.orchestration.definitions", "--port", str(dagster_port)],
-        "mlflow": ["server", "--backend-store-uri", store_uri(home), "--workers", "1", "--port", str(mlflow_port)],
+        "mlflow": ["server", "--workers", "1", "--port", str(mlflow_port)],
     }
+    if server := tracking_server(home):
+        mlflow_url = server
+        del commands["mlflow"], ports["--mlflow-port"]
+    for flag, port in ports.items():
+        _require_free(host, port, flag)
+    with open_instance(home) as instance:
+        dagster_home = instance.root_directory
+    Tracker(home)
+    environment = {"SHORTLIST_MLFLOW_URL": mlflow_url, "SHORTLIST_REPORTS_URL": reports_url, **os.environ}
+    environment |= {"SHORTLIST_HOME": str(home.root), "DAGSTER_HOME": dagster_home}
+    environment["MLFLOW_BACKEND_STORE_URI"] = store_uri(home)  # not an argument, which other users could see
+    environment["MLFLOW_SERVER_ENABLE_JOB_EXECUTION"] = "false"  # several idle processes, for features not used here
+    environment["PYTHONPATH"] = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), *_own_model_folders(home)]))
     for ending in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(ending, signal.default_int_handler)
     with suppress(KeyboardInterrupt), ExitStack() as stack:
@@ -59,7 +67,7 @@ def serve(home: Home, host: str, dagster_port: int, mlflow_port: int, reports_po
             name: stack.enter_context(_process(home, name, [*arguments, "--host", host], environment))
             for name, arguments in commands.items()
         }
-        log.info("Starting Dagster and MLflow")
+        log.info("Starting Dagster%s", "" if server else " and MLflow")
         deadline = time.monotonic() + _START_SECONDS
         while not all(_answers(host, port) for port in ports.values()):
             _require_running(home, running)
@@ -78,7 +86,7 @@ def _own_model_folders(home: Home) -> list[str]:
 
 @contextmanager
 def _process(home: Home, name: str, arguments: list[str], env: dict[str, str]) -> Iterator[subprocess.Popen[bytes]]:
-    with (home.work / f"{name}.log").open("w") as output:
+    with redacted_log(home.work / f"{name}.log") as output:
         process = subprocess.Popen(
             [sys.executable, "-m", name, *arguments],
             cwd=home.work,

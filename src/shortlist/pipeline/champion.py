@@ -8,6 +8,7 @@ from typing import Any, Self
 
 from pydantic import BaseModel
 
+from shortlist.config.credentials import recordable
 from shortlist.config.settings import ABOUT_LOADING
 from shortlist.errors import InputError
 from shortlist.evaluation import Bench
@@ -85,7 +86,7 @@ def crown(work: Workspace, accept: bool) -> Champion:
         mlflow_run=run.id,
         interactions=lake.note("splits")["interactions"],
         recipe=lake.note("splits")["recipe"],
-        options={key: value for key, value in work.overrides.items() if key not in ABOUT_LOADING},
+        options={key: value for key, value in recordable(work.overrides).items() if key not in ABOUT_LOADING},
         findings=findings,
     )
     (work.home.work / "champion").mkdir(exist_ok=True)

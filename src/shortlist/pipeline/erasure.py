@@ -3,6 +3,7 @@
 Deleting rows leaves them in Delta's history, statistics and recorded predicates, so tables are rebuilt.
 """
 
+import fnmatch
 import json
 from collections import Counter
 from collections.abc import Collection, Iterable
@@ -26,17 +27,20 @@ from shortlist.schema import DERIVED_FROM_CUSTOMERS, RESTRICTED
 def is_stored(work: Workspace, user_ids: Collection[str]) -> bool:
     """Whether any version of a restricted table, or any of their logs, names one of these customers."""
     wanted, quoted = Forgotten(work.home).only(user_ids), [json.dumps(user.strip())[1:33].encode() for user in user_ids]
+    files = work.lake.files()
     for table in RESTRICTED:
-        for path in (work.lake.root / table).glob("*.parquet"):
-            file = pq.ParquetFile(path)
-            names = file.schema_arrow.names
-            if "user_id" in names and pc.any(wanted.own_rows(file.read(["user_id"]))).as_py():
+        for path in fnmatch.filter(work.lake.paths(table), "*.parquet"):
+            with pq.ParquetFile(path, filesystem=files) as file:
+                names = file.schema_arrow.names
+                if "user_id" in names and pc.any(wanted.own_rows(file.read(["user_id"]))).as_py():
+                    return True
+                if "problem" in names and any(_has_them(rows, wanted) for rows in file.iter_batches()):
+                    return True
+        for path in fnmatch.filter(work.lake.paths(f"{table}/_delta_log"), "*.json"):
+            with files.open_input_stream(path) as commit:
+                text = commit.read().replace(b"\\", b"")
+            if any(b'"user_id":"' + user in text for user in quoted):
                 return True
-            if "problem" in names and any(_has_them(rows, wanted) for rows in file.iter_batches()):
-                return True
-        logs = (path.read_bytes().replace(b"\\", b"") for path in (work.lake.root / table).glob("_delta_log/*.json"))
-        if any(b'"user_id":"' + user in text for text in logs for user in quoted):
-            return True
     return False
 
 
@@ -57,7 +61,9 @@ def erase(work: Workspace, forgotten: Forgotten) -> Counter[int]:
     for table in ("interactions", "quarantine", "users", "recommendations"):
         lake.rebuild(table, without_them)
     _correct_counts(Ledger.open(lake))
-    lake.drop(*DERIVED_FROM_CUSTOMERS, "staging")
+    lake.drop(*DERIVED_FROM_CUSTOMERS)
+    lake.recover()
+    lake.purge()
     work.tracker.delete_models()
     for leftover in (*work.home.work.iterdir(), *work.home.reports.glob("*.html")):
         if leftover.is_dir():

@@ -34,7 +34,7 @@ class HeldBack(ShortlistError):
 def is_up_to_date(work: Workspace) -> bool:
     """Whether all that is published came from today's data and settings, or a rollback has set those aside."""
     champion, recipe = Champion.published(work), preparation.recipe(work)
-    if champion is None or not work.lake.exists("splits"):
+    if champion is None or not work.lake.exists("splits") or not work.tracker.saved(champion.mlflow_run).exists():
         return False
     whole = all(work.lake.note(table).get("publication") == champion.publication for table in BESIDE_THE_LISTS)
     if recipe != champion.rejected and not (recipe == champion.recipe and not champion.refreshed and whole):

@@ -41,7 +41,8 @@ def current(work: Workspace) -> RatingChampion | None:
     """The one that was built from today's data and settings, if there is one."""
     record = work.home.work / "champion" / "ratings.json"
     found = RatingChampion(**json.loads(record.read_text())) if record.exists() else None
-    return found if found and found.recipe == preparation.recipe(work, ratings=True) else None
+    is_stored = found and work.tracker.saved(found.mlflow_run).exists()
+    return found if found and is_stored and found.recipe == preparation.recipe(work, ratings=True) else None
 
 
 def build(work: Workspace) -> RatingChampion | None:

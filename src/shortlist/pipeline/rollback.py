@@ -7,6 +7,7 @@ from shortlist.models.events import Events
 from shortlist.models.recommender import Recommender
 from shortlist.pipeline import preparation
 from shortlist.pipeline.champion import Champion
+from shortlist.pipeline.erasure import finish_erasure
 from shortlist.pipeline.publishing import republish, require_published
 from shortlist.pipeline.rules import rules_digest
 from shortlist.pipeline.training import rules_for
@@ -16,6 +17,7 @@ from shortlist.schema import BESIDE_THE_LISTS
 
 def roll_back(work: Workspace) -> Champion:
     """Restore the lists that were published before these, and their model's alias."""
+    finish_erasure(work)
     lake, current = work.lake, require_published(work)
     work.adopt(current.options)
     earlier = ((at, Champion(**note)) for at, note in lake.notes("recommendations"))

@@ -12,10 +12,13 @@ from typing import Any, Self, TypeVar
 from shortlist.config.settings import Settings
 from shortlist.engine import Connect, plain_session, start_engine
 from shortlist.home import Home, merged
-from shortlist.lake import Lake, SparkLake
+from shortlist.lake import SparkLake
+from shortlist.ownership import claim_lake
+from shortlist.redaction import redact_record
 from shortlist.tracking import Tracker
 
 log = logging.getLogger("shortlist")
+log.addFilter(redact_record)
 T = TypeVar("T")
 
 
@@ -33,19 +36,21 @@ class Workspace:
         self.home, self.run_id, self.overrides = home, run_id, dict(overrides or {})
         self.base = base or home.root
         """What the paths in the settings are relative to."""
-        self.lake = Lake(home.lake)
         self._connect = connect
         self._stack = ExitStack()
         self._kept: dict[str, tuple[Hashable, Any]] = {}
 
     def __enter__(self) -> Self:
         lock = self.home.create().lock()
-        try:
-            self._stack.enter_context(lock.acquire(blocking=False))
-        except TimeoutError:
-            log.info("Waiting for another run on this home to finish")
-            self._stack.enter_context(lock.acquire())
-        self.lake.recover()
+        with ExitStack() as held:
+            try:
+                held.enter_context(lock.acquire(blocking=False))
+            except TimeoutError:
+                log.info("Waiting for another run on this home to finish")
+                held.enter_context(lock.acquire())
+            self.lake = claim_lake(self.home)
+            self.lake.recover()
+            self._stack.push(held.pop_all())
         return self
 
     def __exit__(self, *_: object) -> None:

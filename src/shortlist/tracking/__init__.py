@@ -1,39 +1,26 @@
 """The home's MLflow store: runs for models and trials, and the registry of champions."""
 
-import logging
 import os
-import sqlite3
 import tempfile
 import time
 import warnings
 from collections.abc import Iterator, Mapping
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib.metadata import version
 from itertools import pairwise
 from pathlib import Path
-from shutil import rmtree
+from shutil import copytree, rmtree
 from typing import Any
 
-from shortlist.home import Home
+from shortlist.redaction import redact
+from shortlist.tracking.store import CHAMPION, RATING_CHAMPION, Store, store_uri, tracking_server
+
+__all__ = ["ALIAS", "CHAMPION", "MLFLOW_PORT", "RATING_CHAMPION", "Run", "Tracker", "store_uri", "tracking_server"]
 
 MLFLOW_PORT = 5000
-EXPERIMENT = "shortlist"
-CHAMPION = "shortlist"
-"""The registered model whose lists are published."""
-RATING_CHAMPION = "shortlist-ratings"
 ALIAS = "champion"
-_STORED_PATHS = (
-    ("experiments", "artifact_location"),
-    ("runs", "artifact_uri"),
-    ("model_versions", "source"),
-    ("model_versions", "storage_location"),
-)
 _SERVING_NEEDS = ("lightgbm", "numba", "numpy", "pandas", "pyarrow", "pydantic", "scipy", "threadpoolctl")
-
-
-def store_uri(home: Home) -> str:
-    return f"sqlite:///{home.mlflow / 'mlflow.db'}"
 
 
 @dataclass(frozen=True)
@@ -49,42 +36,20 @@ class Run:
         now = int(time.time() * 1000)
         self.tracker.client.log_batch(
             self.id,
-            params=[Param(name, str(value)) for name, value in (parameters or {}).items()],
+            params=[Param(name, redact(str(value))) for name, value in (parameters or {}).items()],
             # MLflow allows no @ in a name.
             metrics=[Metric(name.replace("@", "_at_"), value, now, step) for name, value in (metrics or {}).items()],
         )
 
 
-class Tracker:
-    """Uses a client of its own, so that a notebook's MLflow settings and active run are left alone."""
-
-    def __init__(self, home: Home) -> None:
-        import mlflow
-
-        logging.getLogger("mlflow").setLevel(logging.ERROR)
-        self.home = home
-        (database := home.mlflow / "mlflow.db").touch()
-        # MLflow keeps one connection per URI for good. With the file's number in it, a home that was
-        # deleted and made again in this process gets a new one.
-        uri = f"{store_uri(home)}?timeout=60.{database.stat().st_ino}"
-        self.client = mlflow.MlflowClient(uri, uri)
-        found, artifacts = self.client.get_experiment_by_name(EXPERIMENT), (home.mlflow / "artifacts").as_uri()
-        if found is None:
-            self.experiment = self.client.create_experiment(EXPERIMENT, artifacts)
-        else:
-            self.experiment = found.experiment_id
-            if found.artifact_location != artifacts:
-                _repoint(database, found.artifact_location, artifacts)
-            if found.lifecycle_stage == "deleted":
-                self.client.restore_experiment(self.experiment)
-
+class Tracker(Store):
     def url(self, run_id: str) -> str:
-        server = os.environ.get("SHORTLIST_MLFLOW_URL", f"http://127.0.0.1:{MLFLOW_PORT}")
+        server = os.environ.get("SHORTLIST_MLFLOW_URL", self.server or f"http://127.0.0.1:{MLFLOW_PORT}")
         return f"{server}/#/experiments/{self.experiment}/runs/{run_id}"
 
     @contextmanager
     def run(self, name: str, tags: Mapping[str, Any], parent: Run | None = None) -> Iterator[Run]:
-        labels = {key: str(value) for key, value in tags.items()}
+        labels = {key: redact(str(value)) for key, value in tags.items()}
         if parent:
             labels["mlflow.parentRunId"] = parent.id
         run = Run(self, self.client.create_run(self.experiment, tags=labels, run_name=name).info.run_id)
@@ -95,7 +60,7 @@ class Tracker:
             raise
         self.client.set_terminated(run.id, "FAILED" if "error" in tags else "FINISHED")
 
-    def register(self, run: Run, saved: Path, name: str) -> int:
+    def register(self, run: Run, saved: Path, model: str) -> int:
         """Log a saved recommender as a pyfunc, and return its version in the registry."""
         import mlflow.pyfunc
 
@@ -106,12 +71,14 @@ class Tracker:
                 loader_module="shortlist.serving",
                 data_path=str(saved),
                 # The code travels with the model, which therefore loads wherever these libraries are.
-                code_paths=[str(Path(__file__).parent)],
+                code_paths=[str(Path(__file__).parents[1])],
                 pip_requirements=[f"{package}=={version(package)}" for package in _SERVING_NEEDS],
                 signature=_signature(),
             )
             self.client.log_artifacts(run.id, f"{scratch}/model", "model")
-        if not self.client.search_registered_models(f"name = '{name}'"):
+        if not self.saved(run.id).exists():  # a server took it, and later runs load it from the home
+            copytree(saved, self.saved(run.id))
+        if (name := model.format(self.name)) not in self.registered_models():
             self.client.create_registered_model(name)
         source = f"{self.client.get_run(run.id).info.artifact_uri}/model"
         return int(self.client.create_model_version(name, source, run.id).version)
@@ -120,38 +87,42 @@ class Tracker:
         """The folder of the recommender that a run registered."""
         return self.home.mlflow / "artifacts" / run_id / "artifacts" / "model" / "data" / "recommender"
 
-    def promote(self, model_version: int, name: str = CHAMPION) -> None:
-        self.client.set_registered_model_alias(name, ALIAS, str(model_version))
+    def promote(self, model_version: int, model: str = CHAMPION) -> None:
+        self.client.set_registered_model_alias(model.format(self.name), ALIAS, str(model_version))
 
     def delete_models(self) -> None:
         """Delete every stored model and other artifact. Runs keep their figures."""
-        for model in self.client.search_registered_models(f"name LIKE '{CHAMPION}%'"):
-            for alias in model.aliases:
-                self.client.delete_registered_model_alias(model.name, alias)
-            for stored in self.client.search_model_versions(f"name = '{model.name}'"):
-                self.client.delete_model_version(model.name, stored.version)
-        if (artifacts := self.home.mlflow / "artifacts").exists():
-            rmtree(artifacts)
+        for name in self.registered_models():
+            for alias in self.client.get_registered_model(name).aliases:
+                self.client.delete_registered_model_alias(name, alias)
+            for stored in self.client.search_model_versions(f"name = '{name}'"):
+                self.client.delete_model_version(name, stored.version)
+        self._delete_artifacts()
 
     def prune(self, retention_days: int) -> int:
         """Delete the models that were replaced before the retention period began. Their runs stay."""
         cutoff, pruned = (time.time() - retention_days * 86_400) * 1000, 0
-        for model in self.client.search_registered_models(f"name LIKE '{CHAMPION}%'"):
-            versions = sorted(self.client.search_model_versions(f"name = '{model.name}'"), key=lambda v: int(v.version))
-            in_use = {str(number) for number in model.aliases.values()}
+        for name in self.registered_models():
+            versions = sorted(self.client.search_model_versions(f"name = '{name}'"), key=lambda v: int(v.version))
+            in_use = {str(number) for number in self.client.get_registered_model(name).aliases.values()}
             for old, successor in pairwise(versions):
                 if successor.creation_timestamp < cutoff and str(old.version) not in in_use:
-                    self.client.delete_model_version(model.name, old.version)
-                    rmtree(self.home.mlflow / "artifacts" / str(old.run_id) / "artifacts", ignore_errors=True)
+                    self.client.delete_model_version(name, old.version)
+                    self._delete_artifacts(old.run_id)
                     pruned += 1
         return pruned
 
+    def _delete_artifacts(self, run_id: str | None = None) -> None:
+        """Those of one run or of all, on the server and in the home."""
+        from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
-def _repoint(database: Path, old: str, new: str) -> None:
-    """MLflow stores whole paths and cannot change them, so a copied home would write into its original."""
-    with closing(sqlite3.connect(database, timeout=60)) as connection, connection:
-        for table, column in _STORED_PATHS:
-            connection.execute(f"UPDATE {table} SET {column} = replace({column}, ?, ?)", (old, new))
+        if self.server:
+            stored = get_artifact_repository(self.client.get_experiment(self.experiment).artifact_location, self.uri)
+            for folder in stored.list_artifacts():
+                if run_id in (None, folder.path):
+                    stored.delete_artifacts(folder.path)
+        if (artifacts := self.home.mlflow / "artifacts" / (run_id or "")).exists():
+            rmtree(artifacts)
 
 
 def _signature() -> Any:

@@ -1,0 +1,129 @@
+"""Opens a home's MLflow store: its own SQLite file, a PostgreSQL database or a tracking server."""
+
+import logging
+from functools import partial
+
+from shortlist.config.services import public_url
+from shortlist.errors import InputError, ShortlistError
+from shortlist.home import Home
+from shortlist.ownership import IN_THE_HOME, Claim
+from shortlist.postgres import reachable_url
+from shortlist.redaction import redact
+
+CHAMPION = "{}"
+"""The registered model whose lists are published. The braces stand for `services.mlflow_name`."""
+RATING_CHAMPION = "{}-ratings"
+_OWNER = "shortlist.owner"
+_ITS_RUNS = "run_id IN (SELECT run_uuid FROM runs WHERE experiment_id = :experiment)"
+_STORED_PATHS = (
+    ("runs", "artifact_uri", "experiment_id = :experiment"),
+    ("model_versions", "source", _ITS_RUNS),
+    ("model_versions", "storage_location", _ITS_RUNS),
+    ("experiments", "artifact_location", "experiment_id = :experiment"),
+)
+
+
+def tracking_server(home: Home) -> str | None:
+    """Its address without credentials, if the store is one."""
+    store = home.services().mlflow_store
+    return public_url(store) if store and store.startswith("http") else None
+
+
+def store_uri(home: Home) -> str:
+    """It may hold a password. A shared store is tried first, so that a mistake is told at once."""
+    store = home.services().mlflow_store
+    if not store:
+        return f"sqlite:///{home.mlflow / 'mlflow.db'}"
+    return _reachable_server(store) if tracking_server(home) else reachable_url(store, "mlflow_store")
+
+
+class Store:
+    """Uses a client of its own, so that a notebook's MLflow settings and active run are left alone."""
+
+    def __init__(self, home: Home) -> None:
+        import mlflow
+
+        logging.getLogger("mlflow").setLevel(logging.ERROR)
+        services = home.services()
+        self.home, self.name, self.uri = home, services.mlflow_name, store_uri(home)
+        self.server = tracking_server(home)
+        self._is_shared = bool(services.mlflow_store)
+        self._place = f"'{self.name}' in {public_url(services.mlflow_store) if services.mlflow_store else IN_THE_HOME}"
+        if not self._is_shared:
+            (database := home.mlflow / "mlflow.db").touch()
+            # MLflow keeps one connection per URI for good. With the file's number in it, a home that was
+            # deleted and made again in this process gets a new one.
+            self.uri += f"?timeout=60.{database.stat().st_ino}"
+        with home.lock("mlflow"):
+            self.client = mlflow.MlflowClient(self.uri, self.uri)
+            self.experiment = self._claim_experiment()
+
+    def registered_models(self) -> list[str]:
+        names = (model.format(self.name) for model in (CHAMPION, RATING_CHAMPION))
+        return [name for name in names if self.client.search_registered_models(f"name = '{name}'")]
+
+    def _claim_experiment(self) -> str:
+        claim, artifacts = Claim(self.home.mlflow / "store.json"), (self.home.mlflow / "artifacts").as_uri()
+        found = self.client.get_experiment_by_name(self.name)
+        mark = found.tags.get(_OWNER) if found else None
+        self._require_ours(claim, mark, is_taken=bool(found or self.registered_models()))
+        if found is None:
+            location = None if self.server else artifacts
+            return claim.renew(
+                self._place, None, lambda new: self.client.create_experiment(self.name, location, {_OWNER: new})
+            )
+        if found.lifecycle_stage == "deleted":
+            self.client.restore_experiment(found.experiment_id)
+        if not self.server and found.artifact_location != artifacts:
+            self._repoint(found.experiment_id, found.artifact_location, artifacts)
+        claim.renew(self._place, mark, partial(self.client.set_experiment_tag, found.experiment_id, _OWNER))
+        return found.experiment_id
+
+    def _require_ours(self, claim: Claim, mark: str | None, is_taken: bool) -> None:
+        was, marks = claim.read()
+        if mark in marks:
+            return
+        if was not in (None, self._place):
+            raise InputError(
+                f"This home's models are under {was}, but its settings and environment now name {self._place}. "
+                f"Correct services.mlflow_store or mlflow_name. To start afresh there, delete {self.home.mlflow}."
+            )
+        if self._is_shared and (mark or (is_taken and not was)):
+            raise InputError(
+                f"MLflow's {self._place} belongs to another home, or to another copy of this one. "
+                "Give each home its own services.mlflow_name."
+            )
+
+    def _repoint(self, experiment: str, old: str, new: str) -> None:
+        """MLflow stores whole paths and cannot change them, so a copied home would write into its original."""
+        import sqlalchemy
+
+        if not old.startswith("file:"):
+            raise InputError("A tracking server keeps this home's models. Give its URL in services.mlflow_store.")
+        with sqlalchemy.create_engine(self.uri, poolclass=sqlalchemy.NullPool).begin() as connection:
+            for table, column, rows in _STORED_PATHS:
+                update = sqlalchemy.text(f"UPDATE {table} SET {column} = replace({column}, :old, :new) WHERE {rows}")
+                connection.execute(update, {"old": old, "new": new, "experiment": int(experiment)})
+
+
+def _reachable_server(url: str) -> str:
+    """MLflow's client would retry a wrong address for minutes."""
+    from mlflow.exceptions import MlflowException
+    from mlflow.utils.credentials import get_default_host_creds
+    from mlflow.utils.rest_utils import http_request
+
+    search, where = "/api/2.0/mlflow/experiments/search", f"services.mlflow_store ({public_url(url)})"
+    try:
+        answer = http_request(
+            get_default_host_creds(url), search, "POST", max_retries=0, timeout=15, json={"max_results": 1}
+        )
+    except MlflowException as error:
+        raise ShortlistError(f"No tracking server answers at {where}: {redact(error.message)}") from None
+    if answer.status_code in (401, 403):
+        raise InputError(
+            f"The server at {where} refused the request ({answer.status_code}). Check MLFLOW_TRACKING_TOKEN, or "
+            "MLFLOW_TRACKING_USERNAME and MLFLOW_TRACKING_PASSWORD, and the server's --allowed-hosts."
+        )
+    if not (answer.ok and "json" in answer.headers.get("Content-Type", "")):
+        raise InputError(f"{where} does not answer as an MLflow tracking server does ({answer.status_code}).")
+    return url
