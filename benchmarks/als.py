@@ -12,12 +12,12 @@ from scipy.sparse import csr_matrix
 from threadpoolctl import threadpool_limits
 
 from benchmarks.data import Size, generate
+from benchmarks.mllib import local_mllib
+from benchmarks.plain_pyspark import ITERATIONS, RANK, TOP
 from benchmarks.race import OURS, Entrant, Race
 from shortlist.models.als import Als, AlsConfig
 from shortlist.models.dataset import Dataset
 from shortlist.models.recommender import Recommender
-
-RANK, ITERATIONS, TOP = 64, 10, 20
 
 # The best of a small search for each library at full size: confidence, regularisation and, for the peers, the fewest
 # steps of conjugate gradient that keep their quality (both default to 3).
@@ -56,7 +56,9 @@ def races(size: Size, threads: int) -> Iterator[Race]:
         Entrant("implicit", with_implicit, lambda fit: quality(fit.user_factors, fit.item_factors)),
         Entrant("irspack", with_irspack, lambda fit: quality(fit.get_user_embedding(), fit.get_item_embedding())),
     ]
-    yield Race(f"Implicit ALS, rank {RANK}, {ITERATIONS} iterations", f"MAP@{TOP}", entrants)
+    with local_mllib(threads) as mllib:
+        entrants.append(Entrant("MLlib", lambda: mllib.fit(sample.train), lambda fit: quality(*fit), "pyspark"))
+        yield Race(f"Implicit ALS, rank {RANK}, {ITERATIONS} iterations", f"MAP@{TOP}", entrants)
 
 
 def fit_ours(data: Dataset) -> Als:

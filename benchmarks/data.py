@@ -1,7 +1,7 @@
 """Generated ratings with long tails and tastes to learn, and a part held out to measure quality on."""
 
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import numpy as np
 import pyarrow as pa
@@ -39,17 +39,21 @@ class Sample:
     def unrated(self) -> Dataset:
         return Dataset.from_events(replace(self.train, rating=None))
 
+    @cached_property
+    def truth(self) -> csr_array:
+        test = self.test
+        return csr_array((np.ones(len(test), bool), (test.user, test.item)), (test.n_users, test.n_items))
+
     def map_at(self, lists: np.ndarray) -> float:
         """Mean average precision of one row of item codes per user, over min(relevant, n)."""
         users, n = lists.shape
         wanted = np.bincount(self.test.user, minlength=users)
-        truth = csr_array((np.ones(len(self.test), bool), (self.test.user, self.test.item)), (users, self.test.n_items))
-        hits = truth[np.repeat(np.arange(users), n), lists.ravel()].reshape(users, n) & (lists >= 0)
+        hits = self.truth[np.repeat(np.arange(users), n), lists.ravel()].reshape(users, n) & (lists >= 0)
         precisions = (hits * hits.cumsum(axis=1) / np.arange(1, n + 1)).sum(axis=1)
         return float((precisions[wanted > 0] / np.minimum(wanted[wanted > 0], n)).mean())
 
 
-@lru_cache(maxsize=1)
+@lru_cache(maxsize=2)
 def generate(size: Size, seed: int = 0) -> Sample:
     """Each user draws from three favourite genres and from the whole catalogue, by a Zipf-like popularity."""
     random = np.random.default_rng(seed)

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 import surprise
 
-from benchmarks.data import Size, generate
+from benchmarks.data import Sample, Size, generate
 from benchmarks.race import OURS, Entrant, Race
 from shortlist.models.dataset import Dataset
 from shortlist.models.recommender import Recommender
@@ -33,14 +33,20 @@ MATCHES: dict[str, tuple[str, Callable[[], surprise.AlgoBase]]] = {
 }
 
 
+def surprise_input(sample: Sample) -> tuple[surprise.Trainset, list[tuple[str, str]]]:
+    """The training ratings, and the ids of the held-out pairs."""
+    train, test = sample.train, sample.test
+    reader = surprise.Reader(rating_scale=(float(train.rating.min()), float(train.rating.max())))
+    frame = train.to_arrow().select(["user_id", "item_id", "rating"]).to_pandas()
+    users, items = test.user_ids.take(test.user).to_pylist(), test.item_ids.take(test.item).to_pylist()
+    return surprise.Dataset.load_from_df(frame, reader).build_full_trainset(), list(zip(users, items, strict=True))
+
+
 def races(size: Size, threads: int) -> Iterator[Race]:
     sample = generate(SIZE)
     train, test = sample.train, sample.test
     data, users, items = Dataset.from_events(train), test.user_ids.take(test.user), test.item_ids.take(test.item)
-    reader = surprise.Reader(rating_scale=(float(train.rating.min()), float(train.rating.max())))
-    frame = train.to_arrow().select(["user_id", "item_id", "rating"]).to_pandas()
-    theirs = surprise.Dataset.load_from_df(frame, reader).build_full_trainset()
-    pairs = list(zip(users.to_pylist(), items.to_pylist(), strict=True))
+    theirs, pairs = surprise_input(sample)
 
     def with_ours(spec: ModelSpec) -> np.ndarray:
         return Recommender.fit(spec.build(), replace(data)).predict(users, items)

@@ -10,6 +10,7 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.als import RANK, TOP, fit_ours
 from benchmarks.data import Size, generate
+from benchmarks.mllib import local_mllib
 from benchmarks.race import OURS, Entrant, Race
 from shortlist.models.als import Als, AlsConfig
 from shortlist.models.recommender import Recommender
@@ -49,4 +50,6 @@ def races(size: Size, threads: int) -> Iterator[Race]:
         Entrant("implicit", with_implicit, sample.map_at),
         Entrant("irspack", with_irspack, lambda lists: sample.map_at(np.array(lists)[:, :, 0].astype(np.int32))),
     ]
-    yield Race(f"Top {TOP} unseen, all users", f"MAP@{TOP}", entrants)
+    with local_mllib(threads) as mllib:
+        entrants.append(Entrant("MLlib, seen items left in", lambda: mllib.top(users, items), sample.map_at, "pyspark"))
+        yield Race(f"Top {TOP} unseen, all users", f"MAP@{TOP}", entrants)

@@ -1,0 +1,50 @@
+"""From a CSV file to a published table: the whole `shortlist run` command against a plain PySpark script."""
+
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from pyarrow import csv
+
+from benchmarks import plain_pyspark
+from benchmarks.als import ITERATIONS, RANK, SETTINGS, TOP
+from benchmarks.data import Size, generate
+from benchmarks.measuring import Measured, command
+from benchmarks.race import OURS, Entrant, Race
+from shortlist.lake import Lake
+
+
+def races(size: Size, threads: int) -> Iterator[Race]:
+    sample, (alpha, regularisation) = generate(size), SETTINGS[OURS]
+    train, model = sample.train, f"als:rank={RANK},iterations={ITERATIONS},{alpha=},{regularisation=}"
+
+    def quality(table: pa.Table) -> float:
+        user, item, rank = (table[name].cast(pa.int32()).to_numpy() for name in ("user_id", "item_id", "rank"))
+        lists = np.full((train.n_users, TOP), -1)
+        lists[user, rank - 1] = item
+        return sample.map_at(lists)
+
+    with tempfile.TemporaryDirectory() as scratch:
+        file, out = Path(scratch, "ratings.csv"), Path(scratch, "out")
+        rows = pa.table({"user_id": train.user, "item_id": train.item, "rating": train.rating})
+        csv.write_csv(rows.take(np.random.default_rng(0).permutation(len(rows))), file)
+
+        def afresh(*arguments: object) -> Measured:
+            shutil.rmtree(out, ignore_errors=True)
+            return command([sys.executable, *arguments], {"SHORTLIST_THREADS": str(threads)})
+
+        def with_ours() -> Measured:
+            measured = afresh("-m", "shortlist", "run", file, "--model", model, "--top", TOP, "--home", out)
+            return replace(measured, value=Lake(out / "lake").get("recommendations"))
+
+        def with_script() -> Measured:
+            return replace(afresh(plain_pyspark.__file__, file, out, "--threads", threads), value=pq.read_table(out))
+
+        entrants = [Entrant(OURS, with_ours, quality), Entrant("PySpark script", with_script, quality, "pyspark")]
+        yield Race("File to published table, ALS as above", f"MAP@{TOP}", entrants)
