@@ -5,6 +5,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 from hypothesis.internal.conjecture import providers
 
+from shortlist.config.services import ServicesSettings, variable
 from shortlist.home import Home
 
 settings.register_profile(
@@ -29,6 +30,13 @@ def pytest_collection_modifyitems(items):
 def _no_ambient_home(monkeypatch):
     for name in ("SHORTLIST_HOME", "SHORTLIST_SECRET", "DAGSTER_HOME"):
         monkeypatch.delenv(name, raising=False)
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _no_ambient_services():
+    """A developer's own lake and stores must never be written to."""
+    for setting in ServicesSettings.model_fields:
+        os.environ.pop(variable(setting), None)
 
 
 @pytest.fixture

@@ -4,12 +4,13 @@ import json
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 import pyarrow.dataset as ds
-from deltalake import CommitProperties, DeltaTable, write_deltalake
+from deltalake import ColumnProperties, CommitProperties, DeltaTable, WriterProperties, write_deltalake
 from pyarrow.fs import FileSelector, FileSystem, FileType, LocalFileSystem, SubTreeFileSystem
 
 from shortlist.s3 import S3Folder
@@ -24,6 +25,14 @@ STAGING = "staging"
 """The folder of private files that last no longer than a run."""
 _LOG, _DROPPED = "_delta_log", "_delta_log/dropped"
 _TOMBSTONES, _NO_TIME, _USUAL_TIME = "delta.deletedFileRetentionDuration", "interval 0 seconds", "interval 1 week"
+# Values that seldom repeat are slow to write through a dictionary, and no smaller.
+_WRITING = WriterProperties(
+    compression="SNAPPY",
+    column_properties={
+        "raw": ColumnProperties(dictionary_enabled=False, statistics_enabled="NONE"),
+        **dict.fromkeys(("line", "row", "position"), ColumnProperties(encoding="DELTA_BINARY_PACKED")),
+    },
+)
 
 Note = Mapping[str, Any]
 """Facts stored with a commit, such as the versions that it was made from."""
@@ -83,24 +92,18 @@ class Lake:
         note: Note | None = None,
     ) -> None:
         """In one commit, replace the table, or only the rows of some `batches`. Repeating it changes nothing."""
-        noting = _noting(note) if note else None
+        write = partial(write_deltalake, writer_properties=_WRITING, commit_properties=_noting(note) if note else None)
         if not self.exists(table):
             self.prepare(table)
-            write_deltalake(
-                f"{self.root}/{table}",
-                data,
-                configuration=_properties(data.schema),
-                commit_properties=noting,
-                storage_options=self._options(),
-            )
+            write(f"{self.root}/{table}", data, configuration=_properties(data.schema), storage_options=self._options())
             return
         delta = self._delta(table)
         if batches is None:
-            write_deltalake(delta, data, mode="overwrite", schema_mode="overwrite", commit_properties=noting)
+            write(delta, data, mode="overwrite", schema_mode="overwrite")
         elif min(batches) > _last_batch(delta):  # far quicker than looking for rows to replace
-            write_deltalake(delta, data, mode="append", commit_properties=noting)
+            write(delta, data, mode="append")
         else:
-            write_deltalake(delta, data, mode="overwrite", predicate=_among(batches), commit_properties=noting)
+            write(delta, data, mode="overwrite", predicate=_among(batches))
 
     def ensure(self, table: str, schema: pa.Schema) -> None:
         if not self.exists(table):
@@ -225,7 +228,7 @@ class SparkLake:
             pq.write_table(
                 table, f"{folder}/rows.parquet", filesystem=files, store_schema=False, row_group_size=1 << 19
             )
-            yield self.spark.read.parquet(f"{self.location}/{folder}")
+            yield self.spark.read.parquet(f"{self.location}/{folder}/")  # without the slash, Sail finds nothing on S3
         finally:
             self.lake.remove_folder(folder)
 

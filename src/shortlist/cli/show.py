@@ -96,7 +96,7 @@ def outcome(home: Path) -> None:
     leaderboard(tables.open_lake(home, "leaderboard").get("leaderboard").sort_by("place").to_pylist())
     if (user := tables.first_customer(home)) is not None:
         _list(f"A sample: the start of the list for {user}", tables.published_list(user, home)[:_SAMPLE])
-    print(f"\nThe lists are in the Delta table {home / 'lake' / 'recommendations'}")
+    print(f"\nThe lists are in the Delta table {tables.open_lake(home, 'recommendations').root}/recommendations")
 
 
 def next_steps(home: Path) -> None:
