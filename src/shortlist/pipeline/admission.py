@@ -1,5 +1,6 @@
 """Moves landed files into `interactions` and `quarantine`, each in one commit, and takes files out again."""
 
+import pyarrow.compute as pc
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
@@ -81,11 +82,12 @@ class Writer:
         self._write_interactions(entering, staying, touched)
 
     def _write_quarantine(self, entering: list[Load], turned_away: list[Load], touched: set[int]) -> None:
-        rows = (
-            self.new_rows(entering)
-            .where(F.col("reason").isNotNull())
-            .select("line", "reason", "raw", "user_id", "batch")
-        )
+        tallies = self.gate.tallies
+        entering = [load for load in entering if load.batch not in tallies or tallies[load.batch].reasons]
+        if not (entering or turned_away or self._has_rows("quarantine", touched)):
+            return
+        bad = self.new_rows(entering).where(F.col("reason").isNotNull())
+        rows = bad.select("line", "reason", "raw", "user_id", "batch")
         if turned_away:
             held = among(batches(load for load in turned_away if load.status == "held"))
             whole = F.coalesce("reason", F.when(held, "its file is held").otherwise("its file was refused"))
@@ -114,14 +116,14 @@ class Writer:
             outdated = {r["batch"] for r in sharing(earlier, updates, "event_id").select("batch").distinct().collect()}
             rows = repeats.without_superseded(rows.unionByName(earlier.where(among(outdated))), updates)
             touched = touched | outdated
-        if entering or touched & self._batches_with_rows():
+        if entering or self._has_rows("interactions", touched):
             tables.write("interactions", rows, batches=touched)
         for load in entering:
             load.status = "loaded"
 
-    def _batches_with_rows(self) -> set[int]:
+    def _has_rows(self, table: str, wanted: set[int]) -> bool:
         """Asked of the table, since a run that crashed may have written a batch that this one turns away."""
-        return {row["batch"] for row in self.work.tables.read("interactions").select("batch").distinct().collect()}
+        return bool(wanted) and self.work.lake.dataset(table).count_rows(filter=pc.field("batch").isin(wanted)) > 0
 
     def _account(self, entering: list[Load], kept_rows: DataFrame | None) -> None:
         """Count each file's rows by fate. The gate's counts serve where nothing was skipped."""

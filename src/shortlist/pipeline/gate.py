@@ -39,13 +39,14 @@ class Gate:
         self.settings = work.settings.validation
         self.raw = work.tables.read("raw_interactions")
         self.tallies = {load.batch: Tally() for load in landed}
+        self.latest = datetime.now(UTC) + timedelta(days=1)
         self.scale = self.settings.rating_scale or self._learn_scale()
 
     def flagged(self, loads: list[Load]) -> DataFrame:
         """The raw rows of some loads, each marked good, guest or bad."""
         rules = clean.Rules(
             earliest=datetime.combine(self.settings.earliest, time(), UTC),
-            latest=datetime.now(UTC) + timedelta(days=1),
+            latest=self.latest,
             rating_scale=self.scale,
             listed_items=self.work.tables.read("items") if self.work.lake.rows("items") else None,
             require_listed=self.settings.unlisted_items == "quarantine",
@@ -164,8 +165,13 @@ class Gate:
         sizeable = [load for load in self.landed if self.tallies[load.batch].good >= _ENOUGH_ROWS]
         if sizeable and sum(load.kept for load in loaded) >= _ENOUGH_ROWS:
             known = self.work.tables.read("interactions").where(among(batches(loaded)))
-            familiar = clean.familiar_batches(self.raw.where(among(batches(sizeable))), known).collect()
-            for batch in batches(sizeable) - {row["batch"] for row in familiar}:
+            strange = batches(sizeable)
+            for key in ("item_id", "user_id"):
+                familiar = (
+                    clean.familiar_batches(self.raw.where(among(strange)), known, key).collect() if strange else []
+                )
+                strange -= {row["batch"] for row in familiar}
+            for batch in strange:
                 evidence[batch] = evidence[batch] or "It shares no customer and no item with the loaded rows."
         fix = "Give it a home of its own with --home, or set validation.one_data_set = false."
         return {batch: f"{sign} {fix}" for batch, sign in evidence.items() if sign}

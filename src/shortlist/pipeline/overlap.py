@@ -6,6 +6,7 @@ from pyspark.sql import DataFrame, Row
 
 from shortlist.pipeline.gate import Tally
 from shortlist.pipeline.ledger import Ledger, Load, batches
+from shortlist.pipeline.passes import passes
 from shortlist.pipeline.workspace import Workspace
 from shortlist.spark_jobs.repeats import MINUTE, among, rows_within, shared_rows
 
@@ -113,7 +114,8 @@ class Overlaps:
             return []
         met = [other for other in loaded if any(_may_overlap(load, other) for load in incoming)]
         earlier_rows = self.work.tables.read("interactions").where(among(batches(met)))
-        return shared_rows(self.new_rows(incoming), earlier_rows).collect()
+        new_rows, shares = self.new_rows(incoming), passes(self.work, sum(map(self._size, incoming)), "user_id")
+        return [row for own in shares for row in shared_rows(new_rows.where(own), earlier_rows.where(own)).collect()]
 
 
 def _sets(shared: list[Row], load: Load, others: Collection[int]) -> list[Row]:

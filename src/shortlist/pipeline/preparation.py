@@ -18,9 +18,10 @@ from shortlist.models.events import Events, encode, sorted_ids
 from shortlist.pipeline.arrivals import Arrival
 from shortlist.pipeline.benches import cut
 from shortlist.pipeline.ledger import Ledger
+from shortlist.pipeline.passes import passes, write_in_passes
 from shortlist.pipeline.rules import rules_digest
 from shortlist.pipeline.workspace import Workspace, digest, log
-from shortlist.schema import EVENT_VALUES, ITEM_DETAILS
+from shortlist.schema import ITEM_DETAILS
 from shortlist.spark_jobs import describe
 
 _PSEUDONYM_DIGITS = 23
@@ -44,7 +45,8 @@ def write_profile(work: Workspace) -> dict[str, Any]:
 def item_profile(work: Workspace) -> DataFrame:
     """Counting distinct pairs is the dearest scan of a run, so it is stored for all that need it."""
     if work.lake.note("item_profile") != (note := {"interactions": work.lake.version("interactions")}):
-        work.tables.write("item_profile", describe.item_profile(work.tables.read("interactions")), note=note)
+        events, shares = work.tables.read("interactions"), passes(work, work.lake.rows("interactions"), "item_id")
+        write_in_passes(work, "item_profile", [describe.item_profile(events.where(share)) for share in shares], note)
     return work.tables.read("item_profile")
 
 
@@ -64,10 +66,10 @@ def pseudonyms(ids: pa.Array | pa.ChunkedArray, secret: bytes) -> pa.Array:
 def write_identities(work: Workspace) -> None:
     """The distinct ids come to the driver, so that the secret is in no query plan and on no executor."""
     require_interactions(work)
-    active, listed = (work.tables.read(table).select("user_id") for table in ("interactions", "users"))
-    ids = active.unionByName(listed).distinct().toArrow()["user_id"].cast(pa.string())
-    table = pa.table({"user_id": ids, "customer": pseudonyms(ids, work.home.secret())}).sort_by("customer")
-    work.lake.put("identities", table, note=_identities_note(work))
+    found = describe.customers(work.tables.read("interactions"), work.tables.read("users")).toArrow()
+    ids = found["user_id"].cast(pa.string())
+    table = pa.table({"user_id": ids, "customer": pseudonyms(ids, work.home.secret()), "events": found["events"]})
+    work.lake.put("identities", table.sort_by("customer"), note=_identities_note(work))
 
 
 def identities(work: Workspace) -> pa.Table:
@@ -174,9 +176,7 @@ def _catalogue(work: Workspace) -> pa.Table | None:
 
 def _in_order_of_arrival(work: Workspace) -> pa.Table:
     """Engines write rows in any order, and the order decides between two ratings with the same time."""
-    roles = {role for load in Ledger.open(work.lake).having("loaded") for role in load.details.mapping}
-    needs = {"rating": {"rating"}, "amount": {"amount", "quantity", "price"}, "timestamp": {"time"}}
-    columns = [name for name in EVENT_VALUES if name not in needs or needs[name] & roles]
+    columns = Ledger.open(work.lake).event_columns()
     dataset = work.lake.dataset("interactions", as_dictionary=["user_id", "item_id"])
     table = dataset.to_table(columns=[*columns, "batch", "row"])
     return _ordered(table.select(columns), table["batch"].to_numpy() << 40 | table["row"].to_numpy())

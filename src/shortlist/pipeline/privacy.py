@@ -6,15 +6,22 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
 
 from shortlist.anonymity import TooFewCustomers, group_customers
 from shortlist.errors import ShortlistError
-from shortlist.pipeline.preparation import identities, item_profile, pseudonyms
+from shortlist.pipeline.ledger import Ledger
+from shortlist.pipeline.passes import passes, write_in_passes
+from shortlist.pipeline.preparation import identities, item_profile
 from shortlist.pipeline.workspace import Workspace, log
 from shortlist.schema import ANONYMISED
 from shortlist.spark_jobs import anonymise
 from shortlist.spark_jobs.histograms import customer_histograms, with_group_attributes
-from shortlist.spark_jobs.portable import look_up
+from shortlist.spark_jobs.portable import counted, look_up, matching
+
+_MASK_LETTERS = np.frombuffer(b"0123456789abcdefghjkmnpqrstvwxyz", np.uint8)
+_MASK_LENGTH = 12  # Sail handles text of up to this length much faster
 
 
 def write_anonymised(work: Workspace) -> dict[str, Any]:
@@ -23,19 +30,13 @@ def write_anonymised(work: Workspace) -> dict[str, Any]:
     if not settings.anonymise:
         return _skip(work, "privacy.anonymise is off")
     floor = settings.min_customers or settings.k
-    shareable = anonymise.at_busy_businesses(work.tables.read("interactions"), item_profile(work), floor)
-    # Only those who appear in the table count towards a group, or the group would be smaller than it claims.
-    appearing = shareable.select("user_id").distinct().toArrow()["user_id"].cast(pa.string())
-    everyone = identities(work)
-    people = everyone.filter(pc.is_in(everyone["user_id"], appearing.combine_chunks()))
+    shareable, people = _at_busy_businesses(work, floor)
     try:
         grouping = group_customers(_attributes(work, people["user_id"]), settings.k)
     except TooFewCustomers:
         return _skip(
             work, f"{people.num_rows} customers use businesses that have {floor} or more, and k is {settings.k}"
         )
-    # The key is kept nowhere, so the masks join neither to the pseudonyms nor to another release.
-    masks = pseudonyms(people["user_id"], secrets.token_bytes(32))
     figures = {
         "k": settings.k,
         "min_customers": floor,
@@ -47,7 +48,7 @@ def write_anonymised(work: Workspace) -> dict[str, Any]:
         "information_loss": grouping.information_loss,
         "attributes_left_out": grouping.left_out,
     }
-    masked = pa.table({"user_id": people["user_id"], "customer": masks, "group_id": grouping.group})
+    masked = pa.table({"user_id": people["user_id"], "customer": _masks(people.num_rows), "group_id": grouping.group})
     with work.tables.staged("masks", masked) as staged:
         rows = anonymise.anonymise(shareable, staged, settings.amount_bins, work.settings.source.time_zone)
         work.tables.write("anonymised_transactions", rows, note=figures)
@@ -57,35 +58,74 @@ def write_anonymised(work: Workspace) -> dict[str, Any]:
     return figures | {"rows_left_out": lake.rows("interactions") - lake.rows("anonymised_transactions")}
 
 
+def _at_busy_businesses(work: Workspace, floor: int) -> tuple[DataFrame, pa.Table]:
+    """The events that can be shared, and the identities of those who appear in them.
+
+    A business with very few customers says who they are. Only those who appear count towards a group, or the group
+    would be smaller than it claims.
+    """
+    events, businesses, people = work.tables.read("interactions"), item_profile(work), identities(work)
+    shared = people["events"]
+    if work.lake.dataset("item_profile").count_rows(filter=pc.field("customers") < floor):
+        is_busy = F.col("customers") >= floor
+        hidden = counted(matching(events, businesses.where(~is_busy).select("item_id"), "item_id"), "user_id").toArrow()
+        places = pc.index_in(people["user_id"], hidden["user_id"].cast(pa.string()))
+        shared = pc.subtract(shared, hidden["n"].take(places).fill_null(0))
+        events = matching(events, businesses.where(is_busy).select("item_id"), "item_id")
+    return events, people.filter(pc.greater(shared, 0))
+
+
+def _masks(count: int) -> pa.Array:
+    """Distinct random names, which join neither to the pseudonyms nor to another release."""
+    masks = pa.array([], pa.string())
+    while missing := count - len(masks):
+        letters = _MASK_LETTERS[np.frombuffer(secrets.token_bytes(missing * _MASK_LENGTH), np.uint8) % 32]
+        letters[::_MASK_LENGTH] = ord("c")  # or a spreadsheet could take one for a number
+        drawn = pa.Array.from_buffers(pa.binary(_MASK_LENGTH), missing, [None, pa.py_buffer(letters)])
+        masks = pc.unique(pa.concat_arrays([masks, drawn.cast(pa.string())]))
+    return masks
+
+
 def recount(work: Workspace) -> dict[str, int]:
-    """The smallest crowds in the table as written. A table that falls short is removed, so that none can share it."""
+    """Check the crowds in the table as written, and say how many there are. A table that falls short is removed."""
     if not work.lake.exists("anonymised_transactions"):
         return {}
-    settings = work.settings.privacy
-    fewest = anonymise.smallest_crowds(work.tables.read("anonymised_transactions")).collect()[0]
-    counts = {"smallest_group": fewest["group"], "smallest_business": fewest["business"]}
-    if fewest["group"] < settings.k or fewest["business"] < (settings.min_customers or settings.k):
-        work.lake.drop(*ANONYMISED)
-        raise ShortlistError(
-            f"anonymised_transactions had a group of {fewest['group']} and a business with {fewest['business']} "
-            f"customers, and k is {settings.k}. It has been removed: materialise it again."
-        )
-    return counts
+    settings, rows, checked = work.settings.privacy, work.tables.read("anonymised_transactions"), {}
+    crowds = {"groups": ("group_id", settings.k), "businesses": ("item_id", settings.min_customers or settings.k)}
+    for name, (key, wanted) in crowds.items():
+        least = anonymise.least_crowds(rows, key, wanted).toArrow()
+        checked[name], doubtful = least.num_rows, least.filter(pc.field("n") < wanted).select([key])
+        if not doubtful.num_rows:
+            continue
+        with work.tables.staged("doubtful", doubtful) as staged:
+            fewest = anonymise.smallest_crowd(matching(rows, staged, key), key).collect()[0][0]
+        if fewest < wanted:
+            work.lake.drop(*ANONYMISED)
+            raise ShortlistError(
+                f"One of the {name} in anonymised_transactions had {fewest} customers and needs {wanted} "
+                f"(k is {settings.k}). The table has been removed: materialise it again."
+            )
+    return checked
 
 
 def write_features(work: Workspace) -> None:
     tables, settings = work.tables, work.settings.features
     identities(work)
-    local_time = anonymise.local_time(work.settings.source.time_zone).alias("timestamp")
-    events = tables.read("interactions").select("user_id", "item_id", "amount", local_time)
+    values = {"amount": F.col("amount"), "timestamp": anonymise.local_time(work.settings.source.time_zone)}
+    given = (values[name].alias(name) for name in Ledger.open(work.lake).event_columns() if name in values)
+    events = tables.read("interactions").select("user_id", "item_id", *given)
     details = work.lake.get("catalogue", ["category", "postcode"])
     if known := [name for name in details.column_names if details[name].null_count < details.num_rows]:
         events = look_up(events, tables.read("catalogue").select("item_id", *known), "item_id")
-    rows = work.lake.rows("interactions")
-    features = customer_histograms(events, tables.read("identities"), rows, settings.by, settings.top_businesses)
-    if work.lake.rows("anonymous_groups"):
-        features = with_group_attributes(features, tables.read("customer_groups"), tables.read("anonymous_groups"))
-    tables.write("customer_features", features)
+    rows, people, parts = work.lake.rows("interactions"), tables.read("identities"), []
+    for share in (shares := passes(work, rows, "user_id")):
+        part = customer_histograms(
+            events.where(share), people, rows // len(shares), settings.by, settings.top_businesses
+        )
+        if work.lake.rows("anonymous_groups"):
+            part = with_group_attributes(part, tables.read("customer_groups"), tables.read("anonymous_groups"))
+        parts.append(part)
+    write_in_passes(work, "customer_features", parts)
 
 
 def _skip(work: Workspace, reason: str) -> dict[str, Any]:

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.dataset as ds
 from jinja2 import Environment
@@ -16,7 +15,6 @@ from shortlist.errors import InputError
 from shortlist.evaluation import Assessment
 from shortlist.home import write_atomically
 from shortlist.lake import Lake
-from shortlist.models.events import encode, sorted_ids
 from shortlist.pipeline.champion import Champion
 from shortlist.pipeline.ledger import Ledger
 from shortlist.pipeline.workspace import Workspace
@@ -31,7 +29,7 @@ def write_report(work: Workspace) -> Path:
         raise InputError("There is nothing to report on yet. `shortlist run` comes first.")
     board, objective = lake.get("leaderboard").sort_by("place").to_pylist(), lake.note("leaderboard")["objective"]
     loads = [load for load in Ledger.open(lake).loads if load.status != "retried"]
-    events = lake.dataset("interactions", as_dictionary=["user_id", "item_id"]).to_table(["user_id", "item_id"])
+    counts = {"item": lake.get("item_profile", ["n"])["n"], "user": lake.get("identities", ["events"])["events"]}
     causes = lake.get("quarantine", ["reason"]).group_by("reason").aggregate([([], "count_all")])
     template = Environment(autoescape=True).from_string(files(__package__).joinpath("report.html").read_text("utf-8"))
     text = template.render(
@@ -39,7 +37,7 @@ def write_report(work: Workspace) -> Path:
         made=datetime.now(UTC),
         champion=champion,
         profile=lake.get("profile").to_pylist()[0],
-        tails={side: _long_tail(events[f"{side}_id"]) for side in ("item", "user")},
+        tails={side: _long_tail(rows.to_numpy()) for side, rows in counts.items()},
         loads=loads[-_MOST_FILES:],
         files=len(loads),
         causes=causes.sort_by([("count_all", "descending")]).to_pylist(),
@@ -57,9 +55,9 @@ def write_report(work: Workspace) -> Path:
     return page
 
 
-def _long_tail(ids: pa.ChunkedArray) -> dict[str, Any]:
+def _long_tail(rows: np.ndarray) -> dict[str, Any]:
     """Rows for each id, largest first, as points in a unit square with a logarithmic height."""
-    counts = np.sort(np.bincount(encode(ids, sorted_ids(ids))))[::-1]
+    counts = np.sort(rows[rows > 0])[::-1]
     at = np.unique((np.linspace(0, 1, _CURVE_POINTS) ** 2 * (len(counts) - 1)).astype(int))
     heights = np.log(counts[at]) / max(np.log(counts[0]), 1)
     return {

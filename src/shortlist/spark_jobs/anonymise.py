@@ -2,17 +2,14 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
+from math import ceil
 
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from shortlist.spark_jobs.portable import counted, matching
 
-
-def at_busy_businesses(interactions: DataFrame, item_profile: DataFrame, min_customers: int) -> DataFrame:
-    """A business with very few customers says who they are."""
-    busy = item_profile.where(F.col("customers") >= min_customers).select("item_id")
-    return matching(interactions, busy, "item_id")
+_BITS = 64
 
 
 def anonymise(interactions: DataFrame, masks: DataFrame, amount_bins: Sequence[float], zone: str | None) -> DataFrame:
@@ -27,13 +24,21 @@ def anonymise(interactions: DataFrame, masks: DataFrame, amount_bins: Sequence[f
     )
 
 
-def smallest_crowds(anonymised: DataFrame) -> DataFrame:
-    """One row: the fewest distinct customers in any `group`, and at any `business`."""
-    group, business = (
-        counted(anonymised.select(key, F.xxhash64("customer").alias("who")).distinct(), key).agg(F.min("n").alias(name))
-        for key, name in (("group_id", "group"), ("item_id", "business"))
-    )
-    return group.crossJoin(business)
+def least_crowds(anonymised: DataFrame, key: str, wanted: int) -> DataFrame:
+    """For each `key`, a number `n` of distinct customers that it has at least. It is seldom far short of `wanted`.
+
+    Each customer sets one bit of a few words. An exact count would hold every pair of key and customer.
+    """
+    who, words = F.xxhash64("customer"), ceil(4 * wanted / _BITS)
+    word = F.pmod(F.shiftright(who, 32), F.lit(words)) if words > 1 else F.lit(0)
+    bit = F.call_function("shiftleft", F.lit(1).cast("long"), who.bitwiseAND(_BITS - 1).cast("int"))
+    by_word = anonymised.groupBy(key, word.alias("word")).agg(F.bit_or(bit).alias("bits"))
+    return by_word.groupBy(key).agg(F.sum(F.bit_count("bits")).alias("n"))
+
+
+def smallest_crowd(anonymised: DataFrame, key: str) -> DataFrame:
+    """One row: the fewest distinct customers that any `key` has."""
+    return counted(anonymised.select(key, "customer").distinct(), key).agg(F.min("n"))
 
 
 def local_time(zone: str | None) -> Column:

@@ -79,10 +79,7 @@ def rating_counts(raw: DataFrame) -> DataFrame:
     return raw.where(rating.isNotNull()).groupBy(step.alias("step"), (rating == step).alias("exact")).count()
 
 
-def familiar_batches(incoming: DataFrame, loaded: DataFrame) -> DataFrame:
-    """The incoming batches that share a user or an item with the loaded rows."""
-    by_user, by_item = (
-        incoming.select("batch", key).distinct().join(loaded.select(key).distinct(), key, "semi").select("batch")
-        for key in ("user_id", "item_id")
-    )
-    return by_user.unionByName(by_item).distinct()
+def familiar_batches(incoming: DataFrame, loaded: DataFrame, key: str) -> DataFrame:
+    """The incoming batches that share a value of `key` with the loaded rows."""
+    new = incoming.select("batch", key).distinct()
+    return new.join(loaded.select(key).distinct(), key, "semi").select("batch").distinct()

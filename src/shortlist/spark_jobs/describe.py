@@ -16,9 +16,15 @@ def item_profile(interactions: DataFrame) -> DataFrame:
     return pairs.groupBy("item_id").agg(F.sum("n").alias("n"), F.sum(F.lit(1)).alias("customers"))
 
 
+def customers(interactions: DataFrame, users: DataFrame) -> DataFrame:
+    """Each `user_id` of either table, and the number of their `events`."""
+    active, listed = (rows.select("user_id", F.lit(n).alias("n")) for rows, n in ((interactions, 1), (users, 0)))
+    return active.unionByName(listed).groupBy("user_id").agg(F.sum("n").alias("events"))
+
+
 def profile(interactions: DataFrame, by_item: DataFrame) -> DataFrame:
     """One row of counts: rows, users, items, sparsity, and rows per user and per item."""
-    by_user = counted(interactions, "user_id")
+    by_user = counted(interactions, F.xxhash64("user_id").alias("who"))
     counts = _spread(by_user, "user").crossJoin(_spread(by_item, "item"))
     counts = counts.crossJoin(by_item.agg(F.sum("customers").alias("pairs")))
     return counts.select(
