@@ -8,6 +8,7 @@ from shortlist.errors import InputError, ShortlistError
 
 if TYPE_CHECKING:
     from shortlist.api.comparing import evaluate
+    from shortlist.api.diagnosis import doctor
     from shortlist.api.forgetting import forget
     from shortlist.api.frames import FittedModel, fit, predict, recommend
     from shortlist.api.published import predict_file, report, rollback
@@ -22,6 +23,7 @@ os.environ.setdefault("GX_ANALYTICS_ENABLED", "false")
 # Imported on first use, so that a command which needs none of them starts at once.
 _MODULES = {
     **dict.fromkeys(("FittedModel", "fit", "predict", "recommend"), "frames"),
+    "doctor": "diagnosis",
     "evaluate": "comparing",
     "forget": "forgetting",
     **dict.fromkeys(("FilesTurnedAway", "RunResult", "ingest", "init", "refresh", "run"), "runs"),
@@ -35,6 +37,7 @@ __all__ = [
     "InputError",
     "RunResult",
     "ShortlistError",
+    "doctor",
     "evaluate",
     "export",
     "fit",

@@ -277,6 +277,16 @@ def maintain(home: flags.HomeFolder = None) -> None:
 
 
 @app.command()
+def doctor(spark: flags.Spark = None, home: flags.HomeFolder = None) -> None:
+    """Check storage, MLflow, Java, Delta and each executor, and name the fix for each fault. Exits 1 on a fault."""
+    from shortlist.api.diagnosis import doctor
+
+    findings = doctor(home, spark=spark)
+    show.table("Checks", ["check", "result", "detail"], [[f.check, f.status, f.detail] for f in findings])
+    raise typer.Exit(int(any(finding.status == "failed" for finding in findings)))
+
+
+@app.command()
 def ui(
     host: Annotated[str, typer.Option(help="The address to listen on. There is no login.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=1, max=65535, help="Dagster's port.")] = 3000,

@@ -8,10 +8,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from shortlist.config.settings import Settings
+from shortlist.engine.executors import prepare_executors
 from shortlist.engine.jvm import Connect, check_engine, has_mllib, start_jvm
 from shortlist.errors import InputError
 from shortlist.home import Home
-from shortlist.lake import Lake, SparkLake
+from shortlist.lake import STAGING, SparkLake
+from shortlist.ownership import lake_of
+from shortlist.redaction import redacted_errors
+from shortlist.s3 import S3Folder
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
@@ -19,6 +23,7 @@ if TYPE_CHECKING:
 __all__ = ["Connect", "check_engine", "has_mllib", "plain_session", "start_engine"]
 
 _EVERY_ENGINE = {"spark.sql.session.timeZone": "UTC"}
+_CHECKPOINTS = f"{STAGING}/checkpoints"
 
 
 def plain_session(config: Mapping[str, Any]) -> "SparkSession":
@@ -30,24 +35,59 @@ def plain_session(config: Mapping[str, Any]) -> "SparkSession":
 @contextmanager
 def start_engine(home: Home, settings: Settings, connect: Connect = plain_session) -> Iterator[SparkLake]:
     """Run the engine that the settings name, and give the home's lake as it sees it."""
-    with ExitStack() as stack:
+    lake = lake_of(home)
+    s3 = lake.root if isinstance(lake.root, S3Folder) else None
+    with redacted_errors(), ExitStack() as stack:
         stack.callback(os.environ.pop, "SPARK_CONNECT_MODE_ENABLED", None)  # or a later JVM session is refused
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="shortlist-")))
-        location = str(home.lake)
+        location, s3a = (s3.url.replace("s3:", "s3a:"), s3.hadoop_properties()) if s3 else (str(lake.root), {})
         if has_mllib(settings):
-            spark = start_jvm(home, settings, scratch, connect, _EVERY_ENGINE)
+            properties = _EVERY_ENGINE | {f"spark.hadoop.{name}": value for name, value in s3a.items()}
+            if not str(settings.spark).startswith("local"):  # where MLlib's tasks can read each other's
+                lake.prepare(STAGING)
+                stack.callback(lake.remove_folder, _CHECKPOINTS)
+                properties["spark.checkpoint.dir"] = f"{location}/{_CHECKPOINTS}"
+            spark = start_jvm(home, settings, scratch, connect, properties, [s3a_package()] if s3 else [])
         elif settings.spark:
-            spark = connect({"spark.remote": settings.spark, **_EVERY_ENGINE, **settings.engine.config})
+            spark = connect({"spark.remote": settings.spark, **_EVERY_ENGINE, **s3a, **settings.engine.config})
         else:
+            if s3:
+                stack.enter_context(_environment(s3.options()))
+            else:  # Sail cannot open a path with a space or an accent in it
+                (scratch / "lake").symlink_to(home.lake)
+                location = str(scratch / "lake")
             spark = connect({"spark.remote": stack.enter_context(_sail_server()), **_EVERY_ENGINE})
-            # Sail cannot open a path with a space or an accent in it.
-            (scratch / "lake").symlink_to(home.lake)
-            location = str(scratch / "lake")
+            # The session ends with its server. Ending it sooner would fail the client's last calls, noisily.
+            spark.release_session_on_close = False  # type: ignore[attr-defined]
         stack.callback(spark.stop)
-        tables = SparkLake(Lake(home.lake), spark, location)
+        if settings.spark:
+            prepare_executors(spark, settings, scratch)
+        tables = SparkLake(lake, spark, location)
         if settings.spark and not settings.spark.startswith("local"):
             _require_shared_lake(tables)
         yield tables
+
+
+def s3a_package() -> str:
+    """The Maven coordinates of the S3 connector that suits the installed pyspark's Hadoop."""
+    import pyspark
+
+    hadoop = next(Path(pyspark.__file__).parent.glob("jars/hadoop-client-api-*.jar"))
+    return f"org.apache.hadoop:hadoop-aws:{hadoop.stem.rpartition('-')[2]}"
+
+
+@contextmanager
+def _environment(variables: Mapping[str, str]) -> Iterator[None]:
+    before = {name: os.environ.get(name) for name in variables}
+    os.environ.update(variables)
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            if value is None:
+                del os.environ[name]
+            else:
+                os.environ[name] = value
 
 
 @contextmanager
@@ -71,6 +111,9 @@ def _require_shared_lake(tables: SparkLake) -> None:
         with tables.staged("probe", pa.table({"probe": [1]})) as probe:
             probe.collect()
     except Exception as error:
-        raise InputError(
-            f"This Spark cannot read the lake at {tables.lake.root}. Mount the home at that path on every worker."
-        ) from error
+        remedy = (
+            "Every worker needs hadoop-aws, a route to services.s3_endpoint, and the AWS keys in its environment."
+            if isinstance(tables.lake.root, S3Folder)
+            else "Mount the home at that path on every worker, or keep the lake on S3 with services.lake."
+        )
+        raise InputError(f"This Spark cannot read the lake at {tables.lake.root}. {remedy}") from error

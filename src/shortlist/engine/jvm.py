@@ -5,6 +5,7 @@ import re
 import shutil
 import subprocess
 import sys
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cache
@@ -24,7 +25,9 @@ if TYPE_CHECKING:
 Connect = Callable[[dict[str, Any]], "SparkSession"]
 
 _OLDEST_JAVA = 17
+_LOG_LAG_SECONDS = 0.5
 _ARCHIVES = (".tar.gz", ".tgz", ".tar", ".zip")
+_SET_EVERY_TIME = ("spark.sql.warehouse.dir", "spark.checkpoint.dir")
 _launched_with: dict[str, Any] = {}
 DELTA = {
     "spark.sql.extensions": "io.delta.sql.DeltaSparkSessionExtension",
@@ -94,19 +97,25 @@ def start_jvm(
     check_engine(settings)
     os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
     log = home.work / "spark.log"
-    config = dict(properties) | _jvm_config(settings, scratch, packages)
-    _end_jvm_unless_launched_with({name: value for name, value in config.items() if str(scratch) not in str(value)})
+    config = _jvm_config(settings, scratch, packages) | dict(properties) | settings.engine.config
+    _end_jvm_unless_launched_with({name: value for name, value in config.items() if name not in _SET_EVERY_TIME})
     try:
         with _output_to(log):
             return connect(config)
     except PySparkRuntimeError:
         raise ShortlistError(
-            f"Apache Spark did not start; see {log}. It needs valid properties in engine.config, and either access "
-            "to a Maven repository or the Delta jars named in engine.jars."
+            f"Apache Spark did not start: {_first_fault(log)}. It needs valid properties in engine.config, and either "
+            f"access to a Maven repository or the Delta jars named in engine.jars. See {log}."
         ) from None
     except (Py4JError, PySparkException) as error:
         cause = str(getattr(error, "java_exception", error)).partition("\n")[0]
         raise ShortlistError(f"Apache Spark did not start: {cause}. See {log}.") from None
+
+
+def _first_fault(log: Path) -> str:
+    time.sleep(_LOG_LAG_SECONDS)
+    said = re.search(r"^(Exception|Error|Invalid|Unrecognized).*", log.read_text(errors="replace"), re.MULTILINE)
+    return said[0].removeprefix('Exception in thread "main" ').rstrip(".")[:300] if said else "its JVM ended"
 
 
 def _end_jvm_unless_launched_with(config: Mapping[str, Any]) -> None:
@@ -148,7 +157,7 @@ def _jvm_config(settings: Settings, scratch: Path, packages: Sequence[str]) -> d
             "spark.sql.shuffle.partitions": 4 * cores,
             "spark.databricks.delta.snapshotPartitions": 1,
         }
-    return config | settings.engine.config
+    return config
 
 
 @contextmanager
