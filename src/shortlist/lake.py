@@ -9,14 +9,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
-import pyarrow.dataset as ds
-from deltalake import ColumnProperties, CommitProperties, DeltaTable, WriterProperties, write_deltalake
+from deltalake import ColumnProperties, CommitProperties, DeltaTable, QueryBuilder, WriterProperties, write_deltalake
 from pyarrow.fs import FileSelector, FileSystem, FileType, LocalFileSystem, SubTreeFileSystem
 
 from shortlist.s3 import S3Folder
 from shortlist.schema import RESTRICTED
 
 if TYPE_CHECKING:
+    import pyarrow.dataset as ds
     from pyspark.sql import DataFrame, SparkSession
 
 OWNER = "owner"
@@ -73,15 +73,22 @@ class Lake:
     def rows(self, table: str) -> int:
         return self.dataset(table).count_rows() if self.exists(table) else 0
 
-    def dataset(self, table: str, *, as_dictionary: Sequence[str] = ()) -> ds.Dataset:
+    def dataset(self, table: str, *, as_dictionary: Sequence[str] = ()) -> "ds.Dataset":
         """The table's latest version. Repetitive text is far smaller and faster read `as_dictionary`."""
+        import pyarrow.dataset as ds  # it imports pandas, which `select` can do without
+
         return self._delta(table).to_pyarrow_dataset(
             filesystem=SubTreeFileSystem(table, self.files()),
             parquet_read_options=ds.ParquetReadOptions(dictionary_columns=list(as_dictionary)),
         )
 
-    def get(self, table: str, columns: Sequence[str] | None = None, where: ds.Expression | None = None) -> pa.Table:
+    def get(self, table: str, columns: Sequence[str] | None = None, where: "ds.Expression | None" = None) -> pa.Table:
         return self.dataset(table).to_table(columns=None if columns is None else list(columns), filter=where)
+
+    def select(self, table: str, query: str) -> list[dict[str, Any]]:
+        """The quickest way to a few rows: a query in SQL, in which the table is called `rows`."""
+        found = QueryBuilder().register("rows", self._delta(table)).execute(query).read_all()
+        return pa.RecordBatchReader.from_stream(found).read_all().to_pylist()
 
     def put(
         self,

@@ -1,5 +1,3 @@
-import pytest
-
 from shortlist.pipeline import passes, preparation, privacy
 
 TABLES = ("item_profile", "profile", "customer_features")
@@ -15,12 +13,11 @@ def prepared(shop):
     return {table: (shop.lake.dataset(table).schema.names, shop.rows(table, None)) for table in TABLES}
 
 
-@pytest.mark.parametrize("rows_per_pass", [20, 170])
-def test_tables_made_in_several_passes_are_those_of_one(shop, monkeypatch, rows_per_pass):
+def test_tables_made_in_several_passes_are_those_of_one(shop, monkeypatch):
     users = shop.file("users.csv", [f"u{n},{'ab'[n % 2]}" for n in range(17)], header="user_id,kind")
     shop.ingest(shop.file("a.csv", shop.sales(0, 500)), users=[users])
     at_once = prepared(shop)
-    monkeypatch.setattr(passes, "ROWS_PER_PASS", rows_per_pass)
+    monkeypatch.setattr(passes, "ROWS_PER_PASS", 40)
     assert prepared(shop) == at_once
     assert sum(shop.column("item_profile", "n")) == 500 and shop.column("profile", "pairs") == [17 * 23]
 

@@ -1,9 +1,13 @@
+import inspect
 import subprocess
 import sys
 
+import pandas as pd
 import pytest
 
-from shortlist.models.registry import model_names
+import shortlist
+from shortlist.models.registry import model_class, model_names
+from shortlist.models.summaries import summary
 
 OWN_MODEL = """
 import numpy as np
@@ -22,11 +26,45 @@ class Blank(Model):
 """
 
 
-def test_help_imports_nothing_heavy():
-    script = (
-        "import sys, shortlist.cli.commands; print(sys.modules.keys() & {'pyspark', 'dagster', 'numba', 'pyarrow'})"
-    )
-    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"
+HEAVY = {"pyspark", "pysail", "dagster", "mlflow", "great_expectations", "numba", "scipy", "pandas", "duckdb"}
+
+
+def imports_of(*arguments):
+    """The packages that a command imports, and what it prints."""
+    command = [sys.executable, "-X", "importtime", "-m", "shortlist", *map(str, arguments)]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    return {line.rpartition("|")[2].strip().partition(".")[0] for line in done.stderr.splitlines()}, done.stdout
+
+
+@pytest.mark.parametrize("command", [["--help"], ["run", "--help"], ["models"]])
+def test_help_imports_nothing_heavy(command):
+    packages, _ = imports_of(*command)
+    assert "typer" in packages and not packages & {*HEAVY, "numpy", "pyarrow"}
+
+
+def test_looking_up_a_list_imports_nothing_heavy_and_takes_any_id_as_text(ratings, tmp_path):
+    odd = "o'neil\\' OR '1'='1 é"
+    ratings.assign(userId=ratings.userId.astype(str).replace("1000", odd)).to_csv(tmp_path / "a.csv", index=False)
+    shortlist.run(tmp_path / "a.csv", home=tmp_path / "home", models=["als"])
+    latest = ratings.loc[ratings.query("userId == 1000").timestamp.idxmax()]
+    packages, shown = imports_of("recommend", odd, "--home", tmp_path / "home")
+    assert not packages & HEAVY
+    assert "the latest 10 of 11" in shown and f"Recommended for {odd}" in shown
+    day = str(pd.Timestamp(latest.timestamp, unit="s").date())
+    assert shown.splitlines()[4].split() == [str(latest.bookId), str(latest.rating), day]
+    packages, shown = imports_of("similar", 7, "--home", tmp_path / "home")
+    assert not packages & HEAVY and "Items like 7" in shown
+
+
+def test_a_command_validates_files_in_a_second_process(files, tmp_path):
+    packages, shown = imports_of("ingest", files / "ratings.csv", "--home", tmp_path)
+    assert "1,320 rows" in shown and (tmp_path / "reports/validation/batch-1/schema.html").exists()
+    assert not packages & {"great_expectations", "mlflow"}
+
+
+def test_a_models_summary_is_the_first_line_of_its_docstring():
+    for name in model_names():
+        assert summary(name) == inspect.getdoc(model_class(name)).splitlines()[0]
 
 
 def test_init_makes_a_home_and_models_lists_every_model(shortlist_command, tmp_path):

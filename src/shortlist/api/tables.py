@@ -3,10 +3,9 @@
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import pyarrow as pa
-import pyarrow.dataset as ds
 
 from shortlist.errors import InputError, suggest
 from shortlist.home import Home, PathLike
@@ -16,6 +15,7 @@ from shortlist.schema import RESTRICTED, TABLES
 
 if TYPE_CHECKING:
     import pandas as pd
+    import pyarrow.dataset as ds
 
 _FORMATS = {".csv": "csv", ".parquet": "parquet", ".jsonl": "json", ".ndjson": "json"}
 _ORDER = {
@@ -73,7 +73,7 @@ def format_of(file: Path) -> str:
     return _FORMATS[file.suffix.lower()]
 
 
-def write_rows(rows: ds.Dataset | pa.Table, target: Path, *, private: bool, order: Sequence[str] = ()) -> int:
+def write_rows(rows: "ds.Dataset | pa.Table", target: Path, *, private: bool, order: Sequence[str] = ()) -> int:
     """Write a whole file or none, in bounded memory."""
     import duckdb
 
@@ -109,39 +109,3 @@ def _column(field: pa.Field, kind: str) -> str:
 
 def _quoted(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'
-
-
-def published_list(user: str, home: PathLike | None = None) -> list[dict[str, Any]]:
-    """A customer's published list, best first."""
-    rows = open_lake(home, "recommendations").get("recommendations", where=ds.field("user_id") == user)
-    return rows.sort_by("rank").to_pylist()
-
-
-def similar_to(item: str, home: PathLike | None = None) -> list[dict[str, Any]]:
-    rows = open_lake(home, "similar_items").get("similar_items", where=ds.field("item_id") == item)
-    return rows.sort_by("rank").to_pylist()
-
-
-def fallback_list(home: PathLike | None = None) -> list[dict[str, Any]]:
-    return open_lake(home, "fallback_recommendations").get("fallback_recommendations").sort_by("rank").to_pylist()
-
-
-def history(user: str, home: PathLike | None = None) -> list[dict[str, Any]]:
-    """A customer's events, latest first, with titles."""
-    lake = open_lake(home, "interactions")
-    columns = ["item_id", "rating", "amount", "timestamp", "batch", "row"]
-    events = lake.get("interactions", columns, where=ds.field("user_id") == user)
-    events = events.sort_by([(column, "descending") for column in columns[3:]])
-    titles: dict[str, str] = {}
-    if lake.exists("catalogue") and events.num_rows:
-        known = lake.get("catalogue", ["item_id", "title"], where=ds.field("item_id").isin(events["item_id"].unique()))
-        titles = dict(zip(known["item_id"].to_pylist(), known["title"].to_pylist(), strict=True))
-    return [event | {"title": titles.get(event["item_id"])} for event in events.to_pylist()]
-
-
-def first_customer(home: PathLike | None = None) -> str | None:
-    """The first customer, in text order, who has a list."""
-    import pyarrow.compute as pc
-
-    listed = open_lake(home, "recommendations").get("recommendations", ["user_id"], where=ds.field("rank") == 1)
-    return pc.min(listed["user_id"]).as_py()

@@ -10,9 +10,11 @@ import warnings
 from pathlib import Path
 
 from shortlist.errors import InputError, ShortlistError
+from shortlist.expectations import aside
 from shortlist.redaction import redacted_errors
 
 _OBJECTS_BETWEEN_SWEEPS = 200_000
+_TAKE_IN_FILES = ("run", "ingest", "refresh", "demo")
 
 
 def main() -> None:
@@ -20,6 +22,8 @@ def main() -> None:
     # The libraries make millions of objects that live to the end. Sweeping them, on import and at exit, takes seconds.
     gc.set_threshold(_OBJECTS_BETWEEN_SWEEPS)
     atexit.register(gc.freeze)
+    if len(sys.argv) > 1 and sys.argv[1] in _TAKE_IN_FILES and "--help" not in sys.argv:
+        aside.start()
     from shortlist.cli.commands import app
     from shortlist.cli.show import Progress, complain
 

@@ -91,16 +91,16 @@ def leaderboard(rows: Sequence[Mapping[str, Any]]) -> None:
 
 def outcome(home: Path) -> None:
     """The leaderboard and a sample list."""
-    from shortlist.api import tables
+    from shortlist.api import lookups, tables
 
     leaderboard(tables.open_lake(home, "leaderboard").get("leaderboard").sort_by("place").to_pylist())
-    if (user := tables.first_customer(home)) is not None:
-        _list(f"A sample: the start of the list for {user}", tables.published_list(user, home)[:_SAMPLE])
+    if (user := lookups.first_customer(home)) is not None:
+        _list(f"A sample: the start of the list for {user}", lookups.published_list(user, home)[:_SAMPLE])
     print(f"\nThe lists are in the Delta table {tables.open_lake(home, 'recommendations').root}/recommendations")
 
 
 def next_steps(home: Path) -> None:
-    from shortlist.api.tables import first_customer
+    from shortlist.api.lookups import first_customer
 
     where = shlex.quote(str(home.relative_to(Path.cwd()) if home.is_relative_to(Path.cwd()) else home))
     steps = (f"recommend {first_customer(home)}", "export recommendations lists.csv", "ui")
@@ -126,18 +126,15 @@ def erased(erasure: "Erasure") -> None:
 
 
 def customer(user: str, home: str | None) -> None:
-    from shortlist.api.tables import fallback_list, history, published_list
+    from shortlist.api.lookups import fallback_list, history, published_list
 
-    items, events = published_list(user, home), history(user, home)
+    items, events = published_list(user, home), history(user, _SAMPLE, home)
     if not (items or events):
         _list(f"There is no customer '{user}' in this home. Anyone new gets this list", fallback_list(home))
         return
-    latest = [
-        [e["item_id"], _title(e), e["rating"], e["amount"], e["timestamp"] and e["timestamp"].date()]
-        for e in events[:_SAMPLE]
-    ]
+    latest = [[e["item_id"], _title(e), e["rating"], e["amount"], e["date"]] for e in events]
     table(
-        f"History of {user}: the latest {len(latest)} of {len(events):,}",
+        f"History of {user}: the latest {len(latest)} of {events[0]['events'] if events else 0:,}",
         ["item", "title", "rating", "amount", "date"],
         latest,
     )
@@ -153,7 +150,7 @@ def _list(title: str, items: Sequence[Mapping[str, Any]]) -> None:
 
 
 def similar(item: str, home: str | None) -> None:
-    from shortlist.api.tables import similar_to
+    from shortlist.api.lookups import similar_to
 
     if not (found := similar_to(item, home)):
         raise InputError(f"No item is known to be like '{item}'. Write its id as it is in the recommendations table.")
@@ -184,9 +181,10 @@ def loads(home: str | None) -> None:
 
 
 def models() -> None:
-    from shortlist.models.registry import model_class, model_names
+    from shortlist.models.registry import model_names
+    from shortlist.models.summaries import summary
 
-    rows = [[name, (inspect.getdoc(model_class(name)) or "").splitlines()[0]] for name in model_names()]
+    rows = [[name, summary(name)] for name in model_names()]
     table("Models: use one with --model NAME, or NAME:setting=value,setting=value", ["name", "what it is"], rows)
     print("\n`shortlist models NAME` shows a model's settings.")
 

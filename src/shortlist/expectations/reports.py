@@ -3,6 +3,7 @@
 import logging
 import re
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -49,14 +50,21 @@ def context() -> Any:
     return gx.get_context(project_config=config, mode="ephemeral")
 
 
+@cache
+def _view() -> Any:
+    """Kept, since each view compiles its templates afresh."""
+    from great_expectations.render.view import DefaultJinjaPageView
+
+    return DefaultJinjaPageView()
+
+
 def write_page(result: Any, path: Path) -> Path:
     """Render a suite's result as one self-contained page."""
     from great_expectations import RunIdentifier
     from great_expectations.render.renderer import ValidationResultsPageRenderer
-    from great_expectations.render.view import DefaultJinjaPageView
 
     result.meta |= {"run_id": RunIdentifier(path.parent.name), "expectation_suite_name": result.suite_name}
-    page = DefaultJinjaPageView().render(ValidationResultsPageRenderer().render(result), show_how_to_buttons=False)
+    page = _view().render(ValidationResultsPageRenderer().render(result), show_how_to_buttons=False)
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(_FROM_ELSEWHERE.sub("", page).replace("<head>", _OWN_HEAD, 1), encoding="utf-8")
     return path

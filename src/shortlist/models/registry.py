@@ -4,12 +4,14 @@ from dataclasses import dataclass, field
 from functools import cache
 from importlib import import_module
 from importlib.metadata import entry_points
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from shortlist.config.spec import split_spec
 from shortlist.errors import InputError, suggest
 from shortlist.models import ranking, ratings, retail
-from shortlist.models.base import Model
+
+if TYPE_CHECKING:
+    from shortlist.models.base import Model
 
 # Named by path, so that a model's module is imported only when it is used.
 BUILT_IN = {
@@ -35,8 +37,10 @@ def _installed() -> dict[str, str]:
     return {point.name: point.value for point in entry_points(group=ENTRY_POINTS) if point.name not in BUILT_IN}
 
 
-def model_class(name: str) -> type[Model[Any]]:
+def model_class(name: str) -> "type[Model[Any]]":
     """The class behind a built-in name, an entry point's name, or `module:Class`."""
+    from shortlist.models.base import Model
+
     path = BUILT_IN.get(name) or _installed().get(name)
     if path is None and ":" in name and name.partition(":")[0] in model_names():
         raise InputError(f"'{name}' should look like name:setting=value,setting=value.")
@@ -66,10 +70,10 @@ class ModelSpec:
         return cls(name, {key: getattr(config, key) for key in written})
 
     @property
-    def model_class(self) -> type[Model[Any]]:
+    def model_class(self) -> "type[Model[Any]]":
         return model_class(self.name)
 
-    def build(self, **settings: Any) -> Model[Any]:
+    def build(self, **settings: Any) -> "Model[Any]":
         """An unfitted model with these settings, where the user fixed none."""
         return self.model_class(self.model_class.Config.parse(settings | self.fixed, f"Model '{self.name}'"))
 

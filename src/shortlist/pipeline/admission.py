@@ -4,6 +4,7 @@ import pyarrow.compute as pc
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
+from shortlist.expectations import aside
 from shortlist.expectations.reports import Report
 from shortlist.pipeline.gate import Gate
 from shortlist.pipeline.landing import PROVED_FORMATS
@@ -25,6 +26,8 @@ def admit(work: Workspace) -> dict[str, Report]:
     work.lake.ensure("quarantine", QUARANTINE)
     ledger = Ledger.open(work.lake)
     landed = ledger.having("landed")
+    if not landed:
+        aside.dismiss()
     if not (landed or ledger.having("withdrawing")):
         return {}
     mode = work.settings.ingest.mode

@@ -8,9 +8,10 @@ from statistics import median
 
 from pyspark.sql import DataFrame
 
+from shortlist.expectations.aside import judge_files
 from shortlist.expectations.custom import judge_rows
 from shortlist.expectations.reports import Report
-from shortlist.expectations.suites import FileFacts, judge_files
+from shortlist.expectations.suites import FileFacts
 from shortlist.pipeline.ledger import Ledger, Load, batches
 from shortlist.pipeline.scale import RatingCounts, plain_scale
 from shortlist.pipeline.workspace import Workspace
