@@ -56,10 +56,14 @@ def local_mllib(threads: int) -> Iterator[Mllib]:
 
 def _fit(file: str, n_users: int, n_items: int, threads: int) -> Measured:
     (pairs,) = _cached(start_spark(threads), threads, file)
-    estimator(threads).setMaxIter(2).fit(pairs.where(pairs.user_id < _USERS_TO_WARM_UP))
-    fitted = in_processes(lambda: estimator(threads).fit(pairs), [os.getpid()])
+    fitted = fit_warm(pairs, threads, [os.getpid()])
     model = fitted.value
-    return replace(fitted, value=(_as_array(model.userFactors, n_users), _as_array(model.itemFactors, n_items)))
+    return replace(fitted, value=(as_array(model.userFactors, n_users), as_array(model.itemFactors, n_items)))
+
+
+def fit_warm(pairs: DataFrame, blocks: int, processes: list[int]) -> Measured:
+    estimator(blocks).setMaxIter(2).fit(pairs.where(pairs.user_id < _USERS_TO_WARM_UP))
+    return in_processes(lambda: estimator(blocks).fit(pairs), processes)
 
 
 def _top(user_file: str, item_file: str, threads: int) -> Measured:
@@ -81,7 +85,7 @@ def _cached(spark: SparkSession, threads: int, *files: str) -> list[DataFrame]:
     return frames
 
 
-def _as_array(factors: DataFrame, rows: int) -> np.ndarray:
+def as_array(factors: DataFrame, rows: int) -> np.ndarray:
     table, array = factors.toArrow(), np.zeros((rows, RANK), np.float32)
     array[table["id"].to_numpy()] = np.stack(table["features"].to_numpy())
     return array

@@ -30,6 +30,8 @@ class Race:
     measure: str
     entrants: Sequence[Entrant]
     """The first is Shortlist, which the others are compared with."""
+    once: bool = False
+    """Whether the first round is the only one."""
 
 
 @dataclass(frozen=True)
@@ -55,7 +57,7 @@ def run(race: Race, repeats: int) -> list[Result]:
     for entrant in race.entrants:
         first = _once(entrant)
         qualities.append(entrant.quality(first.value))
-        slow = first.seconds > SLOW_SECONDS and entrant is not race.entrants[0]
+        slow = race.once or (first.seconds > SLOW_SECONDS and entrant is not race.entrants[0])
         runs.append([(first.seconds, first.peak_bytes)] if slow else [])
         if not slow:
             again.append((entrant, runs[-1]))

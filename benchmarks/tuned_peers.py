@@ -39,9 +39,9 @@ def time_peers(file: Path, split: str, trials: int) -> dict[str, float]:
     holdout = Holdout.build(train, events.select(held), 0, Policy())
     truth = csr_matrix(holdout.truth, dtype=float)
     truth.data[:] = 1
-    truth = csr_matrix(truth.multiply(holdout.has_history[:, None]))
+    truth = csr_matrix(truth.multiply(holdout.data.per_user[:, None] > 0))
     truth.eliminate_zeros()
-    matrix, evaluator = csr_matrix(holdout.data.binary), irspack.Evaluator(truth, cutoff=TOP, target_metric="map")
+    matrix, evaluator = csr_matrix(holdout.data.whole.binary), irspack.Evaluator(truth, cutoff=TOP, target_metric="map")
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     disable_default_handler()
     seconds = {}

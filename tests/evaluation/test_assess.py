@@ -62,8 +62,9 @@ def test_a_model_that_learns_beats_popularity_beyond_doubt(tastes):
 def test_rating_metrics_cover_every_held_out_rating(tastes):
     bench = bench_of(tastes)
     result = assessed("sgd", bench, objective="rmse")
-    held = tastes.select(bench.folds[0] == TEST)
-    errors = result.recommender.predict_codes(held.user, held.item) - held.rating
+    held = tastes.select(bench.folds[0].held[0].get() == TEST)
+    recommender = bench.fit(ModelSpec("sgd").build(), bench.test(0).get().data).shared
+    errors = recommender.predict_codes(held.user, held.item) - held.rating
     assert result.test["rmse"] == pytest.approx(np.sqrt(np.mean(errors**2))) == result.per_user.overall
     assert result.test["nmae"] == pytest.approx(np.abs(errors).mean() / 4)
     assert result.test["train_rmse"] < result.test["rmse"]
@@ -79,7 +80,10 @@ def test_each_fold_is_reported_and_the_figures_are_their_means(tastes):
 def test_models_share_their_data_and_are_prepared_before_each_fit(tastes):
     prepared = []
     bench = bench_of(tastes, prepare=lambda model: prepared.append((model.name, list(vars(model)))))
-    assert assessed("popular", bench).recommender.data is assessed(ALS, bench).recommender.data
+    assessed("popular", bench)
+    first = bench.test(0)
+    assessed(ALS, bench)
+    assert bench.test(0) is first
     assert prepared == [("popular", ["config"])] * 2 + [("als", ["config"])] * 2
 
 
@@ -102,10 +106,9 @@ def test_a_bench_short_of_memory_gives_the_same_results(tastes, monkeypatch):
     model=st.sampled_from(["popular", "sgd"]),
     objective=st.sampled_from(["map", "rmse", "auc", "coverage", "graded_ndcg", "half_life_utility", "rating_map"]),
 )
-def test_tiny_data_gives_a_model_and_never_nan(events_of, rows, split, model, objective):
+def test_tiny_data_gives_a_result_and_never_nan(events_of, rows, split, model, objective):
     events = events_of([("a", "w", 0, 2), *rows], ("user_id", "item_id", "timestamp", "rating"))
     result = assess(ModelSpec.parse(model), bench_of(events, split), TuningSettings(trials=2), objective=objective)
-    assert result.recommender is not None
     assert all(isfinite(value) for value in [*result.validation.values(), *result.test.values()])
     json.dumps(leaderboard([result, result]), allow_nan=False)
 

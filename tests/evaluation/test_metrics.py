@@ -10,7 +10,7 @@ from scipy.stats import rankdata
 
 from shortlist.errors import InputError
 from shortlist.evaluation import Metric, ranking_metrics, rating_metrics
-from shortlist.evaluation.ranking import area_under_curve, coverage, novelty
+from shortlist.evaluation.ranking import Coverage, area_under_curve, novelty
 
 
 def truth_of(*rows, n_items=12):
@@ -90,7 +90,7 @@ def test_graded_ndcg_holds_on_any_scale(ratings):
 
 def test_coverage_novelty_and_auc():
     lists = np.array([[0, 1], [1, -1]])
-    assert coverage(lists, np.array([True, True, False, True, True])) == 0.5
+    assert Coverage.share([Coverage.of(lists, np.array([True, True, False, True, True]))]) == 0.5
     assert novelty(lists, np.arange(2), np.array([8, 2, 1]), n_users=8).overall == pytest.approx((0 + 2 + 2) / 3)
     scores = np.array([3, 1, 1, 2, -np.inf, 9])
     assert area_under_curve(scores, np.array([0, 1]), np.isin(range(6), [2, 3, 4])) == (3 + 1.5) / 6

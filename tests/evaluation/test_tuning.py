@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from shortlist.errors import InputError, ShortlistError
-from shortlist.evaluation import TEST, Bench, SplitSpec, TuningSettings, assess, check_tuning, make_folds, search
+from shortlist.evaluation import TEST, Bench, SplitSpec, TuningSettings, assess, check_tuning, make_folds
 from shortlist.models.base import ModelConfig, Range, RatingModel
 from shortlist.models.registry import ModelSpec
 
@@ -112,7 +112,7 @@ def test_poor_trials_are_pruned_across_folds(tune):
 
 
 def test_poor_trials_are_pruned_on_a_sample_of_users(tune, monkeypatch):
-    monkeypatch.setattr(search, "PREVIEW_USERS", 15)
+    monkeypatch.setattr("shortlist.evaluation.attempts.PREVIEW_USERS", 15)
     result = tune("als:rank=4", trials=14, metric="ndcg@5")
     assert [] in [trial.fold_values for trial in result.trials if trial.state == "pruned"]
     assert result.validation["ndcg@5"] == max(trial.value for trial in result.trials if trial.state == "complete")

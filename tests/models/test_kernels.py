@@ -12,10 +12,10 @@ from threadpoolctl import threadpool_info
 
 from shortlist.errors import InputError
 from shortlist.models.events import NO_TIME
+from shortlist.models.grid import Layout
 from shortlist.models.least_squares import TO_CONVERGENCE, Rows, gramian, solve_implicit, solve_rows
 from shortlist.models.nonnegative import solve_nonnegative
-from shortlist.models.recency import age_in_history, age_on_calendar
-from shortlist.models.sgd import Grid
+from shortlist.models.recency import Calendar, age_in_history
 from shortlist.models.simd import aligned_zeros, padded
 from shortlist.models.threads import balanced_blocks, run_blocks, thread_count, using_threads
 
@@ -45,7 +45,8 @@ def test_rows_are_solved_as_a_dense_solver_solves_them(kind, seed, rank):
 
 
 def test_the_grid_holds_each_rating_once_and_a_diagonal_shares_no_row_or_column(large):
-    grid = Grid.of(large.ratings, np.random.default_rng(0))
+    layout = Layout.of(large.popularity, 1, 1, np.random.default_rng(0))
+    [grid] = layout.grids(large.ratings, np.arange(layout.side))
     diagonals = [grid.diagonal(shift) for shift in range(len(grid.cells))]
     assert len(diagonals) > 1
     for cells in diagonals:
@@ -53,7 +54,7 @@ def test_the_grid_holds_each_rating_once_and_a_diagonal_shares_no_row_or_column(
             codes = np.concatenate([np.unique(cell[side]) for cell in cells])
             assert len(codes) == len(set(codes))
     users, items, values = map(np.concatenate, zip(*(cell for cells in diagonals for cell in cells), strict=True))
-    assert (csr_array((values, (users, items)))[:, grid.item_rows] != large.ratings).nnz == 0
+    assert (csr_array((values, (users, items)))[:, layout.rows] != large.ratings).nnz == 0
 
 
 @given(st.lists(st.integers(0, 50), max_size=40), st.integers(1, 200))
@@ -87,7 +88,8 @@ def test_pairs_of_one_moment_have_one_age():
 
 
 def test_a_mistyped_year_or_a_missing_time_does_not_age_the_rest():
-    ages = age_on_calendar(np.array([*range(1000), 10**15, NO_TIME]))
+    times = np.array([*range(1000), 10**15, NO_TIME])
+    ages = Calendar.of(times).age(times)
     assert ages[[0, 500, 999, 1000, 1001]] == pytest.approx([2, 1, 0, 0, 1], abs=0.03)
 
 

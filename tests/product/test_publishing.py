@@ -16,7 +16,7 @@ from shortlist.models.events import Events
 from shortlist.models.recommender import Recommender
 from shortlist.models.registry import ModelSpec
 from shortlist.orchestration.instance import open_instance
-from shortlist.pipeline.list_checks import check_against, check_rows
+from shortlist.pipeline.list_checks import check_against, check_rows, tally_rows
 from shortlist.tracking import Tracker
 
 pytestmark = pytest.mark.xdist_group("publishing")
@@ -214,7 +214,7 @@ def test_each_fault_in_the_rows_is_caught(events, check):
         rows.loc[0, "item_id"] = events.item_ids[events.item[0]].as_py()
     else:
         rows.loc[0, "score"] = np.inf
-    findings = check_rows(pa.table(rows), events.user_ids, recommender, 3)
+    findings = check_rows(tally_rows(pa.table(rows), events.user_ids, np.ones(events.n_users, bool), recommender, 3))
     assert [finding.check for finding in findings if finding.holds_back] == [check]
 
 

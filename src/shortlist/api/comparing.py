@@ -13,6 +13,7 @@ from shortlist.config.settings import ABOUT_LOADING, Settings
 from shortlist.errors import InputError
 from shortlist.evaluation import Bench, SplitSpec, assess, leaderboard
 from shortlist.home import Home, PathLike, merged, write_atomically
+from shortlist.models.blocks.events import EventBlocks
 from shortlist.pipeline.benches import cut, make_bench
 from shortlist.pipeline.candidates import candidates, check_settings, tuning_for, why_left_out
 from shortlist.pipeline.rules import build_rules
@@ -57,15 +58,15 @@ def _on_frame(data: Any, items: Any = None, **options: Any) -> list[dict[str, An
     settings = Settings.parse(overrides(options), "Options")
     check_settings(settings, Path.cwd())
     events = events_of(data, items, settings)
-    split, folds = cut(events, settings)
-    return _rank(make_bench(events, folds, split, settings, build_rules(settings.rules, Path.cwd(), events)), settings)
+    split, folds = cut(blocks := EventBlocks.of(events), settings)
+    return _rank(make_bench(blocks, folds, split, settings, build_rules(settings.rules, Path.cwd(), events)), settings)
 
 
 def _on_files(
     files: list[str], items: list[str], users: list[str], home: Home, changes: dict[str, Any]
 ) -> list[dict[str, Any]]:
     """The same stages as a run, in a home that is thrown away."""
-    from shortlist.pipeline import admission, attributes, landing, preparation, privacy, training
+    from shortlist.pipeline import admission, attributes, landing, preparation, privacy, splitting, training
     from shortlist.pipeline.ledger import Ledger
     from shortlist.pipeline.requests import Request
     from shortlist.pipeline.workspace import Workspace
@@ -90,7 +91,7 @@ def _on_files(
             preparation.write_catalogue(work)
             if users:
                 privacy.write_anonymised(work)
-            preparation.write_splits(work)
+            splitting.write_splits(work)
             return _rank(training.bench(work), work.settings)
 
 
@@ -120,5 +121,4 @@ def _rank(bench: Bench, settings: Settings) -> list[dict[str, Any]]:
     for spec, tuning in plans:
         log.info("Measuring %s", spec)
         results.append(assess(spec, bench, tuning))
-        results[-1].recommender = None
     return leaderboard(results)

@@ -3,18 +3,22 @@
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
 from shortlist.evaluation import TEST, TRAIN, VALIDATION, write_similarity_file, write_split_file
 from shortlist.home import Home, PathLike
 from shortlist.models.dataset import Dataset
 from shortlist.models.events import encode
-from shortlist.pipeline.preparation import identities, read_splits
+from shortlist.pipeline.preparation import identities
+from shortlist.pipeline.splitting import read_splits
 from shortlist.pipeline.workspace import Workspace
 
 
 def export_split(name: str, file: Path, home: PathLike | None) -> int:
     """`split` lists the test pairs, in a file for each fold. The similarities are of the first fold's other pairs."""
     with Workspace(Home.at(home).require()) as work:
-        events, folds = read_splits(work)
+        blocks, parts = read_splits(work)
+        events, folds = blocks.whole(), [np.concatenate([block.get() for block in fold.held]) for fold in parts]
         people = identities(work)
     events = replace(
         events, user_ids=people["user_id"].chunk(0).take(encode(events.user_ids, people["customer"].chunk(0)))

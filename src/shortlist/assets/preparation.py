@@ -7,6 +7,7 @@ import dagster as dg
 from shortlist.assets.resources import ShortlistResource, table_facts
 from shortlist.pipeline import preparation
 from shortlist.pipeline.publishing import is_up_to_date
+from shortlist.pipeline.splitting import write_splits
 from shortlist.pipeline.workspace import log
 
 _TABLE = {"spark", "deltalake"}
@@ -61,5 +62,5 @@ def identities(shortlist: ShortlistResource) -> dg.MaterializeResult[None]:
 )
 def splits(shortlist: ShortlistResource) -> dg.MaterializeResult[None]:
     with shortlist.step() as work:
-        note = preparation.write_splits(work)
+        note = write_splits(work)
         return dg.MaterializeResult(metadata=table_facts(work, "splits") | note)

@@ -1,19 +1,20 @@
 """Tunes a model and scores it on validation data, then reports on test data."""
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from time import perf_counter
-from typing import Any
+from typing import NamedTuple
 
 from shortlist.config.tuning import TuningSettings
 from shortlist.evaluation.assessment import Assessment, FoldResult, Trial
 from shortlist.evaluation.bench import Bench
-from shortlist.evaluation.holdout import Holdout
 from shortlist.evaluation.metrics import Metric, PerUser, summarise
-from shortlist.evaluation.scoring import Scores, can_learn, score_all
+from shortlist.evaluation.scoring import can_learn, score_all
 from shortlist.evaluation.search import Search
-from shortlist.models.base import Model
-from shortlist.models.recommender import Recommender
+from shortlist.evaluation.sittings import Sitting
+from shortlist.models.blocks.tasks import Held, Runner
+from shortlist.models.recommender import require_learnable
 from shortlist.models.registry import ModelSpec
 
 USUAL_CUTOFF = 10
@@ -37,38 +38,47 @@ def assess(
     metric = Metric.parse(objective or tuning.metric, bench.top)
     cutoffs = list(dict.fromkeys([bench.top, USUAL_CUTOFF, metric.cutoff or bench.top]))
     result = Assessment(str(spec), str(metric), folds=[], seed=bench.seed)
-    per_user = []
-    for fold in range(len(bench.folds)):
-        result.recommender = None  # so that two fitted models are never in memory together
-        search = Search(spec, bench, fold, tuning, metric, first_number=len(result.trials))
-        chosen = search.run(storage, on_trial)
-        result.trials += search.trials
-        validation = _validate(spec.build(**chosen), bench, bench.validation(fold), cutoffs)
-        result.recommender, scores, seconds = _test(spec.build(**chosen), bench, bench.test(fold), cutoffs)
-        test = summarise(scores)
-        result.folds.append(FoldResult(spec.build(**chosen).config.model_dump(mode="json"), validation, test, *seconds))
-        if str(metric) in test and isinstance(by_user := scores[str(metric)], PerUser):
-            per_user.append(by_user)
-    result.per_user = PerUser.pooled(per_user) if per_user else None
-    if result.recommender is None:  # so little data that the split left nothing to learn from
-        result.recommender = bench.fit(spec.build(**chosen), bench.everything())
+    folds, per_user = range(len(bench.folds)), []
+    together = bench.side_by_side(spec.build(), 2 * len(folds))
+    for group in [folds] if together else [[fold] for fold in folds]:
+        chosen = []
+        for fold in group:
+            search = Search(spec, bench, fold, tuning, metric, first_number=len(result.trials))
+            chosen.append(search.run(storage, on_trial))
+            result.trials += search.trials
+        sittings = (
+            bench.seat(spec.build(**settings), holdout(fold))
+            for fold, settings in zip(group, chosen, strict=True)
+            for holdout in (bench.validation, bench.test)
+        )
+        sat = (bench.runner if together else Runner()).map(partial(_sit, cutoffs, str(metric)), sittings)
+        for settings, validation, test in zip(chosen, sat[::2], sat[1::2], strict=True):
+            config = spec.build(**settings).config.model_dump(mode="json")
+            result.folds.append(FoldResult(config, validation.metrics, test.metrics, *test.seconds))
+            per_user += test.per_user
+    if not sat[-1].learnt:  # if the split is not the cause, say what is
+        require_learnable(spec.build(**chosen[-1]), bench.everything())
+    result.per_user = PerUser.pooled([held.get() for held in per_user]) if per_user else None
     return result
 
 
-def _validate(model: Model[Any], bench: Bench, holdout: Holdout, cutoffs: list[int]) -> dict[str, float]:
-    if not (len(holdout.users) and can_learn(model, holdout)):
-        return {}
-    return summarise(score_all(bench.fit(model, holdout.data), holdout, cutoffs)[0])
+class _Sat(NamedTuple):
+    learnt: bool
+    metrics: dict[str, float]
+    per_user: list[Held[PerUser]]
+    """The objective, if it is a matter of single users."""
+    seconds: tuple[float, float]
+    """Of fitting, and of making lists."""
 
 
-def _test(
-    model: Model[Any], bench: Bench, holdout: Holdout, cutoffs: list[int]
-) -> tuple[Recommender | None, Scores, tuple[float, float]]:
-    """The fitted model, its metrics, and the seconds that fitting and making lists took."""
-    if not can_learn(model, holdout):
-        return None, {}, (0.0, 0.0)
+def _sit(cutoffs: list[int], objective: str, sitting: Sitting) -> _Sat:
+    holdout = sitting.holdout.get()
+    if not (len(holdout.users) and can_learn(sitting.model, holdout)):
+        return _Sat(False, {}, [], (0.0, 0.0))
     started = perf_counter()
-    recommender = bench.fit(model, holdout.data)
+    recommender, holdout = sitting.fit()
     fit_seconds = perf_counter() - started
     scores, score_seconds = score_all(recommender, holdout, cutoffs)
-    return recommender, scores, (fit_seconds, score_seconds)
+    metrics, by_user = summarise(scores), scores.get(objective)
+    per_user = [Held(by_user)] if objective in metrics and isinstance(by_user, PerUser) else []
+    return _Sat(True, metrics, per_user, (fit_seconds, score_seconds))

@@ -9,7 +9,6 @@ from typing import Any, Literal, Self
 import numpy as np
 
 from shortlist.evaluation.metrics import PerUser
-from shortlist.models.recommender import Recommender
 
 
 @dataclass(frozen=True)
@@ -56,8 +55,6 @@ class Assessment:
     per_user: PerUser | None = None
     """The objective on test for each user, by code. None if it is not a matter of single users, as coverage is not."""
     seed: int = 0
-    recommender: Recommender | None = None
-    """The one fitted last, for the last fold's test. `save` leaves it out."""
 
     @property
     def settings(self) -> dict[str, Any]:

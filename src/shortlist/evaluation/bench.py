@@ -1,7 +1,7 @@
 """The data and the work that all models and trials share."""
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from hashlib import sha256
 from typing import Any
 
@@ -13,17 +13,23 @@ from shortlist.errors import InputError
 from shortlist.evaluation.folds import TEST, TRAIN, VALIDATION, deal_pairs
 from shortlist.evaluation.holdout import Holdout
 from shortlist.evaluation.metrics import MAX_CUTOFF
+from shortlist.evaluation.sittings import Sitting, fit_soundly
 from shortlist.models.base import Model
-from shortlist.models.dataset import Dataset
+from shortlist.models.blocks.data import DataBlocks
+from shortlist.models.blocks.events import EventBlocks
+from shortlist.models.blocks.model import learns_in_blocks
+from shortlist.models.blocks.recommender import RecommenderBlocks
+from shortlist.models.blocks.tasks import Blocks, Held
 from shortlist.models.events import Events
 from shortlist.models.hashing import id_hashes
 from shortlist.models.policy import Policy
-from shortlist.models.recommender import Recommender
 from shortlist.models.rules import Rules
-from shortlist.models.threads import one_blas_thread
 
 KEPT_EVENTS = 60_000_000
 """Hold-outs are kept until they cover this many events, which takes about 3 GB. The one in use always stays."""
+MOST_EVENTS_FOR_A_TASK = 30_000_000
+
+_Masks = tuple[Held[np.ndarray], Held[np.ndarray]]
 
 
 class Bench:
@@ -35,8 +41,8 @@ class Bench:
 
     def __init__(
         self,
-        events: Events,
-        folds: Sequence[np.ndarray],
+        events: Events | EventBlocks,
+        folds: Sequence[np.ndarray | Blocks[np.ndarray]],
         *,
         top: int = 20,
         seed: int = 0,
@@ -46,77 +52,90 @@ class Bench:
         rules: Rules | None = None,
         prepare: Callable[[Model[Any]], object] | None = None,
     ) -> None:
-        if not len(folds) or any(len(fold) != len(events) for fold in folds):
+        if not len(folds) or any(not isinstance(fold, Blocks) and len(fold) != len(events) for fold in folds):
             raise InputError("The folds do not match the events. Make them with make_folds, from the same events.")
         if not 1 <= top <= MAX_CUTOFF:
             raise InputError(f"Lists of {top} items cannot be evaluated. Choose a length from 1 to {MAX_CUTOFF}.")
-        self.events, self.folds, self.top, self.seed, self.rules = events, folds, top, seed, rules
-        self.policy, self._prepare = Policy.for_events(events, min_per_user, min_per_item, repeat), prepare
-        self._kept: dict[tuple[int, ...], Holdout] = {}
+        self.events, self.top, self.seed, self.rules = EventBlocks.of(events), top, seed, rules
+        self.folds = [fold if isinstance(fold, Blocks) else self.events.blocks.like([Held(fold)]) for fold in folds]
+        self.policy = Policy.for_events(self.events, min_per_user, min_per_item, repeat)
+        self.runner, self._prepare = self.events.blocks.runner, prepare or (lambda _: None)
+        self._kept: dict[tuple[int, ...], Held[Holdout]] = {}
 
-    def validation(self, fold: int) -> Holdout:
+    def validation(self, fold: int) -> Held[Holdout]:
         """The validation part, to be predicted from the training part."""
-        parts = self.folds[fold]
-        return self._holdout((fold, VALIDATION), lambda: (parts == TRAIN, parts == VALIDATION))
+        return self._holdout((fold, VALIDATION), partial(_by_part, VALIDATION))
 
-    def test(self, fold: int) -> Holdout:
+    def test(self, fold: int) -> Held[Holdout]:
         """The test part, to be predicted from the training and validation parts."""
-        return self._holdout((fold, TEST), lambda: (self._not_test(fold), self.folds[fold] == TEST))
+        return self._holdout((fold, TEST), partial(_by_part, TEST))
 
-    def cross_validation(self, fold: int, inner: int, of: int) -> Holdout:
+    def cross_validation(self, fold: int, inner: int, of: int) -> Held[Holdout]:
         """One of `of` shares of the pairs outside the test part, to be predicted from the others."""
+        return self._holdout((fold, inner, of), partial(_by_pairs, inner, of, self.seed))
 
-        def masks() -> tuple[np.ndarray, np.ndarray]:
-            usable, held = self._not_test(fold), deal_pairs(self.events, of, self.seed, "tuning") == inner
-            return usable & ~held, usable & held
+    def forget_holdouts(self) -> None:
+        self._kept.clear()
 
-        return self._holdout((fold, inner, of), masks)
+    def everything(self) -> DataBlocks:
+        return DataBlocks.under(self.policy, self.events)
 
-    def everything(self) -> Dataset:
-        return Dataset.under(self.policy, self.events)
+    def fit(self, model: Model[Any], data: DataBlocks) -> RecommenderBlocks:
+        self._prepare(model)
+        return fit_soundly(model, data, self.seed).with_rules(self.rules)
 
-    def fit(self, model: Model[Any], data: Dataset) -> Recommender:
-        if self._prepare is not None:
-            self._prepare(model)
-        recommender = Recommender.fit(model, data, self.seed)
-        if _has_diverged(recommender):
-            raise InputError(f"Model '{model.name}' diverged. Lower its learning rate, or raise its regularisation.")
-        return recommender.with_rules(self.rules)
+    def seat(self, model: Model[Any], holdout: Held[Holdout]) -> Sitting:
+        self._prepare(model)
+        return Sitting(model, holdout, self.seed, self.rules)
+
+    def side_by_side(self, model: Model[Any], fits: int) -> bool:
+        """Whether so many fits had better be a task each than each be spread over all the slots."""
+        slots = self.runner.slots
+        worth_it = fits > 2 and (fits >= slots or not learns_in_blocks(model))
+        return slots > 1 and worth_it and not model.needs_spark and len(self.events) <= MOST_EVENTS_FOR_A_TASK
 
     @cached_property
     def fingerprint(self) -> str:
         """Changes with anything here that could change a trial's result."""
-        events = self.events
+        frame = self.events.frame
         rules = None if self.rules is None else self.rules.fingerprint()
-        digest = sha256(repr((self.top, self.seed, self.policy, rules)).encode())
-        ids = [id_hashes(side, 0, "fingerprint") for side in (events.user_ids, events.item_ids)]
-        traits = () if events.traits is None else (events.traits.indptr, events.traits.indices, events.traits.data)
-        for array in (*ids, events.user, events.item, events.rating, events.amount, events.time, *self.folds, *traits):
-            digest.update(b"-" if array is None else np.ascontiguousarray(array).data)
-        for batch in [] if events.catalogue is None else events.catalogue.to_batches(10_000):
+        blocks = self.events.each(_digest_of_block, *(fold.held for fold in self.folds))
+        ids = [id_hashes(side, 0, "fingerprint") for side in (frame.user_ids, frame.item_ids)]
+        traits = () if frame.traits is None else (frame.traits.indptr, frame.traits.indices, frame.traits.data)
+        digest = sha256(repr((self.top, self.seed, self.policy, rules, blocks, _digest(*ids, *traits))).encode())
+        for batch in [] if frame.catalogue is None else frame.catalogue.to_batches(10_000):
             digest.update(_as_text(batch))
         return digest.hexdigest()
 
-    def _not_test(self, fold: int) -> np.ndarray:
-        return (self.folds[fold] == TRAIN) | (self.folds[fold] == VALIDATION)
-
-    def _holdout(self, key: tuple[int, ...], masks: Callable[[], tuple[np.ndarray, np.ndarray]]) -> Holdout:
+    def _holdout(self, key: tuple[int, ...], masks: Callable[[Events, Held[np.ndarray]], _Masks]) -> Held[Holdout]:
         if key not in self._kept:
             # Hold-outs are used in a cycle, in which dropping the oldest would drop each just before its turn.
             while self._kept and (len(self._kept) + 1) * len(self.events) > KEPT_EVENTS:
                 self._kept.popitem()
-            train, held = (self.events.select(mask) for mask in masks())
-            self._kept[key] = Holdout.build(train, held, self.seed, self.policy)
+            train, held = map(self.events.where, zip(*self.events.each(masks, self.folds[key[0]].held), strict=True))
+            self._kept[key] = Held(Holdout.build(train, held, self.seed, self.policy))
         return self._kept[key]
 
 
-def _has_diverged(recommender: Recommender) -> bool:
-    """Whether its scores are widely not numbers. The fallback would step in, and be measured under its name."""
-    data = recommender.data
-    users = np.flatnonzero(np.diff(data.counts.indptr))[:2]
-    with one_blas_thread:
-        scores = recommender.model.score(data, users)[:, data.popularity > 0]
-    return bool((np.isnan(scores) | np.isposinf(scores)).mean() > 0.25)
+def _by_part(part: int, _: Events, fold: Held[np.ndarray]) -> _Masks:
+    parts = fold.get()
+    return Held((parts == TRAIN) | ((parts == VALIDATION) & (part == TEST))), Held(parts == part)
+
+
+def _by_pairs(inner: int, of: int, seed: int, events: Events, fold: Held[np.ndarray]) -> _Masks:
+    usable, held = _by_part(TEST, events, fold)[0].get(), deal_pairs(events, of, seed, "tuning") == inner
+    return Held(usable & ~held), Held(usable & held)
+
+
+def _digest_of_block(events: Events, *folds: Held[np.ndarray]) -> str:
+    return _digest(events.user, events.item, events.rating, events.amount, events.time, *(f.get() for f in folds))
+
+
+def _digest(*arrays: np.ndarray | None) -> str:
+    digest = sha256()
+    for array in arrays:
+        digest.update(b"-" if array is None else np.ascontiguousarray(array).data)
+    return digest.hexdigest()
 
 
 def _as_text(batch: pa.RecordBatch) -> bytes:

@@ -1,6 +1,7 @@
 """Assigns every event to training, validation or test."""
 
 from datetime import UTC, datetime, timedelta
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -8,6 +9,8 @@ import pyarrow as pa
 from shortlist.errors import InputError
 from shortlist.evaluation import splits
 from shortlist.evaluation.splits import SplitSpec
+from shortlist.models.blocks.events import EventBlocks
+from shortlist.models.blocks.tasks import Blocks, Held
 from shortlist.models.cuts import NEVER, cut_by_share, latest_of_each_user
 from shortlist.models.events import NO_TIME, Events, encode
 from shortlist.models.hashing import below, event_hashes, pair_hashes
@@ -21,7 +24,7 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
 
 
-def default_split(events: Events) -> SplitSpec:
+def default_split(events: Events | EventBlocks) -> SplitSpec:
     """`date` where enough known users try new items in both held-out periods, else `latest`; `pairs` without times."""
     return splits.KINDS[natural_kind(events)]()
 
@@ -32,17 +35,34 @@ def make_folds(events: Events, spec: SplitSpec, seed: int, test_pairs: pa.Table 
     `test_pairs` (`user_id`, `item_id`) is for the `predefined` split. If it also has `timestamp`, a
     pair's events from before its first listed time stay out of the test part.
     """
-    if spec.needs_times and events.time is None:
+    return [fold.held[0].get() for fold in folds_in_blocks(EventBlocks.of(events), spec, seed, test_pairs)]
+
+
+def folds_in_blocks(
+    events: EventBlocks, spec: SplitSpec, seed: int, test_pairs: pa.Table | None = None
+) -> list[Blocks[np.ndarray]]:
+    """As `make_folds`."""
+    if spec.needs_times and events.frame.time is None:
         raise InputError(
             f"The split '{spec.kind}' needs times, and the data has none. Name the time column, or split by 'pairs'."
         )
+    if isinstance(spec, splits.PredefinedSplit):
+        return [_predefined(events, test_pairs, seed)]
+    cuts = []
+    if isinstance(spec, splits.DateSplit):
+        cuts = [*_date_cuts(events.times, spec), NEVER]
+    elif isinstance(spec, splits.RollingSplit):
+        cuts = _rolling_cuts(events.times, spec)
+    return [events.blocks.like(fold) for fold in zip(*events.each(partial(_held_folds, spec, cuts, seed)), strict=True)]
+
+
+def _held_folds(spec: SplitSpec, cuts: list[int], seed: int, events: Events) -> list[Held[np.ndarray]]:
+    return [Held(fold) for fold in _folds(events, spec, cuts, seed)]
+
+
+def _folds(events: Events, spec: SplitSpec, cuts: list[int], seed: int) -> list[np.ndarray]:
     time = np.empty(0, np.int64) if events.time is None else events.time
     match spec:
-        case splits.DateSplit():
-            return [_periods(time, *_date_cuts(time, spec), NEVER)]
-        case splits.RollingSplit():
-            cuts = _rolling_cuts(time, spec)
-            return [_periods(time, *cuts[window : window + 3]) for window in range(spec.windows)]
         case splits.LatestSplit():
             return [_latest(events, time, seed, share=spec.share)]
         case splits.LastSplit():
@@ -55,8 +75,7 @@ def make_folds(events: Events, spec: SplitSpec, seed: int, test_pairs: pa.Table 
             validation = below(pair_hashes(events, seed, "validation"), 1 / spec.folds)
             return [_parts(validation, dealt == fold) for fold in range(spec.folds)]
         case _:
-            test = _listed(events, test_pairs)
-            return [_parts(_cut_like(test, events, seed), test)]
+            return [_periods(time, *cuts[window : window + 3]) for window in range(len(cuts) - 2)]
 
 
 def deal_pairs(events: Events, folds: int, seed: int, purpose: str) -> np.ndarray:
@@ -108,19 +127,30 @@ def _latest(events: Events, time: np.ndarray, seed: int, *, share: float = 0.0, 
     return _parts(latest_of_each_user(events.user, time, hashes, ~test, share, count), test)
 
 
-def _cut_like(test: np.ndarray, events: Events, seed: int) -> np.ndarray:
-    """A validation part to match a given test part: the period before it if it is the latest period, else pairs."""
-    share = min(float(test.mean()), 0.5)
-    if events.time is not None:
-        start, rest = events.time[test].min(), events.time[~test]
-        if NO_TIME < rest.max(initial=NO_TIME) < start:
-            return events.time >= cut_by_share(rest, share)
-    return below(pair_hashes(events, seed, "validation"), share)
-
-
-def _listed(events: Events, pairs: pa.Table | None) -> np.ndarray:
+def _predefined(events: EventBlocks, pairs: pa.Table | None, seed: int) -> Blocks[np.ndarray]:
+    """Validation matches the given test part: the period before it if it is the latest period, or else pairs."""
     if pairs is None:
         raise InputError("The split 'predefined' needs its test pairs. Give them as predefined:file=PATH.")
+    tests, counts, starts, ends = zip(*events.each(partial(_listed, Held(pairs))), strict=True)
+    if not sum(counts):
+        raise InputError(
+            "Split 'predefined': none of the file's pairs is in the data. Each line should be a user id, a tab and an "
+            "item id, written as in the data."
+        )
+    share = min(sum(counts) / len(events), 0.5)
+    cut = cut_by_share(events.times, share, before=min(starts)) if NO_TIME < max(ends) < min(starts) else None
+    return events.map(partial(_around_test, cut, share, seed), tests)
+
+
+def _around_test(cut: int | None, share: float, seed: int, events: Events, test: Held[np.ndarray]) -> np.ndarray:
+    if cut is None or events.time is None:
+        return _parts(below(pair_hashes(events, seed, "validation"), share), test.get())
+    return _parts(events.time >= cut, test.get())
+
+
+def _listed(held: Held[pa.Table], events: Events) -> tuple[Held[np.ndarray], int, int, int]:
+    """A mask of the listed events, their number, the time of the first of them, and that of the last of the rest."""
+    pairs = held.get()
     user, item = encode(pairs["user_id"], events.user_ids), encode(pairs["item_id"], events.item_ids)
     columns = [name for name in ("user_id", "item_id", "timestamp") if name in pairs.column_names]
     listed = Events.from_arrow(
@@ -129,11 +159,9 @@ def _listed(events: Events, pairs: pa.Table | None) -> np.ndarray:
     keys, wanted = (side.user.astype(np.int64) * events.n_items + side.item for side in (events, listed))
     first = np.searchsorted(wanted, keys)
     test = np.append(wanted, -1)[first] == keys
-    if events.time is not None and listed.time is not None:
+    if events.time is None:
+        return Held(test), int(test.sum()), NEVER, NO_TIME
+    if listed.time is not None:
         test &= events.time >= np.append(listed.time, NEVER)[first]
-    if not test.any():
-        raise InputError(
-            "Split 'predefined': none of the file's pairs is in the data. Each line should be a user id, a tab and an "
-            "item id, written as in the data."
-        )
-    return test
+    start, end = events.time[test].min(initial=NEVER), events.time[~test].max(initial=NO_TIME)
+    return Held(test), int(test.sum()), int(start), int(end)

@@ -2,109 +2,102 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
-from numba import njit
 from scipy.sparse import csr_array
 
-from shortlist.evaluation.ranking import graded_gains
-from shortlist.models.dataset import Dataset
+from shortlist.evaluation.truth import Truth
+from shortlist.models.blocks.data import DataBlocks
+from shortlist.models.blocks.events import EventBlocks
+from shortlist.models.blocks.matrices import stacked
+from shortlist.models.blocks.tasks import Blocks, Held
+from shortlist.models.dataset import Dataset, count_codes
 from shortlist.models.events import Events
 from shortlist.models.hashing import id_hashes
 from shortlist.models.policy import Policy
 
 
-@dataclass(frozen=True)
-class RatedPairs:
-    """Ratings by user: those of `users[n]` run from `bounds[n]` to `bounds[n + 1]`."""
+class Context(NamedTuple):
+    """What the metrics of a block need to know about all the blocks."""
 
-    users: np.ndarray
-    bounds: np.ndarray
-    items: np.ndarray
-    ratings: np.ndarray
+    popularity: np.ndarray
+    known_items: np.ndarray
+    users_with_history: int
+    scale: tuple[float, float]
+    """The lowest and the highest rating."""
+    most_ratings: int
+    """Of any user in the truth."""
 
-    @classmethod
-    def of(cls, ratings: csr_array, users: np.ndarray) -> Self:
-        """The ratings in some rows, without the NaN entries and the rows that have no other."""
-        rows = ratings[users]
-        rated = ~np.isnan(rows.data)
-        bounds = np.append(0, np.cumsum(rated))[rows.indptr]
-        return cls(users[np.diff(bounds) > 0], np.unique(bounds), rows.indices[rated], rows.data[rated])
+
+class _Outline(NamedTuple):
+    has_truth: np.ndarray
+    per_item: np.ndarray
+    most_ratings: int
+    scale: tuple[float, float]
 
 
 @dataclass(frozen=True)
 class Holdout:
     """One exam that every model and trial sits. What it works out is kept for the next of them."""
 
-    data: Dataset
-    truth: csr_array
-    """The held-out pairs that the repeat policy allows and that were not refunded. Each holds its rating, or NaN."""
+    data: DataBlocks
+    truths: Blocks[Truth]
     seed: int
+    users: np.ndarray
+    """The users with truth."""
+    context: Held[Context]
+    cold_item_share: float
 
     @classmethod
-    def build(cls, train: Events, held: Events, seed: int, policy: Policy) -> Self:
-        data = Dataset.under(policy, train)
-        later = Dataset.from_events(held)
-        pairs = later.counts
-        new = _absent_from(pairs.indptr, pairs.indices, data.seen.indptr, data.seen.indices)
-        indptr = np.append(0, np.cumsum(new))[pairs.indptr].astype(pairs.indptr.dtype)
-        ratings = np.full(indptr[-1], np.nan, np.float32) if later.rating is None else later.rating[new]
-        return cls(data, csr_array((ratings, pairs.indices[new], indptr), shape=pairs.shape), seed)
+    def build(cls, train: Events | EventBlocks, held: Events | EventBlocks, seed: int, policy: Policy) -> Self:
+        data = DataBlocks.under(policy, EventBlocks.of(train))
+        truths, outlines = zip(*EventBlocks.of(held).each(_truth, data.blocks.held), strict=True)
+        has_truth, per_item, most, scale = [], np.zeros(data.n_items, np.int64), 0, (np.inf, -np.inf)
+        for outline in (part.get() for part in outlines):
+            has_truth.append(outline.has_truth)
+            per_item, most = per_item + outline.per_item, max(most, outline.most_ratings)
+            scale = min(scale[0], outline.scale[0]), max(scale[1], outline.scale[1])
+        context = Context(data.popularity, data.known_items, int(np.count_nonzero(data.per_user)), scale, most)
+        users = np.flatnonzero(np.concatenate(has_truth)).astype(np.int32)
+        cold = float(per_item[data.popularity == 0].sum() / max(per_item.sum(), 1))
+        return cls(data, data.blocks.like(truths), seed, users, Held(context), cold)
 
-    @cached_property
-    def has_history(self) -> np.ndarray:
-        """A mask of the users whom a model can learn about."""
-        return np.diff(self.data.counts.indptr) > 0
-
-    @cached_property
-    def users(self) -> np.ndarray:
-        """The users with truth."""
-        return np.flatnonzero(np.diff(self.truth.indptr)).astype(np.int32)
+    @property
+    def truth(self) -> csr_array:
+        """All of it, in this process."""
+        return stacked([block.get().pairs for block in self.truths.held])
 
     @cached_property
     def known_users(self) -> np.ndarray:
-        return self.users[self.has_history[self.users]]
-
-    @cached_property
-    def cold_users(self) -> np.ndarray:
-        return self.users[~self.has_history[self.users]]
+        """Those with truth whom a model can learn about."""
+        return self.users[self.data.per_user[self.users] > 0]
 
     def sample(self, count: int) -> np.ndarray:
         """Up to `count` of the known users, the same for every model."""
         return np.sort(self._shuffled(self.known_users)[:count])
 
-    @cached_property
-    def rated(self) -> RatedPairs:
-        return RatedPairs.of(self.truth, self.users)
-
-    def rated_in_training(self, count: int) -> RatedPairs:
-        """The training ratings of as many users, the same for every model, as it takes to reach `count`."""
-        sizes = np.diff(self.data.ratings.indptr)
+    def raters(self, count: int) -> np.ndarray:
+        """As many users, the same for every model, as it takes to reach `count` training ratings."""
+        sizes = self.data.ratings.per_user
         users = self._shuffled(np.flatnonzero(sizes).astype(np.int32))
-        enough = np.searchsorted(np.cumsum(sizes[users]), count) + 1
-        return RatedPairs.of(self.data.ratings, np.sort(users[:enough]))
+        return np.sort(users[: np.searchsorted(np.cumsum(sizes[users]), count) + 1])
 
-    @cached_property
-    def scale(self) -> tuple[float, float]:
-        """The lowest and the highest rating."""
-        sides = [ratings for ratings in (self.data.ratings.data, self.rated.ratings) if len(ratings)]
-        return float(min(side.min() for side in sides)), float(max(side.max() for side in sides))
-
-    @cached_property
-    def gains(self) -> np.ndarray | None:
-        return graded_gains(self.truth) if len(self.rated.ratings) else None
+    def by_block(self, users: np.ndarray) -> list[np.ndarray]:
+        """Rising user codes, as each block codes them."""
+        spans = self.truths.spans
+        parts = np.split(users, np.searchsorted(users, [span.start for span in spans[1:]]))
+        return [part - span.start for part, span in zip(parts, spans, strict=True)]
 
     @cached_property
     def facts(self) -> dict[str, float]:
         """How much the metrics rest on, and how much of the truth no model could learn about."""
-        if not len(self.users):
-            return {}
+        cold = len(self.users) - len(self.known_users)
         return {
             "users": len(self.known_users),
-            "cold_users": len(self.cold_users),
-            "cold_user_share": len(self.cold_users) / len(self.users),
-            "cold_item_share": float((self.data.popularity == 0)[self.truth.indices].mean()),
+            "cold_users": cold,
+            "cold_user_share": cold / len(self.users),
+            "cold_item_share": self.cold_item_share,
         }
 
     @cached_property
@@ -115,14 +108,12 @@ class Holdout:
         return users[np.argsort(self._lots[users])]
 
 
-@njit(cache=True, nogil=True)
-def _absent_from(indptr: np.ndarray, indices: np.ndarray, other_indptr: np.ndarray, other: np.ndarray) -> np.ndarray:
-    """A mask of the entries of one sparse matrix that another lacks. Both have sorted columns."""
-    absent = np.empty(len(indices), np.bool_)
-    for row in range(len(indptr) - 1):
-        at, end = other_indptr[row], other_indptr[row + 1]
-        for entry in range(indptr[row], indptr[row + 1]):
-            while at < end and other[at] < indices[entry]:
-                at += 1
-            absent[entry] = at == end or other[at] != indices[entry]
-    return absent
+def _truth(held: Events, block: Held[Dataset]) -> tuple[Held[Truth], Held[_Outline]]:
+    truth = Truth.of(held, data := block.get())
+    ratings = [truth.rated.ratings, *([] if data.rating is None else [data.rating])]
+    scale = (
+        min(float(np.fmin.reduce(side, initial=np.inf)) for side in ratings),
+        max(float(np.fmax.reduce(side, initial=-np.inf)) for side in ratings),
+    )
+    per_item, most = count_codes(truth.pairs.indices, data.n_items), int(np.diff(truth.rated.bounds).max(initial=0))
+    return Held(truth), Held(_Outline(np.diff(truth.pairs.indptr) > 0, per_item, most, scale))

@@ -73,6 +73,13 @@ class PerUser:
         return cls(users, values, np.broadcast_to(1.0, len(values)))
 
     @classmethod
+    def joined(cls, blocks: dict[int, Self]) -> Self:
+        """Each block codes its users from 0, and is keyed by the true code of that user."""
+        parts = [(block.users + first, block.totals, block.weights) for first, block in blocks.items()]
+        users, totals, weights = map(np.concatenate, zip(*parts, strict=True))
+        return cls(users, totals, weights, next(iter(blocks.values())).root)
+
+    @classmethod
     def pooled(cls, folds: list[Self]) -> Self:
         """One entry per user, in which every fold counts equally."""
         users, position = np.unique(np.concatenate([fold.users for fold in folds]), return_inverse=True)

@@ -1,8 +1,9 @@
 """Where a search gets the next settings to try: from a grid, or from Optuna."""
 
 import logging
+from collections import deque
 from collections.abc import Iterator, Mapping
-from itertools import product
+from itertools import pairwise, product
 from math import prod
 from typing import Any
 
@@ -24,8 +25,9 @@ class Proposer:
     def __init__(self, settings: list[dict[str, Any]]) -> None:
         self._settings = settings
 
-    def __iter__(self) -> Iterator[dict[str, Any]]:
-        return iter(self._settings)
+    def waves(self, size: int) -> Iterator[list[dict[str, Any]]]:
+        """Settings that can be tried at once. `size` is a hint. They are then judged one by one, in order."""
+        return (self._settings[start : start + size] for start in range(0, len(self._settings), size))
 
     def is_hopeless(self, step: int, value: float) -> bool:
         """Whether to stop the current trial, which has reached `value` at its checkpoint `step`."""
@@ -40,38 +42,44 @@ class OptunaProposer(Proposer):
 
     prunes = True
 
-    def __init__(self, space: SearchSpace, first: dict[str, Any], budget: int, sign: int, seed: int) -> None:
+    def __init__(self, space: SearchSpace, first: dict[str, Any], tuning: TuningSettings, sign: int, seed: int) -> None:
         import optuna
 
         optuna.logging.set_verbosity(logging.WARNING)
-        self._first, self._budget, self._sign = first, budget, sign
+        self._first, self._budget, self._at_once, self._sign = first, tuning.trials or 0, tuning.at_once, sign
+        self._blind = min(max(self._budget // 4, 4), 10)
+        self._open: deque[optuna.Trial] = deque()
         # Choices go to Optuna by position, since it takes only the plainest types.
         self._choices = {name: values for name, values in space.items() if not isinstance(values, Range)}
         self._distributions = {name: _distribution(values) for name, values in space.items()}
-        sampler = optuna.samplers.TPESampler(n_startup_trials=min(max(budget // 4, 4), 10), seed=seed % 2**32)
+        sampler = optuna.samplers.TPESampler(n_startup_trials=self._blind, seed=seed % 2**32, constant_liar=True)
         pruner = optuna.pruners.MedianPruner(n_startup_trials=4)
         self._study = optuna.create_study(direction="maximize", sampler=sampler, pruner=pruner)
         self._study.enqueue_trial(self._nearest(space, first))
 
-    def __iter__(self) -> Iterator[dict[str, Any]]:
-        for number in range(self._budget):
-            self._trial = self._study.ask(self._distributions)
-            drawn = self._trial.params
-            picked = {name: values[drawn[name]] for name, values in self._choices.items()}
-            yield self._first if number == 0 else drawn | picked
+    def waves(self, size: int) -> Iterator[list[dict[str, Any]]]:
+        """The first few are drawn at random, and so wait for no result."""
+        starts = [0, *range(max(self._blind, self._at_once), self._budget, self._at_once), self._budget]
+        return ([self._ask(number) for number in range(*wave)] for wave in pairwise(starts))
+
+    def _ask(self, number: int) -> dict[str, Any]:
+        self._open.append(self._study.ask(self._distributions))
+        drawn = self._open[-1].params
+        picked = {name: values[drawn[name]] for name, values in self._choices.items()}
+        return self._first if number == 0 else drawn | picked
 
     def is_hopeless(self, step: int, value: float) -> bool:
-        self._trial.report(self._sign * value, step)
-        return self._trial.should_prune()
+        self._open[0].report(self._sign * value, step)
+        return self._open[0].should_prune()
 
     def tell(self, trial: Trial) -> None:
         from optuna.trial import TrialState
 
         if trial.state == "pruned":
-            self._study.tell(self._trial, state=TrialState.PRUNED)
+            self._study.tell(self._open.popleft(), state=TrialState.PRUNED)
         else:
             # The sampler learns nothing from a trial told as failed, and would go back to the same place.
-            self._study.tell(self._trial, -float("inf") if trial.value is None else self._sign * trial.value)
+            self._study.tell(self._open.popleft(), -float("inf") if trial.value is None else self._sign * trial.value)
 
     def _nearest(self, space: SearchSpace, settings: dict[str, Any]) -> dict[str, Any]:
         """The point of the space that stands for `settings`, which may lie outside it."""

@@ -1,6 +1,7 @@
 """Metrics of top-N lists against held-out items."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple, Self
 
 import numpy as np
 from numba import njit
@@ -51,25 +52,35 @@ def hit_metrics(
     return scores
 
 
-def graded_gains(truth: csr_array) -> np.ndarray:
+def graded_gains(truth: csr_array, lowest: float | None = None) -> np.ndarray:
     """Two rows: the gain of each entry of `truth`, and each user's gains in the ideal order."""
-    gains = exponential_gains(truth.data)
+    gains = exponential_gains(truth.data, float(np.fmin.reduce(truth.data, initial=0)) if lowest is None else lowest)
     return np.stack([gains, _falling_within_rows(gains, truth.indptr)])
 
 
-def exponential_gains(ratings: np.ndarray) -> np.ndarray:
+def exponential_gains(ratings: np.ndarray, lowest: float) -> np.ndarray:
     """2^rating - 1, times a constant that NDCG cancels and that prevents overflow. No rating gains nothing."""
-    grades = ratings.astype(np.float64)
-    grades = np.nan_to_num(grades - np.fmin.reduce(grades, initial=0))  # a scale that starts below zero moves up
+    grades = np.nan_to_num(ratings.astype(np.float64) - min(lowest, 0))  # a scale that starts below zero moves up
     top = grades.max(initial=0)
     return np.exp2(grades - top) - np.exp2(-top)
 
 
-def coverage(lists: np.ndarray, recommendable: np.ndarray) -> float:
-    """The share of the items in the mask `recommendable` that are in somebody's list."""
-    listed = np.zeros(len(recommendable) + 1, bool)  # the last place takes the padding
-    listed[lists] = True
-    return float(listed[:-1][recommendable].mean()) if len(lists) and recommendable.any() else np.nan
+class Coverage(NamedTuple):
+    """Of the items that may be recommended, those that are on some list."""
+
+    listed: np.ndarray
+    lists: int
+
+    @classmethod
+    def of(cls, lists: np.ndarray, recommendable: np.ndarray) -> Self:
+        listed = np.zeros(len(recommendable) + 1, bool)  # the last place takes the padding
+        listed[lists] = True
+        return cls(listed[:-1][recommendable], len(lists))
+
+    @staticmethod
+    def share(blocks: Sequence["Coverage"]) -> float:
+        listed = np.logical_or.reduce([block.listed for block in blocks])
+        return float(listed.mean()) if len(listed) and any(block.lists for block in blocks) else np.nan
 
 
 def novelty(lists: np.ndarray, users: np.ndarray, popularity: np.ndarray, n_users: int) -> PerUser:

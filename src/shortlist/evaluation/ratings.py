@@ -25,7 +25,7 @@ def rating_metrics(
     order = np.argsort(users, kind="stable")
     distinct, starts = np.unique(users[order], return_index=True)
     given = (distinct, np.append(starts, len(users)), ratings[order], predictions[order], scale)
-    return summarise(error_metrics(*given) | order_metrics(*given))
+    return summarise(error_metrics(*given) | (order_metrics(*given) if len(distinct) < len(users) else {}))
 
 
 def error_metrics(
@@ -47,20 +47,18 @@ def error_metrics(
 def order_metrics(
     users: np.ndarray, bounds: np.ndarray, ratings: np.ndarray, predictions: np.ndarray, scale: tuple[float, float]
 ) -> dict[str, PerUser]:
-    """How well predictions order each user's own rated items; nothing if no user has two to order."""
+    """How well predictions order each user's own rated items."""
     low, high = scale
     counts = np.diff(bounds)
-    if counts.max(initial=0) < 2:
-        return {}
     levels = np.unique(ratings)
     utility, best_utility, ndcg, precision, kendall, spearman = _compare_orders(
         bounds,
         np.searchsorted(levels, ratings),
         predictions,
         np.maximum(levels.astype(np.float64) - (low + high) / 2, 0),
-        exponential_gains(levels),
+        exponential_gains(levels, low),
         levels >= low + 0.75 * (high - low),
-        1 / np.log2(np.arange(counts.max()) + 2),
+        1 / np.log2(np.arange(counts.max(initial=0)) + 2),
     )
     weights = np.minimum(counts, HALF_LIFE_PLACES)
     return {

@@ -2,31 +2,35 @@
 
 import inspect
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from hashlib import sha256
 from importlib.metadata import version
+from itertools import chain, starmap
 from math import isfinite
 from pathlib import Path
 from statistics import fmean
-from time import perf_counter
 from typing import Any
 
 from shortlist.config.tuning import TuningSettings
 from shortlist.errors import InputError, ShortlistError
 from shortlist.evaluation.assessment import Trial
+from shortlist.evaluation.attempts import Reading, all_readings, readings
 from shortlist.evaluation.bench import Bench
 from shortlist.evaluation.holdout import Holdout
 from shortlist.evaluation.journal import Journal
 from shortlist.evaluation.metrics import Metric
 from shortlist.evaluation.proposers import OptunaProposer, Proposer, check_tuning, grid_points
-from shortlist.evaluation.scoring import can_score, score_one
+from shortlist.evaluation.scoring import can_score
+from shortlist.evaluation.sittings import Sitting
+from shortlist.models.blocks.tasks import Held
 from shortlist.models.registry import ModelSpec
-from shortlist.redaction import redact
 
-PREVIEW_USERS = 2000
-"""Where there are several times as many, a trial's lists are first judged for this many users."""
+_TASKS_PER_SLOT = 4
+
+_Holdouts = list[Callable[[], Held[Holdout]]]
 
 
 class Search:
@@ -49,19 +53,21 @@ class Search:
         subject = f"{self.spec} by {self.metric} in fold {self.fold}"
         journal = Journal(storage, subject, self._fingerprint() if storage else "")
         proposer = self._proposer(journal.start)
-        for position, proposal in enumerate(proposer):
-            recorded = position < len(journal.trials)
-            if trial := journal.trials[position] if recorded else self._repeat_of(proposal):
-                for step, value in enumerate(trial.checkpoints):
-                    proposer.is_hopeless(step, value)
-            else:
-                trial = self._attempt(proposal, holdouts, proposer)
-            if not recorded:
-                journal.record(trial)
-            proposer.tell(trial)
-            self.trials.append(trial)
-            if on_trial is not None:
-                on_trial(trial)
+        for wave in proposer.waves(_TASKS_PER_SLOT * self.bench.runner.slots):
+            recorded = journal.trials[len(self.trials) :][: len(wave)]
+            attempts = self._attempts(wave[len(recorded) :], holdouts, proposer.prunes)
+            for place, proposal in enumerate(wave):
+                if trial := recorded[place] if place < len(recorded) else self._repeat_of(proposal):
+                    for step, value in enumerate(trial.checkpoints):
+                        proposer.is_hopeless(step, value)
+                else:
+                    trial = self._judge(proposal, attempts[place - len(recorded)], len(holdouts), proposer)
+                if place >= len(recorded):
+                    journal.record(trial)
+                proposer.tell(trial)
+                self.trials.append(trial)
+                if on_trial is not None:
+                    on_trial(trial)
         complete = [trial for trial in self.trials if trial.state == "complete"]
         if not complete:
             journal.discard()
@@ -70,12 +76,12 @@ class Search:
         journal.finish(best)
         return best
 
-    def _holdouts(self) -> list[Callable[[], Holdout]]:
+    def _holdouts(self) -> _Holdouts:
         """The hold-outs that can judge a trial, as calls, so that the bench decides which stay in memory."""
         count, models = self.tuning.folds or 0, [self.spec.build(**point) for point in self._grid or [{}]]
         inner = [partial(self.bench.cross_validation, self.fold, number, count) for number in range(count)]
         calls = inner or [partial(self.bench.validation, self.fold)]
-        return [call for call in calls if any(can_score(model, call(), self.metric) for model in models)]
+        return [call for call in calls if any(can_score(model, call().get(), self.metric) for model in models)]
 
     def _proposer(self, last_best: dict[str, Any]) -> Proposer:
         if self._grid:
@@ -85,7 +91,7 @@ class Search:
         except InputError:  # the model's settings have changed since
             first = self.spec.build()
         settings = first.config.model_dump()
-        return OptunaProposer(self._space, settings, self.tuning.trials or 0, self.metric.sign, self.bench.seed)
+        return OptunaProposer(self._space, settings, self.tuning, self.metric.sign, self.bench.seed)
 
     def _repeat_of(self, proposal: dict[str, Any]) -> Trial | None:
         """An earlier trial of the same settings, under the next number. Fitting again would give the same result."""
@@ -98,42 +104,60 @@ class Search:
     def _next_number(self) -> int:
         return self._first_number + len(self.trials)
 
-    def _attempt(self, proposal: dict[str, Any], holdouts: list[Callable[[], Holdout]], proposer: Proposer) -> Trial:
-        started, settings = perf_counter(), proposal | self.spec.fixed
+    def _attempts(self, proposals: list[dict[str, Any]], holdouts: _Holdouts, prunes: bool) -> list[Iterable[Reading]]:
+        """Each proposal's readings. They are taken when they are asked for, or else all at once, as tasks.
+
+        Tasks run to their end, and are pruned afterwards. So the search goes the same way wherever it runs.
+        """
+
+        def sittings(proposal: dict[str, Any]) -> Iterator[tuple[Sitting, bool]]:
+            for number, holdout in enumerate(holdouts):
+                yield self.bench.seat(self.spec.build(**proposal), holdout()), prunes and not number
+
+        if not self.bench.side_by_side(self.spec.build(), len(proposals) * len(holdouts)):
+            return [chain.from_iterable(starmap(partial(readings, self.metric), sittings(one))) for one in proposals]
+        tasks: list[tuple[int, Sitting, bool]] = []
+        attempts: list[list[Reading]] = [[] for _ in proposals]
+        for place, proposal in enumerate(proposals):
+            with suppress(InputError):  # `_judge` records settings that the model refuses
+                tasks += [(place, *sitting) for sitting in sittings(proposal)]
+        taken = self.bench.runner.map(partial(all_readings, self.metric), *list(zip(*tasks, strict=True))[1:])
+        for (place, *_), some in zip(tasks, taken, strict=True):
+            attempts[place] += some
+        return [*attempts]
+
+    def _judge(self, proposal: dict[str, Any], attempt: Iterable[Reading], holdouts: int, proposer: Proposer) -> Trial:
+        settings, seconds = proposal | self.spec.fixed, 0.0
         values: list[float] = []
         checkpoints: list[float] = []
 
         def ended(state: Any, value: float | None, error: str | None = None) -> Trial:
-            seconds = perf_counter() - started
             return Trial(self._next_number, self.fold, settings, state, value, values, seconds, error, checkpoints)
 
         try:
             settings = self.spec.build(**proposal).config.model_dump(mode="json")
-            for holdout in holdouts:
-                for value, is_whole in self._measure(settings, holdout(), proposer.prunes and not values):
-                    if not isfinite(value):
-                        raise FloatingPointError(f"{self.metric} is not a number")
-                    if is_whole:
-                        values.append(value)
-                    if len(values) < len(holdouts):
-                        checkpoints.append(fmean(values or [value]))
-                        if proposer.is_hopeless(len(checkpoints) - 1, checkpoints[-1]):
-                            return ended("pruned", checkpoints[-1])
-        except Exception as error:  # whatever a model raises for one choice of settings, the others deserve their turn
-            return ended("failed", None, redact(f"{type(error).__name__}: {error}"))
+        except InputError as error:
+            return ended("failed", None, f"InputError: {error}")
+        for reading in attempt:
+            seconds += reading.seconds
+            if reading.error or not isfinite(reading.value):
+                return ended("failed", None, reading.error or f"FloatingPointError: {self.metric} is not a number")
+            if reading.is_whole:
+                values.append(reading.value)
+            if len(values) < holdouts:
+                checkpoints.append(fmean(values or [reading.value]))
+                if proposer.is_hopeless(len(checkpoints) - 1, checkpoints[-1]):
+                    return ended("pruned", checkpoints[-1])
         return ended("complete", fmean(values))
-
-    def _measure(self, settings: dict[str, Any], holdout: Holdout, preview: bool) -> Iterator[tuple[float, bool]]:
-        """The objective, and whether it is for all the users; before that, perhaps, for a sample of them."""
-        recommender = self.bench.fit(self.spec.build(**settings), holdout.data)
-        if preview and self.metric.cutoff and len(holdout.known_users) >= 5 * PREVIEW_USERS:
-            yield score_one(recommender, holdout, self.metric, holdout.sample(PREVIEW_USERS)), False
-        yield score_one(recommender, holdout, self.metric), True
 
     def _fingerprint(self) -> str:
         """Changes with the data, the config or the model's code."""
         module = inspect.getmodule(self.spec.model_class)
         source = Path(file).read_bytes() if (file := getattr(module, "__file__", None)) else b""
-        plan = (self._grid or (self._space, self.tuning.trials), self.tuning.folds, self.spec.build().config)
+        plan = (
+            self._grid or (self._space, self.tuning.trials, self.tuning.at_once),
+            self.tuning.folds,
+            self.spec.build().config,
+        )
         versions = [version("shortlist"), version("optuna")]
         return sha256(json.dumps([self.bench.fingerprint, plan, versions], default=repr).encode() + source).hexdigest()

@@ -1,5 +1,6 @@
 """Alternating least squares for implicit feedback (Hu, Koren and Volinsky 2008; Rendle and others 2021)."""
 
+from functools import partial
 from typing import ClassVar
 
 import numpy as np
@@ -7,10 +8,14 @@ from pydantic import Field
 from scipy.sparse import csr_array
 
 from shortlist.models.base import ModelConfig, Range, SearchSpace
+from shortlist.models.blocks.data import DataBlocks
+from shortlist.models.blocks.matrices import transposed
+from shortlist.models.blocks.model import BlockModel
+from shortlist.models.blocks.tasks import Held
 from shortlist.models.dataset import Dataset
 from shortlist.models.factors import FactorModel, random_factors
 from shortlist.models.least_squares import TO_CONVERGENCE, Rows, solve_implicit
-from shortlist.models.recency import age_in_history, age_on_calendar
+from shortlist.models.recency import Calendar, age_in_history
 from shortlist.models.simd import aligned_zeros, padded
 
 _LAST_STEPS = 4
@@ -33,7 +38,7 @@ class AlsConfig(ModelConfig):
     """The extra weight of a user's own latest events in their list, where there are times. 0 turns it off."""
 
 
-class Als(FactorModel[AlsConfig]):
+class Als(BlockModel[AlsConfig], FactorModel[AlsConfig]):
     """Matrix factorisation of who chose what, by alternating least squares.
 
     Every score is pulled to 0 with weight 1, and a chosen pair's also to 1, with a weight that grows with
@@ -51,25 +56,23 @@ class Als(FactorModel[AlsConfig]):
         "recency": (0.0, 3.0, 10.0, 30.0),
     }
 
-    def fit(self, data: Dataset, seed: int) -> None:
-        config, per_user = self.config, np.diff(data.counts.indptr)
-        rated = data.ratings.data if data.rating is not None else np.empty(0)
-        self.rating_scale = [float(of(rated)) for of in (np.min, np.mean, np.max)] if len(rated) else None
-        weights = self._strength(data)
+    def fit_blocks(self, data: DataBlocks, seed: int) -> None:
+        config, per_user, ratings, timed = self.config, data.per_user, data.ratings, data.nobody.time is not None
+        self.rating_scale = [ratings.lowest, ratings.mean, ratings.highest] if ratings.count else None
+        calendar = Calendar.of(data.times()) if timed and config.trend else None
+        weights, sums = zip(*data.blocks.each(partial(self._weigh, calendar)), strict=True)
+        mean_strength, mean_boost = (float(total) / data.n_pairs for total in np.sum(sums, axis=0))
         mean_weight = config.alpha / _density(per_user, data.popularity)
-        self.weight_scale = mean_weight / float(weights.mean(dtype=np.float64))
-        weights *= self.weight_scale
+        self.weight_scale = mean_weight / mean_strength
 
         # The penalty follows the size of the singular values that chance alone would give the matrix.
-        n_users, n_items = np.count_nonzero(per_user), np.count_nonzero(data.popularity)
-        self.penalty = config.regularisation * mean_weight * (len(weights) / (n_users * n_items) ** 0.5) ** 0.5
-        self.user_weight = mean_weight * len(weights) / n_users
-        trending = weights
-        if data.time is not None and config.trend:
-            boost = 1 + config.trend * np.exp2(age_on_calendar(data.time) / -_TREND_HALF_LIFE)
-            trending = weights * boost / boost.mean()
-        by_user = self._rows(data.matrix(trending), self.user_weight)
-        by_item = self._rows(by_user.weights.T.tocsr(), self.user_weight * n_users / n_items)
+        n_users, n_items = int(np.count_nonzero(per_user)), int(np.count_nonzero(data.popularity))
+        self.penalty = config.regularisation * mean_weight * (data.n_pairs / (n_users * n_items) ** 0.5) ** 0.5
+        self.user_weight = mean_weight * data.n_pairs / n_users
+        rows, trending = partial(self._scaled_rows, self.weight_scale / mean_boost), data.blocks.like(weights)
+        by_item = transposed(trending, data.popularity).map(partial(rows, self.user_weight * n_users / n_items))
+        by_user = trending.map(partial(rows, self.user_weight))
+        del weights, trending
 
         users = random_factors(per_user > 0, config.rank, np.random.default_rng(seed))
         items = aligned_zeros(data.n_items, config.rank)
@@ -78,8 +81,8 @@ class Als(FactorModel[AlsConfig]):
             if iteration:
                 solve_implicit(by_user, items, users, config.rank, steps)
             solve_implicit(by_item, users, items, config.rank, steps)
-        served = by_user if data.time is None else self._histories(data, weights)
-        solve_implicit(served, items, users, config.rank, _LAST_STEPS)
+        del by_item
+        solve_implicit(data.blocks.map(self._equations) if timed else by_user, items, users, config.rank, _LAST_STEPS)
         self.keep_factors(users[:, : config.rank], items[:, : config.rank])
 
     def solve_users(self, data: Dataset) -> np.ndarray:
@@ -89,6 +92,19 @@ class Als(FactorModel[AlsConfig]):
 
     def explain(self, data: Dataset, users: np.ndarray, items: np.ndarray) -> np.ndarray:
         return self._contributions.largest(self._equations(data.of_users(users)), self.user_factors[users], items)
+
+    def _weigh(self, calendar: Calendar | None, data: Dataset) -> tuple[Held[csr_array], tuple[float, float]]:
+        """The pairs' strengths with the boost of the trend, and the sums of the strengths and of the boosts."""
+        strength = self._strength(data)
+        total = float(strength.sum(dtype=np.float64))
+        if calendar is None or data.time is None:
+            return Held(data.matrix(strength)), (total, len(strength))
+        boost = 1 + self.config.trend * np.exp2(calendar.age(data.time) / -_TREND_HALF_LIFE)
+        return Held(data.matrix(strength * boost)), (total, float(boost.sum(dtype=np.float64)))
+
+    def _scaled_rows(self, scale: float, mean_row_weight: float, weights: csr_array) -> Rows:
+        weights.data *= np.float32(scale)
+        return self._rows(weights, mean_row_weight)
 
     def _equations(self, data: Dataset) -> Rows:
         return self._histories(data, self._strength(data) * np.float32(self.weight_scale))

@@ -1,5 +1,6 @@
 """Alternating least squares on ratings (Zhou and others 2008), with biases."""
 
+from functools import partial
 from typing import ClassVar
 
 import numpy as np
@@ -7,7 +8,9 @@ from pydantic import Field
 
 from shortlist.models.base import ModelConfig, Range, SearchSpace
 from shortlist.models.biased import PRIOR_RATINGS, BiasedFactors
-from shortlist.models.dataset import Dataset
+from shortlist.models.blocks.data import DataBlocks
+from shortlist.models.blocks.matrices import transposed
+from shortlist.models.blocks.model import BlockModel
 from shortlist.models.factors import random_factors
 from shortlist.models.least_squares import Rows
 from shortlist.models.nonnegative import solve_nonnegative
@@ -27,26 +30,26 @@ class ExplicitAlsConfig(ModelConfig):
     """Keep the vectors at or above zero. The biases may still be negative."""
 
 
-class ExplicitAls(BiasedFactors[ExplicitAlsConfig]):
+class ExplicitAls(BlockModel[ExplicitAlsConfig], BiasedFactors[ExplicitAlsConfig]):
     """Matrix factorisation of ratings with biases, by alternating least squares."""
 
     name = "als-explicit"
     Config = ExplicitAlsConfig
     space: ClassVar[SearchSpace] = {"rank": (15, 31, 63, 127), "regularisation": Range(0.3, 2.5, log=True)}
 
-    def fit(self, data: Dataset, seed: int) -> None:
-        rank = self.config.rank
+    def fit_blocks(self, data: DataBlocks, seed: int) -> None:
+        rank, per_item = self.config.rank, data.ratings.per_item
         self.learn_scale(data)
-        by_user = self.standardised(data)
-        by_item = by_user.T.tocsr()
+        by_user = data.blocks.map(self.standardised)
+        by_item, solve = transposed(by_user, per_item), partial(self.solve_side, rank=rank, steps=_STEPS)
         users = aligned_zeros(data.n_users, rank + 1)
-        items = random_factors(np.diff(by_item.indptr) > 0, rank + 1, np.random.default_rng(seed))
+        items = random_factors(per_item > 0, rank + 1, np.random.default_rng(seed))
         items[:, rank] = 0
         if self.config.nonnegative:
             items.clip(min=0, out=items)
         for _ in range(self.config.iterations):
-            self.solve_side(by_user, items, users, rank, _STEPS)
-            self.solve_side(by_item, users, items, rank, _STEPS)
+            by_user.improve(solve, items, users)
+            by_item.improve(solve, users, items)
         self.keep_items(data, items, rank)
 
     def ridge(self, counts: np.ndarray) -> np.ndarray:

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from shortlist.models.base import ConfigT, RatingModel
+from shortlist.models.blocks.data import DataBlocks
 from shortlist.models.dataset import Dataset
 from shortlist.models.factors import FactorModel
 from shortlist.models.least_squares import TO_CONVERGENCE, Rows, solve_rows
@@ -31,9 +32,9 @@ class BiasedFactors(FactorModel[ConfigT], RatingModel[ConfigT]):
     def predict(self, data: Dataset, users: np.ndarray, items: np.ndarray) -> np.ndarray:
         return self.products(users, items)
 
-    def learn_scale(self, data: Dataset) -> None:
-        self.mean = float(data.ratings.data.mean(dtype=np.float64))
-        self.spread = float(data.ratings.data.std(dtype=np.float64)) or 1.0
+    def learn_scale(self, data: Dataset | DataBlocks) -> None:
+        ratings = DataBlocks.of(data).ratings
+        self.mean, self.spread = ratings.mean, ratings.spread or 1.0
 
     def standardised(self, data: Dataset) -> csr_array:
         ratings = data.ratings
@@ -50,10 +51,10 @@ class BiasedFactors(FactorModel[ConfigT], RatingModel[ConfigT]):
     def solve(self, rows: Rows, fixed: np.ndarray, side: np.ndarray, steps: int) -> None:
         solve_rows(rows, fixed, side, steps)
 
-    def keep_items(self, data: Dataset, items: np.ndarray, rank: int) -> None:
+    def keep_items(self, data: Dataset | DataBlocks, items: np.ndarray, rank: int) -> None:
         """End training. The users are solved as fold-in solves them, so that the two agree."""
         self.item_factors = np.column_stack([items[:, :rank], np.ones(len(items), np.float32), items[:, rank]])
-        self.keep_factors(self.solve_users(data), self.item_factors)
+        self.keep_factors(self.for_blocks(DataBlocks.of(data)).user_factors, self.item_factors)
 
     def solve_users(self, data: Dataset) -> np.ndarray:
         rank = self.item_factors.shape[1] - 2

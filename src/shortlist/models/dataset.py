@@ -50,8 +50,8 @@ class Dataset:
         return cls.under(Policy.for_events(events, min_per_user, min_per_item, repeat), events)
 
     @classmethod
-    def under(cls, policy: Policy, events: Events, now: int = NO_TIME) -> Self:
-        """Resolve events as of the last of them, or of `now` if that is later."""
+    def under(cls, policy: Policy, events: Events, now: int = NO_TIME, common: np.ndarray | None = None) -> Self:
+        """Resolve events as of the last of them, or of `now` if that is later. `common` is as in `Policy.learnt`."""
         indptr, item, count, rating, amount, time = _resolve(
             events.n_users,
             events.user,
@@ -64,7 +64,7 @@ class Dataset:
             indptr = indptr.astype(np.int32)
         pairs = csr_array((count, item, indptr), shape=(events.n_users, events.n_items))
         now = now if events.time is None else int(events.time.max(initial=now))
-        kept, barred = policy.learnt(pairs), policy.barred(count, None if events.time is None else time, now)
+        kept, barred = policy.learnt(pairs, common), policy.barred(count, None if events.time is None else time, now)
         counts = _only(pairs, kept)
         if counts is not pairs:
             rating, amount, time = (values[kept] if len(values) else values for values in (rating, amount, time))
@@ -145,10 +145,11 @@ class Dataset:
     @cached_property
     def known_items(self) -> np.ndarray:
         """A mask of the items that may be recommended: those learnt from, and those in the item table."""
-        known = self.popularity > 0
-        if self.catalogue is not None:
-            known |= self.catalogue["listed"].to_numpy()
-        return known
+        return known_among(self.popularity, self.catalogue)
+
+
+def known_among(popularity: np.ndarray, catalogue: pa.Table | None) -> np.ndarray:
+    return (popularity > 0) | (False if catalogue is None else catalogue["listed"].to_numpy())
 
 
 def _or_empty(values: np.ndarray | None, kind: type) -> np.ndarray:

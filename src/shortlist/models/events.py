@@ -59,15 +59,21 @@ class Events:
         user, item = encode(table["user_id"], user_ids), encode(table["item_id"], item_ids)
         if len(user) and min(user.min(), item.min()) < 0:
             raise ValueError("the table holds an id that the given ids lack")
+        return cls.from_codes(user, item, table, user_ids, item_ids).with_details(catalogue)
+
+    @classmethod
+    def from_codes(
+        cls, user: np.ndarray, item: np.ndarray, values: pa.Table, user_ids: pa.Array, item_ids: pa.Array
+    ) -> Self:
+        """As `from_arrow`, for ids that are coded already."""
         events = cls(
             user_ids,
             item_ids,
             user,
             item,
-            rating=_values(table, "rating", pa.float32(), np.nan),
-            amount=_values(table, "amount", pa.float64(), np.nan),
-            time=_values(table, "timestamp", pa.int64(), NO_TIME),
-            catalogue=None if catalogue is None else _aligned(catalogue, item_ids),
+            rating=_values(values, "rating", pa.float32(), np.nan),
+            amount=_values(values, "amount", pa.float64(), np.nan),
+            time=_values(values, "timestamp", pa.int64(), NO_TIME),
         )
         return events.select(events._order())
 
@@ -100,9 +106,11 @@ class Events:
 
     def with_catalogue(self, catalogue: pa.Table | None, item_ids: pa.Array) -> Self:
         """These events with a catalogue that has a row for each of some other item ids."""
-        if catalogue is not None:
-            catalogue = _aligned(catalogue.append_column("item_id", item_ids), self.item_ids)
-        return replace(self, catalogue=catalogue)
+        return self.with_details(None if catalogue is None else catalogue.append_column("item_id", item_ids))
+
+    def with_details(self, catalogue: pa.Table | None) -> Self:
+        """These events with a catalogue that is keyed by `item_id`."""
+        return replace(self, catalogue=None if catalogue is None else _aligned(catalogue, self.item_ids))
 
     def to_arrow(self) -> pa.Table:
         """The events as a table, with dictionary-encoded ids."""
@@ -134,6 +142,11 @@ def sorted_ids(*columns: pa.ChunkedArray | pa.Array) -> pa.Array:
     """The distinct ids of some columns, plain or dictionary-encoded, in text order."""
     distinct = pa.chunked_array([pc.unique(column).cast(pa.string()) for column in columns], pa.string())
     return pc.unique(distinct).sort()
+
+
+def followed_by_others(first: pa.Array, ids: pa.Array) -> pa.Array:
+    """`first`, and then those of `ids` that it lacks."""
+    return pa.concat_arrays([first, ids.filter(encode(ids, first) < 0)])
 
 
 def encode(column: pa.ChunkedArray | pa.Array, ids: pa.Array) -> np.ndarray:

@@ -2,17 +2,19 @@
 
 from abc import abstractmethod
 from copy import copy
-from functools import cached_property
-from typing import ClassVar, Self
+from functools import cached_property, partial
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from shortlist.models.base import ConfigT, Model
 from shortlist.models.best import Best
+from shortlist.models.blocks.data import DataBlocks
+from shortlist.models.blocks.tasks import Held
 from shortlist.models.contributions import Contributions
 from shortlist.models.dataset import Dataset
 from shortlist.models.simd import aligned_zeros
-from shortlist.models.threads import even_blocks, run_blocks
+from shortlist.models.threads import even_blocks, one_blas_thread, run_blocks
 
 _ITEMS_PER_TILE = 512
 _ROUNDING_MARGIN = np.float32(1.001)
@@ -36,8 +38,15 @@ class FactorModel(Model[ConfigT]):
             vars(self).pop(derived, None)
 
     def fold_in(self, data: Dataset) -> Self:
+        return self.with_users(self.solve_users(data))
+
+    def for_blocks(self, data: DataBlocks) -> Self:
+        """As `fold_in`, a block at a time. Items that came after the model's own are passed over."""
+        return self.with_users(data.blocks.joined(partial(_solve_users, Held(self.with_users(np.empty((0, 0)))))))
+
+    def with_users(self, factors: np.ndarray) -> Self:
         model = copy(self)
-        model.user_factors = np.ascontiguousarray(self.solve_users(data), np.float32)
+        model.user_factors = np.ascontiguousarray(factors, np.float32)
         return model
 
     def score(self, data: Dataset, users: np.ndarray) -> np.ndarray:
@@ -91,6 +100,12 @@ class FactorModel(Model[ConfigT]):
         order = np.argsort(-lengths, kind="stable").astype(np.int32)
         tiles = (order[part] for part in even_blocks(len(order), _ITEMS_PER_TILE))
         return [(items, self.item_factors[items].T.copy(), lengths[items[0]]) for items in tiles]
+
+
+def _solve_users(held: Held[FactorModel[Any]], data: Dataset) -> np.ndarray:
+    model = held.get()
+    with one_blas_thread:
+        return model.solve_users(data.of_first_items(len(model.item_factors)))
 
 
 def random_factors(active: np.ndarray, rank: int, random: np.random.Generator, spread: float = 0.1) -> np.ndarray:

@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from shortlist.models.base import Model, ModelConfig
+from shortlist.models.blocks.data import DataBlocks
 from shortlist.models.dataset import Dataset
 from shortlist.models.popular import Popular
 
@@ -25,19 +26,15 @@ class Fallback:
     highest: float
 
     @classmethod
-    def of(cls, data: Dataset, *, with_ratings: bool) -> Self:
-        popular = Popular(ModelConfig())
-        popular.fit(data, seed=0)
-        if not (with_ratings and data.ratings.nnz):
-            return cls(popular, data.known_items, data.popularity > 0, np.empty(0), 0.0, 0.0, 0.0)
-        items, values = data.ratings.indices, data.ratings.data
-        means = _means(np.bincount(items, values, data.n_items), np.bincount(items, minlength=data.n_items))
-        mean = float(values.mean(dtype=np.float64))
-        return cls(
-            popular, data.known_items, data.popularity > 0, means, mean, float(values.min()), float(values.max())
-        )
+    def of(cls, data: Dataset | DataBlocks, *, with_ratings: bool) -> Self:
+        data, popular = DataBlocks.of(data), Popular(ModelConfig())
+        popular.fit_blocks(data, seed=0)
+        items = popular, data.known_items, data.popularity > 0
+        if not (with_ratings and (ratings := data.ratings).count):
+            return cls(*items, np.empty(0), 0.0, 0.0, 0.0)
+        return cls(*items, _means(ratings.item_sums, ratings.per_item), ratings.mean, ratings.lowest, ratings.highest)
 
-    def refreshed(self, data: Dataset) -> Self:
+    def refreshed(self, data: Dataset | DataBlocks) -> Self:
         """The facts of newer data, whose first item codes are the model's. The model's rating scale stays."""
         fresh = self.of(data, with_ratings=len(self.item_means) > 0)
         means = fresh.item_means

@@ -9,10 +9,12 @@ factors x solve
 """
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from scipy.sparse import csr_array
 
+from shortlist.models.blocks.tasks import Blocks
 from shortlist.models.compiled import kernel
 from shortlist.models.simd import LANES, load, prefetch, splat, store, total
 from shortlist.models.threads import balanced_blocks, even_blocks, run_blocks
@@ -52,7 +54,9 @@ def solve_rows(
     run_blocks(lambda part: solve_block(*rows.block(part), fixed, factors[part], diagonal, steps), blocks)
 
 
-def solve_implicit(rows: Rows, fixed: np.ndarray, factors: np.ndarray, rank: int, steps: int) -> np.ndarray:
+def solve_implicit(
+    rows: Rows | Blocks[Rows], fixed: np.ndarray, factors: np.ndarray, rank: int, steps: int
+) -> np.ndarray:
     """As `solve_rows`, with every absent entry a zero of weight 1, which makes `shared` the Gramian of `fixed`.
 
     Both sides are first turned, in place, to the axes on which the Gramian is diagonal. That changes no
@@ -63,7 +67,8 @@ def solve_implicit(rows: Rows, fixed: np.ndarray, factors: np.ndarray, rank: int
     turn[:rank, :rank] = axes
     parts = [side[part] for side in (fixed, factors) for part in even_blocks(len(side), _DENSE_ROWS)]
     run_blocks(lambda part: np.copyto(part, part @ turn), parts)
-    solve_rows(rows, fixed, factors, steps, spread.clip(min=0))
+    blocks = rows if isinstance(rows, Blocks) else Blocks.single(rows, len(factors))
+    blocks.improve(partial(solve_rows, steps=steps, shared=spread.clip(min=0)), fixed, factors)
     return turn
 
 

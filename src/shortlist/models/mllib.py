@@ -9,6 +9,9 @@ from scipy.sparse import csr_array
 
 from shortlist.errors import InputError
 from shortlist.models.base import ModelConfig, Range, RatingModel, SearchSpace
+from shortlist.models.blocks.data import DataBlocks
+from shortlist.models.blocks.model import BlockModel
+from shortlist.models.blocks.tasks import Blocks
 from shortlist.models.dataset import Dataset
 from shortlist.models.factors import FactorModel
 from shortlist.models.least_squares import TO_CONVERGENCE, Rows, gramian, solve_implicit, solve_rows
@@ -31,11 +34,11 @@ class MllibAlsConfig(ModelConfig):
     """Keep the vectors at or above zero."""
 
 
-Trainer = Callable[[csr_array, MllibAlsConfig, int], tuple[np.ndarray, np.ndarray]]
-"""From the values, the config and a seed, to a row of factors for every user code and item code: zeros if unused."""
+Trainer = Callable[[Blocks[csr_array], int, MllibAlsConfig, int], tuple[np.ndarray, np.ndarray]]
+"""From the values, their number, the config and a seed, to factors for every user and item: zeros if unused."""
 
 
-class MllibAls(FactorModel[MllibAlsConfig], RatingModel[MllibAlsConfig]):
+class MllibAls(BlockModel[MllibAlsConfig], FactorModel[MllibAlsConfig], RatingModel[MllibAlsConfig]):
     """Spark MLlib's alternating least squares, trained on Apache Spark."""
 
     name = "mllib-als"
@@ -56,13 +59,13 @@ class MllibAls(FactorModel[MllibAlsConfig], RatingModel[MllibAlsConfig]):
     def use_trainer(self, trainer: Trainer) -> None:
         self._trainer = trainer
 
-    def fit(self, data: Dataset, seed: int) -> None:
+    def fit_blocks(self, data: DataBlocks, seed: int) -> None:
         if self._trainer is None:
             raise InputError("Model 'mllib-als' trains on Apache Spark. Add `--spark local`, or use 'als'.")
-        values = self._values(data)
-        if not values.nnz:
+        if not (count := data.n_pairs if self.config.implicit else data.ratings.count):
             raise InputError("Model 'mllib-als' needs ratings when implicit=false. Leave that setting out.")
-        self.keep_factors(*self._trainer(values, self.config, seed))
+        trainer = vars(self).pop("_trainer")  # it holds Spark, which cannot go to a task
+        self.keep_factors(*trainer(data.blocks.map(self._values), count, self.config, seed))
 
     def predict(self, data: Dataset, users: np.ndarray, items: np.ndarray) -> np.ndarray:
         # With no biases, a user or an item without ratings would be predicted 0.

@@ -8,6 +8,7 @@ from scipy.sparse import csr_array
 
 from shortlist.config.rules import Repeat, read_repeat
 from shortlist.errors import InputError
+from shortlist.models.blocks.events import EventBlocks
 from shortlist.models.events import NO_TIME, Events
 
 _DAY = 86_400_000_000
@@ -20,28 +21,32 @@ class Policy:
     repeat: Repeat = "never"
 
     @classmethod
-    def for_events(cls, events: Events, min_per_user: int, min_per_item: int, repeat: Repeat) -> Self:
+    def for_events(cls, events: Events | EventBlocks, min_per_user: int, min_per_item: int, repeat: Repeat) -> Self:
         """The policy, if these events can follow it."""
         try:
             repeat = read_repeat(repeat)
         except ValueError as error:
             raise InputError(f"'repeat' cannot be {repeat!r}: {error}.") from None
-        if not isinstance(repeat, str) and len(events) and events.time is None:
+        if not isinstance(repeat, str) and len(events) and EventBlocks.of(events).frame.time is None:
             raise InputError(
                 f'repeat = {repeat:g} needs times, and the data has none. Name the time column, or use "never" or '
                 '"always".'
             )
         return cls(min_per_user, min_per_item, repeat)
 
-    def learnt(self, pairs: csr_array) -> np.ndarray:
-        """A mask of the pairs that were not refunded, and whose user and item have enough such pairs."""
+    def learnt(self, pairs: csr_array, common: np.ndarray | None = None) -> np.ndarray:
+        """A mask of the pairs that were not refunded, and whose user and item have enough such pairs.
+
+        Where these are only some of the users, `common` is a mask of the items that have enough.
+        """
         kept = pairs.data > 0
         if max(self.min_per_user, self.min_per_item) <= 1:
             return kept
         user, item = np.repeat(np.arange(pairs.shape[0], dtype=np.int32), np.diff(pairs.indptr)), pairs.indices
         while True:  # dropping a user can take an item under its minimum, and the reverse
             enough_items = np.bincount(user[kept], minlength=pairs.shape[0]) >= self.min_per_user
-            enough_users = np.bincount(item[kept], minlength=pairs.shape[1]) >= self.min_per_item
+            per_item = np.bincount(item[kept], minlength=pairs.shape[1])
+            enough_users = per_item >= self.min_per_item if common is None else common
             still_kept = kept & enough_items[user] & enough_users[item]
             if np.array_equal(still_kept, kept):
                 return kept

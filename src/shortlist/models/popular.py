@@ -2,12 +2,14 @@
 
 import numpy as np
 
-from shortlist.models.base import Model, ModelConfig
+from shortlist.models.base import ModelConfig
 from shortlist.models.best import Best
+from shortlist.models.blocks.data import DataBlocks
+from shortlist.models.blocks.model import BlockModel
 from shortlist.models.dataset import Dataset
 
 
-class Popular(Model[ModelConfig]):
+class Popular(BlockModel[ModelConfig]):
     """The items with the most distinct customers, the same for everyone."""
 
     name = "popular"
@@ -15,7 +17,7 @@ class Popular(Model[ModelConfig]):
     scores_cold_items = True
     reason = "One of the most popular items not yet chosen"
 
-    def fit(self, data: Dataset, seed: int) -> None:
+    def fit_blocks(self, data: DataBlocks, seed: int) -> None:
         self.share = (data.popularity / max(1, data.n_users)).astype(np.float32)
         self.order = np.argsort(-self.share, kind="stable").astype(np.int32)
         self.share_in_order = self.share[self.order]

@@ -1,5 +1,7 @@
 """How recent each pair is, on scales that do not depend on the unit of time or the span of the data."""
 
+from typing import NamedTuple, Self
+
 import numpy as np
 
 from shortlist.models.compiled import kernel
@@ -7,17 +9,21 @@ from shortlist.models.events import NO_TIME
 from shortlist.models.threads import balanced_blocks, run_blocks
 
 
-def age_on_calendar(time: np.ndarray) -> np.ndarray:
-    """Each time's age, where the median age is 1. A missing time has that age too.
+class Calendar(NamedTuple):
+    """The present is a high quantile and not the maximum, so that a few mistyped years change nothing."""
 
-    The present is a high quantile and not the maximum, so that a few mistyped years change nothing.
-    """
-    dated = time != NO_TIME
-    if not dated.any():
-        return np.ones(len(time), np.float32)
-    median, present = np.quantile(time[dated], [0.5, 0.99], method="lower", overwrite_input=True)
-    age = (present - np.where(dated, time, median).clip(max=present)).astype(np.float32)
-    return age / np.float32(max(1, present - median))
+    median: int
+    present: int
+
+    @classmethod
+    def of(cls, time: np.ndarray) -> Self | None:
+        dated = time[time != NO_TIME]
+        return cls(*np.quantile(dated, [0.5, 0.99], method="lower", overwrite_input=True)) if len(dated) else None
+
+    def age(self, time: np.ndarray) -> np.ndarray:
+        """Each time's age, where the median age is 1. A missing time has that age too."""
+        age = (self.present - np.where(time == NO_TIME, self.median, time).clip(max=self.present)).astype(np.float32)
+        return age / np.float32(max(1, self.present - self.median))
 
 
 def age_in_history(indptr: np.ndarray, time: np.ndarray) -> np.ndarray:

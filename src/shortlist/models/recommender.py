@@ -12,9 +12,11 @@ import pyarrow.compute as pc
 from shortlist.errors import InputError
 from shortlist.models import storage
 from shortlist.models.base import Model, RatingModel
+from shortlist.models.blocks.data import DataBlocks
+from shortlist.models.blocks.model import refusal
 from shortlist.models.choosing import Lists, Owners, Source, choose
 from shortlist.models.dataset import Dataset
-from shortlist.models.events import Events, encode, sorted_ids
+from shortlist.models.events import Events, encode, followed_by_others, sorted_ids
 from shortlist.models.fallback import Fallback
 from shortlist.models.ids import Ids, as_codes, as_text
 from shortlist.models.limits import Limits
@@ -38,32 +40,32 @@ class Recommender:
         self, model: Model[Any], data: Dataset, fallback: Fallback | None = None, rules: Rules | None = None
     ) -> None:
         self.model, self.data, self.rules = model, data, rules
-        self._fallback = fallback or Fallback.of(data, with_ratings=model.predicts_ratings)
+        self.fallback = fallback or Fallback.of(data, with_ratings=model.predicts_ratings)
         self._limits = Limits.of(rules, data.item_ids)
 
     @classmethod
     def fit(cls, model: Model[Any], data: Dataset, seed: int = 0) -> Self:
-        if not data.counts.nnz:
-            if data.events and data.events.amount is not None and (data.events.amount < 0).all():
-                raise InputError(
-                    "Every amount is negative, which means a refund, so there is nothing to learn from. "
-                    "Write spending as positive amounts."
-                )
-            raise InputError("There are no interactions to learn from. Add data, or lower the minimum counts.")
-        if reason := model.refusal(data):
-            raise InputError(f"Model '{model.name}' {reason}. Choose another: `shortlist models` lists them.")
+        require_learnable(model, DataBlocks.of(data))
         with one_blas_thread:
             model.fit(data, seed)
         return cls(model, data)
 
+    @classmethod
+    def folded(cls, model: Model[Any], data: Dataset, fallback: Fallback, rules: Rules | None = None) -> Self:
+        """A model that was fitted on other users, for those of `data`."""
+        folded = cls(model, data, fallback, rules)
+        with one_blas_thread:
+            folded.model = model.fold_in(folded._view)
+        return folded
+
     def with_rules(self, rules: Rules | None) -> Self:
         """The same model under these rules, in place of any that it had."""
-        return type(self)(self.model, self.data, self._fallback, rules)
+        return type(self)(self.model, self.data, self.fallback, rules)
 
     @property
     def eligible_items(self) -> np.ndarray:
         """A mask of the item codes that can be on some list."""
-        return np.asarray(self._fallback.known & self._limits.eligible)
+        return np.asarray(self.fallback.known & self._limits.eligible)
 
     def top(self, users: np.ndarray, n: int) -> Lists:
         """The best `n` eligible items for each user code. A code of -1 is a user with no history."""
@@ -71,7 +73,7 @@ class Recommender:
         return self._top(users, self.data.user_ids.take(pa.array(users, mask=users < 0)), n)
 
     def _top(self, users: np.ndarray, ids: pa.Array, n: int) -> Lists:
-        view, fallback, limits = self._view, self._fallback, self._limits
+        view, fallback, limits = self._view, self.fallback, self._limits
         has_pairs = (users >= 0) & (view.counts.indptr[users + 1] > view.counts.indptr[users])
         sources = [
             Source(partial(self.model.offer, view), fallback.judged_by(self.model), has_pairs),
@@ -129,11 +131,11 @@ class Recommender:
     @cached_property
     def _view(self) -> Dataset:
         """The data as the model takes it."""
-        return self.data.of_first_items(len(self._fallback.learnt))
+        return self.data.of_first_items(len(self.fallback.learnt))
 
     def similar_items(self, n: int = 20) -> pa.Table:
         """`item_id, similar_item_id, rank, score` for every known item, under the rules that are about items."""
-        return similar_items(self.model, self.data, self._fallback, self._limits, n)
+        return similar_items(self.model, DataBlocks.of(self.data), self.fallback, self._limits, n)
 
     def for_histories(self, histories: pa.Table) -> Self:
         """A recommender for the users of a table of events, without retraining. Unknown items are ignored.
@@ -151,7 +153,7 @@ class Recommender:
             raise InputError("In histories, give 'rating' and 'amount' as numbers and 'timestamp' as times.") from None
         events = replace(events, catalogue=self.data.catalogue)
         data = Dataset.under(Policy(repeat=self.data.repeat), events, self.data.now)
-        return self._folded(data, self._fallback, self.rules)
+        return self.folded(self.model, data, self.fallback, self.rules)
 
     def for_dataset(self, data: Dataset) -> Self:
         """A recommender for newer data, under any codes, without retraining. Users who have left it are gone.
@@ -161,21 +163,14 @@ class Recommender:
         """
         if data.events is None:
             raise InputError("A dataset that was saved and loaded has no events to fold in. Use Dataset.from_events.")
-        trained = self._view.item_ids
-        item_ids = pa.concat_arrays([trained, data.item_ids.filter(encode(data.item_ids, trained) < 0)])
+        item_ids = followed_by_others(self._view.item_ids, data.item_ids)
         events, rules = data.events.recoded(item_ids), self.rules
         if events.catalogue is None:
             events = events.with_catalogue(self.data.catalogue, self.data.item_ids)
         elif rules is not None:
             rules = rules.for_catalogue(item_ids, events.catalogue)
         data = Dataset.under(data.policy, events, data.now)
-        return self._folded(data, self._fallback.refreshed(data), rules)
-
-    def _folded(self, data: Dataset, fallback: Fallback, rules: Rules | None) -> Self:
-        folded = type(self)(self.model, data, fallback, rules)
-        with one_blas_thread:
-            folded.model = self.model.fold_in(folded._view)
-        return folded
+        return self.folded(self.model, data, self.fallback.refreshed(data), rules)
 
     def predict(self, user_ids: Ids, item_ids: Ids) -> np.ndarray:
         """A rating for each pair of ids, in the order given."""
@@ -194,14 +189,17 @@ class Recommender:
             with one_blas_thread:
                 ratings[known] = self.model.predict(self._view, users[known], items[known])
         missing = ~np.isfinite(ratings)
-        ratings[missing] = self._fallback.rating(self.data, users[missing], items[missing])
-        return ratings.clip(self._fallback.lowest, self._fallback.highest)
+        ratings[missing] = self.fallback.rating(self.data, users[missing], items[missing])
+        return ratings.clip(self.fallback.lowest, self.fallback.highest)
 
-    def save(self, folder: Path | str) -> None:
-        """Write the model, the ids, the pairs and the rules as JSON, NumPy and Arrow files. The events are left out."""
-        data = _fields(self.data) | {"events": None, "policy": asdict(self.data.policy)}
+    def save(self, folder: Path | str, pairs: dict[str, Any] | None = None) -> None:
+        """Write the model, the ids, the pairs and the rules as JSON, NumPy and Arrow files. The events are left out.
+
+        `pairs` stands in for some fields of the data.
+        """
+        data = _fields(self.data) | {"events": None, "policy": asdict(self.data.policy)} | (pairs or {})
         rules = None if self.rules is None else self.rules.state()
-        saved = {"model": self.model, "data": data, "fallback": _fields(self._fallback), "rules": rules}
+        saved = {"model": self.model, "data": data, "fallback": _fields(self.fallback), "rules": rules}
         storage.save(saved, Path(folder))
 
     @classmethod
@@ -210,6 +208,26 @@ class Recommender:
         data = Dataset(**saved["data"] | {"policy": Policy(**saved["data"]["policy"])})
         rules = None if saved["rules"] is None else Rules.restore(saved["rules"])
         return cls(saved["model"], data, Fallback(**saved["fallback"]), rules)
+
+
+def require_learnable(model: Model[Any], data: DataBlocks) -> None:
+    if not data.n_pairs:
+        if data.nobody.amount is not None and all(_only_refunds(data)):
+            raise InputError(
+                "Every amount is negative, which means a refund, so there is nothing to learn from. "
+                "Write spending as positive amounts."
+            )
+        raise InputError("There are no interactions to learn from. Add data, or lower the minimum counts.")
+    if reason := refusal(model, data):
+        raise InputError(f"Model '{model.name}' {reason}. Choose another: `shortlist models` lists them.")
+
+
+def _only_refunds(data: DataBlocks) -> list[bool]:
+    return [_are_refunds(data.whole.events)] if data.source is None else data.source.each(_are_refunds)
+
+
+def _are_refunds(events: Events | None) -> bool:
+    return events is not None and events.amount is not None and len(events) > 0 and bool((events.amount < 0).all())
 
 
 def _fields(record: Dataset | Fallback) -> dict[str, Any]:

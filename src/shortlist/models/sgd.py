@@ -1,23 +1,25 @@
 """Biased matrix factorisation by stochastic gradient descent, threaded as in Gemulla and others 2011."""
 
-from dataclasses import dataclass
-from typing import ClassVar, Self
+from collections.abc import Sequence
+from functools import partial
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 from pydantic import Field
-from scipy.sparse import csr_array
 
 from shortlist.errors import InputError
 from shortlist.models.base import ModelConfig, Range, SearchSpace
 from shortlist.models.biased import BIAS_FEATURE, PRIOR_RATINGS, BiasedFactors
+from shortlist.models.blocks.data import DataBlocks
+from shortlist.models.blocks.model import BlockModel
+from shortlist.models.blocks.tasks import Held
 from shortlist.models.compiled import kernel
-from shortlist.models.dataset import Dataset, count_codes
+from shortlist.models.dataset import Dataset
 from shortlist.models.factors import random_factors
-from shortlist.models.simd import LANES, load, padded, prefetch, splat, store, total
+from shortlist.models.grid import Grid, Layout
+from shortlist.models.simd import LANES, aligned_zeros, load, prefetch, splat, store, total
 from shortlist.models.threads import run_blocks
 
-_RATINGS_PER_CELL = 2**16
-_LONGEST_SIDE = 32
 _AHEAD = 8
 _DIVERGED = 1e4
 _FIRST_SPREAD = 0.05
@@ -34,7 +36,13 @@ class SgdConfig(ModelConfig):
     """How hard each rating pulls its user's and its item's vector to zero."""
 
 
-class Sgd(BiasedFactors[SgdConfig]):
+class _Side(NamedTuple):
+    factors: np.ndarray
+    terms: np.ndarray
+    """For each row, its bias and the share of its penalty that one rating carries."""
+
+
+class Sgd(BlockModel[SgdConfig], BiasedFactors[SgdConfig]):
     """Matrix factorisation of ratings with biases, by stochastic gradient descent."""
 
     name = "sgd"
@@ -45,102 +53,55 @@ class Sgd(BiasedFactors[SgdConfig]):
         "regularisation": Range(0.01, 0.15, log=True),
     }
 
-    def fit(self, data: Dataset, seed: int) -> None:
-        config, random = self.config, np.random.default_rng(seed)
+    def fit_blocks(self, data: DataBlocks, seed: int) -> None:
+        """Each task has a line of user blocks. The groups of items go round the lines, once in every pass."""
+        config, random, blocks = self.config, np.random.default_rng(seed), data.blocks
         self.learn_scale(data)
-        grid = Grid.of(self.standardised(data), random)
-        users = random_factors(grid.per_user > 0, config.rank, random, _FIRST_SPREAD)
-        items = random_factors(grid.per_item > 0, config.rank, random, _FIRST_SPREAD)
-        user_terms, item_terms = (self._terms(counts) for counts in (grid.per_user, grid.per_item))
+        lines = np.array_split(np.arange(len(blocks)), min(len(blocks), blocks.runner.slots))
+        layout = Layout.of(data.ratings.per_item, len(blocks), len(lines), random)
+        grids = blocks.each(partial(self._grids, Held(layout)), random.integers(2**31, size=(len(blocks), layout.side)))
+        users = [[self._start(data.ratings.per_user[blocks.spans[at]], random) for at in line] for line in lines]
+        items = [self._start(data.ratings.per_item[group], random) for group in layout.groups]
         for done in range(config.iterations):
             rate = np.float32(config.learning_rate * (1 - done / config.iterations))
-            state = (users, items, user_terms, item_terms, rate)
-            for shift in random.permutation(len(grid.cells)):
-                run_blocks(lambda task: descend_block(*task), [cell + state for cell in grid.diagonal(shift)])
-            if not np.abs(item_terms[:, 0]).max() < _DIVERGED:
-                raise InputError(
-                    f"Model 'sgd' diverged in pass {done + 1}. Set a learning_rate below {config.learning_rate:g}."
-                )
-        biases = item_terms[:, 0] / BIAS_FEATURE
-        self.keep_items(data, padded(np.column_stack([items[:, : config.rank], biases])[grid.item_rows]), config.rank)
+            for shift in random.permutation(len(lines)):
+                groups = np.roll(np.arange(len(lines)), shift)
+                met = [[grids[at][group] for at in line] for line, group in zip(lines, groups, strict=True)]
+                work = partial(_descend, rate, random.permutation(layout.side))
+                for line, result in enumerate(blocks.runner.map(work, met, users, [items[group] for group in groups])):
+                    users[line], items[groups[line]], largest_bias = result
+                    if not largest_bias < _DIVERGED:
+                        raise InputError(
+                            f"Model 'sgd' diverged in pass {done + 1}. "
+                            f"Set a learning_rate below {config.learning_rate:g}."
+                        )
+        learnt = aligned_zeros(data.n_items, config.rank + 1)
+        for group, side in zip(layout.groups, (held.get() for held in items), strict=True):
+            learnt[group, : config.rank] = side.factors[:, : config.rank]
+            learnt[group, config.rank] = side.terms[:, 0] / BIAS_FEATURE
+        self.keep_items(data, learnt, config.rank)
 
     def ridge(self, counts: np.ndarray) -> np.ndarray:
         return self.config.regularisation * (counts + PRIOR_RATINGS)
 
-    def _terms(self, counts: np.ndarray) -> np.ndarray:
-        """For each row, its bias and the share of its penalty that one rating carries."""
-        return np.column_stack([np.zeros(len(counts)), self.ridge(counts) / counts.clip(min=1)]).astype(np.float32)
+    def _grids(self, layout: Held[Layout], data: Dataset, seeds: np.ndarray) -> list[Held[Grid]]:
+        return [Held(grid) for grid in layout.get().grids(self.standardised(data), seeds)]
+
+    def _start(self, counts: np.ndarray, random: np.random.Generator) -> Held[_Side]:
+        terms = np.column_stack([np.zeros(len(counts)), self.ridge(counts) / counts.clip(min=1)]).astype(np.float32)
+        return Held(_Side(random_factors(counts > 0, self.config.rank, random, _FIRST_SPREAD), terms))
 
 
-Cell = tuple[np.ndarray, np.ndarray, np.ndarray]
-
-
-@dataclass(frozen=True)
-class Grid:
-    """Shuffled ratings in a square of cells. Those on a diagonal share no user or item, so they can run at once.
-
-    Its size follows the data and not the number of threads, so the result does not depend on them.
-    """
-
-    cells: list[list[Cell]]
-    """The users, item rows and values in each cell."""
-    item_rows: np.ndarray
-    """Each item's row while training. Items are shuffled so that the cells fill evenly."""
-    per_user: np.ndarray
-    per_item: np.ndarray
-
-    @classmethod
-    def of(cls, ratings: csr_array, random: np.random.Generator) -> Self:
-        side = min(_LONGEST_SIDE, 2 ** round(np.log2(max(1, ratings.nnz / _RATINGS_PER_CELL)) / 2))
-        order = random.permutation(ratings.shape[1])
-        item_rows, per_item = (
-            np.argsort(order).astype(np.int32),
-            count_codes(ratings.indices, len(order))[order],
-        )
-        columns = (np.cumsum(per_item) * side // (ratings.nnz + 1))[item_rows]
-        cuts = np.searchsorted(ratings.indptr, np.arange(side + 1) * ratings.nnz // side)
-        seeds = random.integers(2**31, size=side)
-
-        def deal(line: int) -> list[Cell]:
-            first, indptr = cuts[line], ratings.indptr[cuts[line] : cuts[line + 1] + 1]
-            *parts, ends = _deal(indptr, ratings.indices, ratings.data, first, item_rows, columns, side, seeds[line])
-            return list(zip(*(np.split(part, ends[:-1]) for part in parts), strict=True))
-
-        return cls(run_blocks(deal, range(side)), item_rows, np.diff(ratings.indptr), per_item)
-
-    def diagonal(self, shift: int) -> list[Cell]:
-        return [line[(at + shift) % len(line)] for at, line in enumerate(self.cells)]
-
-
-@kernel
-def _deal(
-    indptr: np.ndarray,
-    indices: np.ndarray,
-    values: np.ndarray,
-    first_user: int,
-    item_rows: np.ndarray,
-    columns: np.ndarray,
-    side: int,
-    seed: int,
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """Sort some users' ratings into their cells, each to a random place. Also returns where the cells end."""
-    starts = np.zeros(side + 1, np.int64)
-    for at in range(indptr[0], indptr[-1]):
-        starts[columns[indices[at]] + 1] += 1
-    for column in range(side):
-        starts[column + 1] += starts[column]
-    ends, count = starts[:side].copy(), starts[side]
-    users, items, dealt = np.empty(count, np.int32), np.empty(count, np.int32), np.empty(count, np.float32)
-    np.random.seed(seed)  # Numba keeps a generator for each thread
-    for row in range(len(indptr) - 1):
-        for at in range(indptr[row], indptr[row + 1]):
-            column = columns[indices[at]]
-            end = ends[column]
-            place = starts[column] + int(np.random.random() * (end + 1 - starts[column]))
-            users[end], items[end], dealt[end] = users[place], items[place], dealt[place]
-            users[place], items[place], dealt[place] = first_user + row, item_rows[indices[at]], values[at]
-            ends[column] += 1
-    return users, items, dealt, ends
+def _descend(
+    rate: np.float32, shifts: np.ndarray, grids: Sequence[Held[Grid]], users: Sequence[Held[_Side]], group: Held[_Side]
+) -> tuple[list[Held[_Side]], Held[_Side], float]:
+    """A step for each rating that some blocks of users gave a group of items. Also returns the largest item bias."""
+    items, sides = group.get(), [held.get() for held in users]
+    for grid, side in zip((held.get() for held in grids), sides, strict=True):
+        state = (side.factors, items.factors, side.terms, items.terms, rate)
+        for shift in shifts:
+            run_blocks(lambda task: descend_block(*task), [cell + state for cell in grid.diagonal(shift)])
+    return [Held(side) for side in sides], Held(items), float(np.abs(items.terms[:, 0]).max(initial=0))
 
 
 @kernel

@@ -1,6 +1,6 @@
 """Each item's most similar items."""
 
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -9,8 +9,9 @@ from scipy.sparse import csr_array, eye_array
 
 from shortlist.models.base import SCORES_PER_BLOCK, Model
 from shortlist.models.best import Best
+from shortlist.models.blocks.data import DataBlocks
+from shortlist.models.blocks.tasks import Held, holding
 from shortlist.models.choosing import Owners, Source, choose
-from shortlist.models.dataset import Dataset
 from shortlist.models.fallback import Fallback
 from shortlist.models.limits import Limits
 from shortlist.models.retail.products import Rows, product_rows
@@ -19,10 +20,20 @@ from shortlist.models.threads import even_blocks, one_blas_thread
 _ABOVE_ZERO = np.finfo(np.float32).tiny
 
 
-def similar_items(model: Model[Any], data: Dataset, fallback: Fallback, limits: Limits, n: int) -> pa.Table:
+def similar_items(model: Model[Any], data: DataBlocks, fallback: Fallback, limits: Limits, n: int) -> pa.Table:
     """By the model's opinion, then by customers in common, and last the popular items, with a score of 0."""
-    items, view = np.flatnonzero(fallback.known), data.of_first_items(len(fallback.learnt))
-    judged, common, popular = fallback.judged_by(model), _CommonCustomers(data), fallback.popular.order
+    runner, shared = data.blocks.runner, Held((model, data, data.popularity, fallback, limits))
+    runs = np.array_split(np.flatnonzero(fallback.known), runner.slots)
+    return pa.concat_tables([rows.get() for rows in runner.map(partial(holding, _similar_to, shared, n), runs)])
+
+
+def _similar_to(
+    shared: Held[tuple[Model[Any], DataBlocks, np.ndarray, Fallback, Limits]], n: int, items: np.ndarray
+) -> pa.Table:
+    model, blocks, popularity, fallback, limits = shared.get()
+    data = blocks.whole if blocks.is_whole else blocks.nobody
+    view = data.of_first_items(len(fallback.learnt))
+    judged, common, popular = fallback.judged_by(model), _CommonCustomers(blocks), fallback.popular.order
     below_zero = -np.arange(1, len(popular) + 1, dtype=np.float32)  # keeps their order, and is published as 0
 
     def ask_model(block: np.ndarray, best: Best) -> None:
@@ -34,7 +45,7 @@ def similar_items(model: Model[Any], data: Dataset, fallback: Fallback, limits: 
 
     sources = [
         Source(ask_model, judged, judged[items]),
-        Source(common.offer, fallback.known, data.popularity[items] > 0),
+        Source(common.offer, fallback.known, popularity[items] > 0),
         Source(lambda _, best: best.offer_in_order(popular, below_zero), fallback.known),
     ]
     with one_blas_thread:
@@ -54,12 +65,12 @@ def similar_items(model: Model[Any], data: Dataset, fallback: Fallback, limits: 
 class _CommonCustomers:
     """The cosine between items, as sets of customers. Nothing is built unless it is asked."""
 
-    def __init__(self, data: Dataset) -> None:
+    def __init__(self, data: DataBlocks) -> None:
         self._data = data
 
     @cached_property
     def _matrices(self) -> tuple[csr_array, Rows, np.ndarray]:
-        binary, lengths = self._data.binary, np.sqrt(self._data.popularity).astype(np.float32)
+        binary, lengths = self._data.pattern(), np.sqrt(self._data.popularity).astype(np.float32)
         return binary.T.tocsr(), Rows.of(binary), lengths
 
     def offer(self, items: np.ndarray, best: Best) -> None:

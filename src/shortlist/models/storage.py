@@ -1,6 +1,9 @@
 """Saves models as JSON, NumPy and Arrow files. Loading imports a model's class, and runs no code from them."""
 
 import json
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +20,23 @@ FORMAT = 1
 MANIFEST = "manifest.json"
 
 
+@dataclass(frozen=True)
+class Pieces:
+    """An array that is written as it comes, and read back whole."""
+
+    dtype: np.dtype[Any]
+    length: int
+    parts: Callable[[], Iterable[np.ndarray]]
+
+
+@dataclass(frozen=True)
+class SparsePieces:
+    """Read back as a `csr_array`."""
+
+    parts: tuple[Pieces, Pieces, np.ndarray]
+    shape: tuple[int, int]
+
+
 def save(value: Any, folder: Path) -> None:
     """Write a value, replacing what an earlier call left in the folder. The manifest is written last."""
     folder.mkdir(parents=True, exist_ok=True)
@@ -26,7 +46,8 @@ def save(value: Any, folder: Path) -> None:
     (folder / MANIFEST).write_text(json.dumps(manifest, indent=1), encoding="utf-8")
 
 
-def load(folder: Path) -> Any:
+def load(folder: Path, *keys: str) -> Any:
+    """The value, or only what some keys lead to within it."""
     if not (folder / MANIFEST).is_file():
         raise InputError(f"{folder} holds no saved model: it has no {MANIFEST}.")
     try:
@@ -36,7 +57,7 @@ def load(folder: Path) -> Any:
                 f"The model in {folder} has format {manifest['format']}, and this version of Shortlist "
                 f"reads format {FORMAT}. Train it again, or use the version that saved it."
             )
-        return _Reader(folder).read(manifest["value"])
+        return _Reader(folder).read(reduce(lambda entry, key: entry["fields"][key], keys, manifest["value"]))
     except (FileNotFoundError, EOFError, ValueError, KeyError, TypeError) as error:
         raise InputError(f"The model in {folder} is damaged or incomplete. Copy or train it again.") from error
 
@@ -52,7 +73,7 @@ class _Writer:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.tables = 0
-        self.arrays: dict[object, tuple[int, np.ndarray]] = {}
+        self.arrays: dict[object, tuple[int, np.ndarray | Pieces]] = {}
 
     def write(self, value: Any) -> Any:
         match value:
@@ -71,6 +92,10 @@ class _Writer:
             case sparse.csr_array() | sparse.csc_array():
                 parts = self.write((value.data, value.indices, value.indptr))
                 return {"sparse": value.format, "parts": parts, "shape": self.write(value.shape)}
+            case Pieces():
+                return {"array": self.write_pieces(value)}
+            case SparsePieces():
+                return {"sparse": "csr", "parts": self.write(value.parts), "shape": self.write(value.shape)}
             case pa.Array():
                 return {"column": self.write(pa.table({"values": value}))}
             case pa.Table():
@@ -90,6 +115,16 @@ class _Writer:
             self.arrays[memory] = (len(self.arrays), array)  # held, so that its address is not used again
             np.save(self.folder / f"array-{self.arrays[memory][0]}.npy", array, allow_pickle=False)
         return self.arrays[memory][0]
+
+    def write_pieces(self, array: Pieces) -> int:
+        if array not in self.arrays:
+            self.arrays[array] = (len(self.arrays), array)
+            header = {"descr": array.dtype.str, "fortran_order": False, "shape": (array.length,)}
+            with (self.folder / f"array-{self.arrays[array][0]}.npy").open("wb") as file:
+                np.lib.format.write_array_header_1_0(file, header)
+                for part in array.parts():
+                    part.astype(array.dtype, copy=False).tofile(file)
+        return self.arrays[array][0]
 
 
 class _Reader:

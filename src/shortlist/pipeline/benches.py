@@ -7,9 +7,11 @@ from typing import Any
 import numpy as np
 
 from shortlist.config.settings import Settings
-from shortlist.evaluation import Bench, SplitSpec, default_split, make_folds
+from shortlist.evaluation import Bench, SplitSpec, default_split
+from shortlist.evaluation.folds import folds_in_blocks
 from shortlist.models.base import Model
-from shortlist.models.events import Events
+from shortlist.models.blocks.events import EventBlocks
+from shortlist.models.blocks.tasks import Blocks
 from shortlist.models.mllib import MllibAls, Trainer
 from shortlist.models.rules import Rules
 from shortlist.readers import read_pairs
@@ -19,14 +21,14 @@ _INNER_HOLDOUT = {"date": "date", "rolling": "date", "latest": "latest", "last":
 _INNER_HOLDOUT |= dict.fromkeys(("pairs", "random", "kfold"), "pairs")
 
 
-def cut(events: Events, settings: Settings) -> tuple[SplitSpec, list[np.ndarray]]:
+def cut(events: EventBlocks, settings: Settings) -> tuple[SplitSpec, list[Blocks[np.ndarray]]]:
     spec = SplitSpec.parse(settings.split) if settings.split else default_split(events)
-    return spec, make_folds(events, spec, settings.seed, read_pairs(Path(spec.file)) if spec.file else None)
+    return spec, folds_in_blocks(events, spec, settings.seed, read_pairs(Path(spec.file)) if spec.file else None)
 
 
 def make_bench(
-    events: Events,
-    folds: Sequence[np.ndarray],
+    events: EventBlocks,
+    folds: Sequence[Blocks[np.ndarray]],
     split: SplitSpec,
     settings: Settings,
     rules: Rules | None,

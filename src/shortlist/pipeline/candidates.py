@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -10,9 +11,13 @@ from shortlist.config.settings import Settings
 from shortlist.engine import check_engine, has_mllib
 from shortlist.errors import InputError
 from shortlist.evaluation import Metric, SplitSpec, TuningSettings, check_tuning
-from shortlist.models.dataset import Dataset
+from shortlist.models.base import Model
+from shortlist.models.blocks.data import DataBlocks
+from shortlist.models.blocks.model import learns_in_blocks, refusal
 from shortlist.models.registry import ModelSpec
+from shortlist.pipeline.placement import too_large_to_gather
 from shortlist.pipeline.rules import rule_files
+from shortlist.pipeline.workspace import log
 
 # Simplest first, since the first wins when there is too little data to choose by.
 DEFAULT_MODELS = ("popular", "als", "rp3beta", "ease", "ranker", "als-explicit", "sgd")
@@ -37,42 +42,49 @@ def candidates(settings: Settings) -> dict[str, ModelSpec]:
     return keyed
 
 
-def why_left_out(spec: ModelSpec, data: Dataset, settings: Settings) -> str | None:
+def why_left_out(spec: ModelSpec, data: DataBlocks, settings: Settings) -> str | None:
     """Why a default model is not compared on this data. A model that the user named is, or else it is an error."""
     model = spec.build()
-    reason = model.refusal(data)
+    if not settings.models and (reason := _why_not_worth_it(model, data, settings)):
+        return reason
+    reason = too_large_to_gather(model, data) or refusal(model, data)
     if reason and settings.models:
         raise InputError(f"Model '{spec.name}' {reason}. Choose another: `shortlist models` lists them.")
-    if reason or settings.models:
-        return reason
-    if spec.name == "ease" and min(data.n_users, int(np.count_nonzero(data.popularity))) > _LARGEST_QUICK_EASE:
+    if not (reason or data.is_whole or learns_in_blocks(model)):
+        log.info("%s fits on one machine only, so the data is gathered there", spec)
+    return reason
+
+
+def _why_not_worth_it(model: Model[Any], data: DataBlocks, settings: Settings) -> str | None:
+    if model.name == "ease" and min(data.n_users, int(np.count_nonzero(data.popularity))) > _LARGEST_QUICK_EASE:
         return "is slow at this size, and is part of ranker"
-    if spec.name == "ranker" and (data.counts.nnz > _MOST_PAIRS_TO_RANK or data.n_users > _MOST_USERS_TO_RANK):
-        return "would take hours at this size"
+    if model.name in ("ease", "ranker") and (data.n_pairs > _MOST_PAIRS_TO_RANK or data.n_users > _MOST_USERS_TO_RANK):
+        return "fits on one machine only, and would be slow at this size"
     for_ratings = Metric.parse(settings.tuning.metric).needs_predictions
-    if for_ratings and not model.predicts_ratings and spec.name != "popular":
+    if for_ratings and not model.predicts_ratings and model.name != "popular":
         return "predicts no ratings"
-    if not for_ratings and (model.predicts_ratings or model.needs_spark) and data.counts.nnz > _PAIRS_FOR_ALSO_RANS:
+    if not for_ratings and (model.predicts_ratings or model.needs_spark) and data.n_pairs > _PAIRS_FOR_ALSO_RANS:
         return "seldom makes the best lists, and is slow at this size"
     return None
 
 
-def tuning_for(spec: ModelSpec, data: Dataset, settings: Settings) -> TuningSettings:
+def tuning_for(spec: ModelSpec, data: DataBlocks, settings: Settings) -> TuningSettings:
     """A default run spends a few trials on small data, where the ranker has little to learn from."""
     by_default = settings.tuning.trials is None and not settings.models
-    if by_default and spec.name in _QUICK_TO_TUNE and data.counts.nnz <= _PAIRS_TO_TUNE_ON:
+    if by_default and spec.name in _QUICK_TO_TUNE and data.n_pairs <= _PAIRS_TO_TUNE_ON:
         return settings.tuning.model_copy(update={"trials": _TRIALS})
     return settings.tuning
 
 
-def rating_candidates(settings: Settings, data: Dataset) -> list[ModelSpec]:
+def rating_candidates(settings: Settings, data: DataBlocks) -> list[ModelSpec]:
     """The models that compete to predict ratings."""
     if settings.rating_models:
         return [ModelSpec.parse(text) for text in settings.rating_models]
     # With more ratings, fewer draws are needed and each costs more.
-    lighter = {"bpmf": "bpmf:iterations=40"} if data.ratings.nnz > _MANY_RATINGS else {}
+    lighter = {"bpmf": "bpmf:iterations=40"} if data.ratings.count > _MANY_RATINGS else {}
     specs = [ModelSpec.parse(lighter.get(name, name)) for name in DEFAULT_RATING_MODELS]
-    return [spec for spec in specs if not spec.build().refusal(data)]
+    fitting = [spec for spec in specs if not (too_large_to_gather(spec.build(), data) or refusal(spec.build(), data))]
+    return fitting or [ModelSpec("als-explicit")]
 
 
 def check_settings(settings: Settings, base: Path) -> None:

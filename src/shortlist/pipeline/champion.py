@@ -10,15 +10,18 @@ from pydantic import BaseModel
 
 from shortlist.config.credentials import recordable
 from shortlist.config.settings import ABOUT_LOADING
+from shortlist.engine import has_mllib
 from shortlist.errors import InputError
 from shortlist.evaluation import Bench
 from shortlist.home import write_atomically
 from shortlist.models.base import Model
-from shortlist.models.dataset import Dataset
+from shortlist.models.blocks.data import DataBlocks
+from shortlist.models.blocks.recommender import RecommenderBlocks
 from shortlist.models.recommender import Recommender
 from shortlist.models.registry import ModelSpec
 from shortlist.pipeline.ledger import Ledger
 from shortlist.pipeline.list_checks import Finding, check_against
+from shortlist.pipeline.placement import too_large_to_gather
 from shortlist.pipeline.training import bench, everything, lineage
 from shortlist.pipeline.workspace import Workspace, log
 from shortlist.tracking import CHAMPION, Run
@@ -63,10 +66,14 @@ class Champion(BaseModel):
             raise InputError("There is no champion yet. Materialise `champion` first, or use `shortlist run`.")
         return cls.model_validate_json(record.read_text())
 
-    def recommender(self, work: Workspace) -> Recommender:
-        if not work.tracker.saved(self.mlflow_run).exists():
+    def saved(self, work: Workspace) -> Path:
+        if not (folder := work.tracker.saved(self.mlflow_run)).exists():
             raise InputError("The published model was deleted by an erasure. `shortlist run` trains another.")
-        return work.keep("champion", self.model_version, lambda: Recommender.load(work.tracker.saved(self.mlflow_run)))
+        return folder
+
+    def recommender(self, work: Workspace) -> RecommenderBlocks:
+        folder = self.saved(work)
+        return work.keep("champion", self.model_version, lambda: RecommenderBlocks.of(Recommender.load(folder)))
 
 
 def crown(work: Workspace, accept: bool) -> Champion:
@@ -77,6 +84,7 @@ def crown(work: Workspace, accept: bool) -> Champion:
     spec, settings = ModelSpec.parse(rows[0]["model"]), json.loads(rows[0]["settings"])
     findings = _compare(work, rows, waived=accept or bool(work.settings.models))
     tags = {"model": spec.name, "stage": "champion", "override": accept, **lineage(work)}
+    bench(work).forget_holdouts()
     with work.tracker.run(f"champion {spec}", tags) as run:
         recommender, version = fit_and_register(work, run, bench(work), spec.build(**settings), everything(work))
     champion = Champion(
@@ -98,8 +106,8 @@ def crown(work: Workspace, accept: bool) -> Champion:
 
 
 def fit_and_register(
-    work: Workspace, run: Run, on: Bench, model: Model[Any], data: Dataset, name: str = CHAMPION
-) -> tuple[Recommender, int]:
+    work: Workspace, run: Run, on: Bench, model: Model[Any], data: DataBlocks, name: str = CHAMPION
+) -> tuple[RecommenderBlocks, int]:
     started = perf_counter()
     recommender = on.fit(model, data)
     run.log(model.config.model_dump(mode="json"), {"fit_seconds": perf_counter() - started})
@@ -130,6 +138,9 @@ def _compare(work: Workspace, rows: list[dict[str, Any]], waived: bool) -> list[
         rival = spec.build(**settings)
         # The champion has already beaten whatever is on the leaderboard.
         beaten = (spec.name, rival.config.model_dump(mode="json")) in measured
-        if not beaten and (work.settings.spark or not rival.needs_spark):
+        can_fit = (has_mllib(work.settings) or not rival.needs_spark) and not too_large_to_gather(
+            rival, everything(work)
+        )
+        if not beaten and can_fit:
             findings.append(check_against(check, rival, called, rows[0], bench(work), objective, waived))
     return findings

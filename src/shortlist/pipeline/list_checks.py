@@ -1,18 +1,19 @@
 """What must be true of tonight's lists, and of their model, before they replace yesterday's."""
 
+from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from statistics import fmean
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from scipy.sparse import csr_array
 
 from shortlist.evaluation import Bench, Metric, PerUser
 from shortlist.evaluation.scoring import can_score, score_all
 from shortlist.models.base import Model
+from shortlist.models.dataset import count_codes
 from shortlist.models.events import encode
 from shortlist.models.recommender import Recommender
 
@@ -27,6 +28,12 @@ CHECKS = {
     "holds_up": "On validation data, it is not clearly worse than the published model's settings, refitted tonight.",
 }
 
+_ROW_FAULTS = {
+    "complete": "lists are too short",
+    "unique": "rows repeat an item of their list",
+    "eligible": "rows have a barred item",
+    "finite": "scores are not numbers",
+}
 _COLLAPSED, _COLLAPSE_RISE = 0.7, 0.3
 _USERS_TO_JUDGE_BY, _LISTS_OF_ITEMS_TO_JUDGE_BY = 50, 3
 _SHRUNK = 0.5
@@ -45,17 +52,36 @@ class Finding:
         return bool(self.fault) and not self.waived
 
 
-def check_rows(lists: pa.Table, customers: pa.Array, recommender: Recommender, n: int) -> list[Finding]:
+@dataclass(frozen=True)
+class Tally:
+    """What the checks need to know about some lists. Tallies of different customers add up."""
+
+    rows: int
+    lists: int
+    judged_items: np.ndarray
+    """How often each item is on the lists of the customers by whom variety is judged."""
+    faults: Counter[str] = field(default_factory=Counter)
+
+    def __add__(self, other: "Tally") -> "Tally":
+        sums = self.rows + other.rows, self.lists + other.lists, self.judged_items + other.judged_items
+        return Tally(*sums, self.faults + other.faults)
+
+    @classmethod
+    def of(cls, who: np.ndarray, item: np.ndarray, judged: np.ndarray, n_items: int) -> "Tally":
+        """`who` and `item` are the codes of each row, and `judged` is a mask of customers."""
+        lists = int(np.count_nonzero(count_codes(who, len(judged))))
+        return cls(len(who), lists, count_codes(item[judged[who]], n_items))
+
+
+def tally_rows(lists: pa.Table, customers: pa.Array, judged: np.ndarray, recommender: Recommender, n: int) -> Tally:
     """Recounted from the rows themselves, and not by the code that chose them."""
     data, rules, eligible = recommender.data, recommender.rules, recommender.eligible_items
     who, item = encode(lists["user_id"], customers), encode(lists["item_id"], data.item_ids)
     shape = (len(customers), data.n_items)
     listed = csr_array((np.ones(len(who), np.int32), (who, item)), shape)
     codes = encode(customers, data.user_ids)
-    picks = csr_array(
-        (np.ones((codes >= 0).sum(), bool), (np.flatnonzero(codes >= 0), codes[codes >= 0])), (shape[0], data.n_users)
-    )
-    barred = picks @ csr_array((np.ones(data.seen.nnz, bool), data.seen.indices, data.seen.indptr), data.seen.shape)
+    seen = data.seen[codes[codes >= 0]]
+    barred = csr_array((np.ones(seen.nnz, bool), seen.indices, seen.indptr[np.append(0, np.cumsum(codes >= 0))]), shape)
     if rules is not None:
         pairs = np.array(
             [encode(rules.exclusions["user_id"], customers), encode(rules.exclusions["item_id"], data.item_ids)]
@@ -65,35 +91,37 @@ def check_rows(lists: pa.Table, customers: pa.Array, recommender: Recommender, n
     due = np.minimum(n, eligible.sum() - barred @ eligible.astype(np.int32))
     if rules is not None and (rules.settings.max_per_category or rules.settings.family):
         due = np.minimum(due, 0 if lists.num_rows else 1)  # how long a list can be then depends on what is on it
-    counts = {
-        "complete": ((np.diff(listed.indptr) < due).sum(), "lists are too short"),
-        "unique": (len(who) - listed.nnz, "rows repeat an item of their list"),
-        "eligible": (listed.multiply(barred).count_nonzero() + (~eligible[item]).sum(), "rows have a barred item"),
-        "finite": ((~np.isfinite(lists["score"].to_numpy())).sum(), "scores are not numbers"),
+    faults = {
+        "complete": (np.diff(listed.indptr) < due).sum(),
+        "unique": len(who) - listed.nnz,
+        "eligible": listed.multiply(barred).count_nonzero() + (~eligible[item]).sum(),
+        "finite": (~np.isfinite(lists["score"].to_numpy())).sum(),
     }
-    return [Finding(check, f"{count:,} {fault}" if count else "") for check, (count, fault) in counts.items()]
+    return replace(Tally.of(who, item, judged, data.n_items), faults=Counter(faults))
 
 
-def check_variety(lists: pa.Table, before: pa.Table, recommender: Recommender, n: int, waived: bool) -> Finding:
-    """Compare the customers who have a history and had a list `before`, so that a flood of new ones hides nothing."""
-    known = recommender.data.user_ids
-    judged = known.filter(pc.is_in(known, pc.unique(before["user_id"])))
-    if len(judged) < _USERS_TO_JUDGE_BY or recommender.eligible_items.sum() < _LISTS_OF_ITEMS_TO_JUDGE_BY * n:
+def check_rows(tally: Tally) -> list[Finding]:
+    counts = ((check, tally.faults[check], fault) for check, fault in _ROW_FAULTS.items())
+    return [Finding(check, f"{count:,} {fault}" if count else "") for check, count, fault in counts]
+
+
+def check_variety(tonight: Tally, before: Tally, judged: int, eligible_items: int, n: int, waived: bool) -> Finding:
+    """It is `judged` by those who have a history and had a list before, so that a flood of newcomers hides nothing."""
+    if judged < _USERS_TO_JUDGE_BY or eligible_items < _LISTS_OF_ITEMS_TO_JUDGE_BY * n:
         return Finding("varied")
 
-    def share_of_commonest(rows: pa.Table) -> float:
-        items = rows["item_id"].filter(pc.is_in(rows["user_id"], judged))
-        counts = np.sort(pc.value_counts(items).field("counts").to_numpy())
-        return float(counts[-round(len(items) / len(judged)) :].sum() / max(len(items), 1))
+    def share_of_commonest(tally: Tally) -> float:
+        places = int(tally.judged_items.sum())
+        return float(np.sort(tally.judged_items)[-round(places / judged) :].sum() / max(places, 1))
 
-    now, then = share_of_commonest(lists), share_of_commonest(before)
+    now, then = share_of_commonest(tonight), share_of_commonest(before)
     if now < _COLLAPSED or now - then < _COLLAPSE_RISE:
         return Finding("varied")
     return Finding("varied", f"{n} items take {now:.0%} of all places, up from {then:.0%}", waived)
 
 
-def check_length(lists: pa.Table, before: pa.Table, n: int, waived: bool) -> Finding:
-    now, then = (len(rows) / max(pc.count_distinct(rows["user_id"]).as_py(), 1) for rows in (lists, before))
+def check_length(tonight: Tally, before: Tally, n: int, waived: bool) -> Finding:
+    now, then = (tally.rows / max(tally.lists, 1) for tally in (tonight, before))
     if now >= _SHRUNK * min(then, n):
         return Finding("as_long")
     return Finding("as_long", f"a list has {now:.1f} items on average, down from {then:.1f}", waived)
@@ -106,7 +134,7 @@ def check_against(
     metric, ours = Metric.parse(objective), best.get(f"validation_{objective}")
     scores = []
     for fold in range(len(bench.folds)):
-        if ours is not None and can_score(rival, holdout := bench.validation(fold), metric):
+        if ours is not None and can_score(rival, holdout := bench.validation(fold).get(), metric):
             fitted = bench.fit(type(rival)(rival.config), holdout.data)
             scores.append(score_all(fitted, holdout, [metric.cutoff or bench.top])[0][objective])
     by_user = [score for score in scores if isinstance(score, PerUser)]

@@ -1,22 +1,17 @@
-"""From `interactions` to what models learn from: the profile, the catalogue, pseudonyms and splits."""
+"""From `interactions` to what models learn from: the profile, the catalogue and pseudonyms."""
 
 import hmac
-from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 from pyspark.sql import DataFrame
 
-from shortlist.anonymity import traits
 from shortlist.config.settings import ABOUT_LOADING
 from shortlist.errors import InputError
-from shortlist.evaluation import PART_NAMES, SplitSpec
-from shortlist.models.events import Events, encode, sorted_ids
+from shortlist.evaluation import SplitSpec
 from shortlist.pipeline.arrivals import Arrival
-from shortlist.pipeline.benches import cut
 from shortlist.pipeline.ledger import Ledger
 from shortlist.pipeline.passes import passes, write_in_passes
 from shortlist.pipeline.rules import rules_digest
@@ -89,56 +84,6 @@ def _secret_mark(work: Workspace) -> str:
     return pseudonyms(pa.array([""]), work.home.secret())[0].as_py()
 
 
-def read_events(work: Workspace) -> Events:
-    """All the events under real ids, with users coded in the order of their pseudonyms."""
-    table, everyone = _in_order_of_arrival(work), identities(work)["user_id"].chunk(0)
-    active = everyone.filter(encode(everyone, sorted_ids(table["user_id"])) >= 0)
-    return Events.from_arrow(table, user_ids=active, catalogue=_catalogue(work))
-
-
-def pseudonymous(work: Workspace, events: Events) -> Events:
-    """Events as models may see them: pseudonyms for ids, and attributes only as shares within anonymous groups."""
-    people = identities(work)
-    customers = people["customer"].chunk(0).take(encode(events.user_ids, people["user_id"].chunk(0)))
-    return _with_traits(work, replace(events, user_ids=customers))
-
-
-def write_splits(work: Workspace) -> dict[str, Any]:
-    """Hold data out, and store every event under its pseudonym with the part that it is in."""
-    lake = work.lake
-    work.drop("splits", "bench", "everything")
-    events = read_events(work)
-    spec, folds = cut(events, work.settings)  # by the real ids, so that the parts do not depend on the secret
-    events = pseudonymous(work, events)
-    table = events.to_arrow().rename_columns({"user_id": "customer"})
-    table = table.append_column("position", pa.array(np.arange(len(events))))
-    for fold, parts in enumerate(folds):
-        table = table.append_column(_part_column(fold), pa.DictionaryArray.from_arrays(parts, pa.array(PART_NAMES)))
-    counts = dict(zip(PART_NAMES, np.bincount(folds[0], minlength=len(PART_NAMES)).tolist(), strict=True))
-    note = {"split": str(spec), "folds": len(folds), "interactions": lake.version("interactions"), **counts}
-    note["recipe"] = recipe(work)
-    lake.put("splits", table, note=note)
-    work.keep("splits", lake.version("splits"), lambda: (events, folds))
-    log.info("Split by {split}: {train:,} to train on, {validation:,} to validate, {test:,} to test".format(**note))
-    return note
-
-
-def read_splits(work: Workspace) -> tuple[Events, list[np.ndarray]]:
-    """The pseudonymous events and their folds."""
-    if not work.lake.exists("splits"):
-        raise InputError("There are no splits yet. Materialise `splits` first, or use `shortlist run`.")
-
-    def read() -> tuple[Events, list[np.ndarray]]:
-        parts = [_part_column(fold) for fold in range(work.lake.note("splits")["folds"])]
-        table = work.lake.dataset("splits", as_dictionary=["customer", "item_id", *parts]).to_table()
-        table = table.rename_columns({"customer": "user_id"})
-        table = _ordered(table, table["position"].to_numpy())
-        folds = [encode(table[name], pa.array(PART_NAMES)).astype(np.int8) for name in parts]
-        return _with_traits(work, Events.from_arrow(table, catalogue=_catalogue(work))), folds
-
-    return work.keep("splits", work.lake.version("splits"), read)
-
-
 def recipe(work: Workspace, *, ratings: bool = False) -> str:
     """A digest of all that decides the lists, or the `ratings`. While it stands, there is nothing to retrain."""
     settings = work.settings
@@ -154,36 +99,3 @@ def recipe(work: Workspace, *, ratings: bool = False) -> str:
         _secret_mark(work),
         version("shortlist"),
     )
-
-
-def _part_column(fold: int) -> str:
-    return f"part_{fold + 1}" if fold else "part"
-
-
-def _with_traits(work: Workspace, events: Events) -> Events:
-    if not work.lake.rows("anonymous_groups"):
-        return events
-    members = work.lake.get("customer_groups")
-    groups = np.append(members["group_id"].to_numpy(), -1)[
-        encode(events.user_ids, members["customer"].combine_chunks())
-    ]
-    return replace(events, traits=traits(work.lake.get("anonymous_groups"), groups))
-
-
-def _catalogue(work: Workspace) -> pa.Table | None:
-    return work.lake.get("catalogue") if work.lake.rows("catalogue") else None
-
-
-def _in_order_of_arrival(work: Workspace) -> pa.Table:
-    """Engines write rows in any order, and the order decides between two ratings with the same time."""
-    columns = Ledger.open(work.lake).event_columns()
-    dataset = work.lake.dataset("interactions", as_dictionary=["user_id", "item_id"])
-    table = dataset.to_table(columns=[*columns, "batch", "row"])
-    return _ordered(table.select(columns), table["batch"].to_numpy() << 40 | table["row"].to_numpy())
-
-
-def _ordered(table: pa.Table, key: np.ndarray) -> pa.Table:
-    if (key[1:] >= key[:-1]).all():
-        return table
-    # A stable sort merges runs that are in order already, as the rows of each file mostly are.
-    return table.unify_dictionaries().take(np.argsort(key, kind="stable"))

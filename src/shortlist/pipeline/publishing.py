@@ -3,16 +3,18 @@
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
+from shortlist.distributed.staging import staged_parts
 from shortlist.errors import InputError, ShortlistError
-from shortlist.models.dataset import Dataset
-from shortlist.models.recommender import Recommender
+from shortlist.models.blocks.recommender import RecommenderBlocks
+from shortlist.models.policy import Policy
 from shortlist.models.registry import ModelSpec
 from shortlist.pipeline import preparation
 from shortlist.pipeline.champion import Champion
 from shortlist.pipeline.list_checks import Finding, check_length, check_rows, check_variety
+from shortlist.pipeline.listing import published_tally, stage_lists
 from shortlist.pipeline.rules import rules_digest
+from shortlist.pipeline.splitting import pseudonymous, read_events
 from shortlist.pipeline.training import rules_for
 from shortlist.pipeline.workspace import Workspace, log
 from shortlist.schema import BESIDE_THE_LISTS
@@ -58,58 +60,51 @@ def refresh(work: Workspace, accept: bool) -> Champion | None:
     if (recipe := preparation.recipe(work)) in (champion.refreshed or champion.recipe, champion.rejected):
         log.info("Nothing is new, so the published lists stand")
         return None
-    trained = champion.recommender(work)
+    saved, training = champion.saved(work), work.settings.training
     preparation.write_catalogue(work)
-    events = preparation.pseudonymous(work, preparation.read_events(work))
-    data = Dataset.from_events(events, repeat=work.settings.rules.repeat, **work.settings.training.model_dump())
-    recommender = trained.with_rules(None).for_dataset(data).with_rules(rules_for(work, events))
+    events = pseudonymous(work, read_events(work))
+    policy = Policy.for_events(events, training.min_per_user, training.min_per_item, work.settings.rules.repeat)
+    recommender = RecommenderBlocks.refreshed(saved, policy, events).with_rules(rules_for(work, events.frame))
     changes: dict[str, Any] = {"interactions": work.lake.version("interactions"), "refreshed": recipe, "rejected": ""}
     return republish(work, champion.model_copy(update=changes), recommender, accept)
 
 
-def republish(work: Workspace, champion: Champion, recommender: Recommender, accept: bool) -> Champion:
+def republish(work: Workspace, champion: Champion, recommender: RecommenderBlocks, accept: bool) -> Champion:
     champion = _swap(work, champion.model_copy(update={"findings": []}), recommender, accept)
     _write_similar(work, champion, recommender)
     _write_fallback(work, champion, recommender)
     return champion
 
 
-def _swap(work: Workspace, champion: Champion, recommender: Recommender, accept: bool) -> Champion:
+def _swap(work: Workspace, champion: Champion, recommender: RecommenderBlocks, accept: bool) -> Champion:
     """Check the lists, then replace `recommendations` in one commit."""
-    n, incumbent, rules = work.settings.top, Champion.published(work), rules_digest(work.settings.rules, work.base)
-    customers = preparation.identities(work)["customer"].chunk(0)
-    lists = recommender.recommend(customers, n)
-    findings = [*check_rows(lists, customers, recommender, n), *champion.findings]
-    if incumbent:
-        before, named = _published_lists(work), [str(ModelSpec.parse(text)) for text in work.settings.models]
-        meant = accept or rules != incumbent.rules
-        findings.append(check_length(lists, before, n, waived=meant))
-        meant = meant or (bool(named) and incumbent.model not in named)
-        findings.append(check_variety(lists, before, recommender, n, waived=meant))
-    if any(finding.holds_back for finding in findings):
-        raise HeldBack(findings, standing=incumbent is not None)
-    for finding in filter(lambda finding: finding.fault, findings):
-        log.warning(
-            "%s. Published %s.", finding.fault, "by override" if accept else "since you chose the model or rules"
-        )
-    number = 1 + max((note["publication"] for _, note in work.lake.notes("recommendations")), default=0)
-    stamps = {"rules": rules, "items": work.lake.version("items"), "publication": number, "run": work.run_id}
-    champion, tables = champion.model_copy(update={"findings": findings, **stamps}), work.tables
-    with tables.staged("lists", lists.rename_columns({"user_id": "customer"})) as staged:
+    tables, people = work.tables, preparation.identities(work)
+    incumbent, rules = Champion.published(work), rules_digest(work.settings.rules, work.base)
+    with staged_parts(tables) as parts:
+        judged, before = published_tally(work.lake, people, recommender) if incumbent else (None, None)
+        tonight = stage_lists(parts, recommender, people["customer"].chunk(0), judged, work.settings.top)
+        findings = [*check_rows(tonight), *champion.findings]
+        if incumbent and before and judged is not None:
+            n, named = work.settings.top, [str(ModelSpec.parse(text)) for text in work.settings.models]
+            meant = accept or rules != incumbent.rules
+            findings.append(check_length(tonight, before, n, waived=meant))
+            meant = meant or (bool(named) and incumbent.model not in named)
+            eligible = int(recommender.shared.eligible_items.sum())
+            findings.append(check_variety(tonight, before, int(judged.sum()), eligible, n, waived=meant))
+        if any(finding.holds_back for finding in findings):
+            raise HeldBack(findings, standing=incumbent is not None)
+        excuse = "by override" if accept else "since you chose the model or rules"
+        for finding in filter(lambda finding: finding.fault, findings):
+            log.warning("%s. Published %s.", finding.fault, excuse)
+        number = 1 + max((note["publication"] for _, note in work.lake.notes("recommendations")), default=0)
+        stamps = {"rules": rules, "items": work.lake.version("items"), "publication": number, "run": work.run_id}
+        champion = champion.model_copy(update={"findings": findings, **stamps})
         origin = {"model_version": champion.model_version, "interactions_version": champion.interactions}
-        named_rows = named_lists(staged, tables.read("identities"), tables.read("catalogue"), origin)
-        tables.write("recommendations", named_rows, note=champion.model_dump())
+        rows = named_lists(parts.read(tables), tables.read("identities"), tables.read("catalogue"), origin)
+        tables.write("recommendations", rows, note=champion.model_dump())
     work.tracker.promote(champion.model_version)
-    log.info("Published %s recommendations for %s users", f"{lists.num_rows:,}", f"{len(customers):,}")
+    log.info("Published %s recommendations for %s users", f"{tonight.rows:,}", f"{len(people):,}")
     return champion
-
-
-def _published_lists(work: Workspace) -> pa.Table:
-    """Under pseudonyms, as a model makes them."""
-    rows, people = work.lake.get("recommendations", ["user_id", "item_id"]), preparation.identities(work)
-    return rows.set_column(
-        0, "user_id", people["customer"].take(pc.index_in(rows["user_id"], people["user_id"].chunk(0)))
-    )
 
 
 def write_similar(work: Workspace) -> None:
@@ -117,7 +112,7 @@ def write_similar(work: Workspace) -> None:
     _write_similar(work, champion, champion.recommender(work))
 
 
-def _write_similar(work: Workspace, champion: Champion, recommender: Recommender) -> None:
+def _write_similar(work: Workspace, champion: Champion, recommender: RecommenderBlocks) -> None:
     _write_titled(work, "similar_items", recommender.similar_items(work.settings.top), champion)
 
 
@@ -126,8 +121,8 @@ def write_fallback(work: Workspace) -> None:
     _write_fallback(work, champion, champion.recommender(work))
 
 
-def _write_fallback(work: Workspace, champion: Champion, recommender: Recommender) -> None:
-    rows = recommender.recommend([_NOBODY], work.settings.top).drop_columns(["user_id", "because_item_id"])
+def _write_fallback(work: Workspace, champion: Champion, recommender: RecommenderBlocks) -> None:
+    rows = recommender.shared.recommend([_NOBODY], work.settings.top).drop_columns(["user_id", "because_item_id"])
     _write_titled(work, "fallback_recommendations", rows, champion)
 
 

@@ -9,7 +9,8 @@ import numpy as np
 import pyarrow as pa
 
 from shortlist.errors import InputError
-from shortlist.evaluation import TEST, TRAIN, VALIDATION, Bench, Metric, SplitSpec, make_folds
+from shortlist.evaluation import TEST, TRAIN, VALIDATION, Bench, Metric, SplitSpec
+from shortlist.evaluation.folds import folds_in_blocks
 from shortlist.evaluation.scoring import can_score, score_one
 from shortlist.evaluation.search import Search
 from shortlist.home import write_atomically
@@ -19,6 +20,7 @@ from shortlist.models.registry import ModelSpec
 from shortlist.pipeline import preparation
 from shortlist.pipeline.candidates import rating_candidates
 from shortlist.pipeline.champion import fit_and_register
+from shortlist.pipeline.splitting import pseudonymous, read_events
 from shortlist.pipeline.training import bench_for, track_trial
 from shortlist.pipeline.workspace import Workspace, log
 from shortlist.tracking import RATING_CHAMPION
@@ -49,12 +51,11 @@ def build(work: Workspace) -> RatingChampion | None:
     """Choose by RMSE on validation data, refit on all of it, and register. None if the data has no ratings."""
     preparation.require_interactions(work)
     preparation.write_catalogue(work)
-    events, split = preparation.read_events(work), SplitSpec.parse(_SPLIT)
-    if events.rating is None:
+    events, split = read_events(work), SplitSpec.parse(_SPLIT)
+    if events.frame.rating is None:
         return None
-    held = make_folds(events, split, work.settings.seed)[0] == TEST
-    folds = [np.where(held, VALIDATION, TRAIN).astype(np.int8)]
-    bench = bench_for(work, preparation.pseudonymous(work, events), folds, split)
+    folds = [folds_in_blocks(events, split, work.settings.seed)[0].map(_validate_on_test)]
+    bench = bench_for(work, pseudonymous(work, events), folds, split)
     data = bench.everything()
     tags = {"interactions_delta_version": work.lake.version("interactions"), "dagster_run_id": work.run_id}
     results = [(spec, *_validate(work, spec, bench, tags)) for spec in rating_candidates(work.settings, data)]
@@ -69,11 +70,15 @@ def build(work: Workspace) -> RatingChampion | None:
     return champion
 
 
+def _validate_on_test(parts: np.ndarray) -> np.ndarray:
+    return np.where(parts == TEST, VALIDATION, TRAIN).astype(np.int8)
+
+
 def _validate(work: Workspace, spec: ModelSpec, bench: Bench, tags: dict[str, Any]) -> tuple[Model[Any], float | None]:
     """An unfitted model with the chosen settings, and its error."""
     with work.tracker.run(str(spec), {"model": spec.name, "stage": "rating validation", **tags}) as run:
         search = Search(spec, bench, 0, work.settings.tuning, _RMSE)
-        settings, holdout = search.run(work.home.root / "tuning", partial(track_trial, run)), bench.validation(0)
+        settings, holdout = search.run(work.home.root / "tuning", partial(track_trial, run)), bench.validation(0).get()
         model = spec.build(**settings)
         if not can_score(model, holdout, _RMSE):
             return model, None

@@ -3,8 +3,8 @@
 from deltalake.exceptions import DeltaError
 
 from shortlist.errors import InputError
+from shortlist.models.blocks.recommender import RecommenderBlocks
 from shortlist.models.events import Events
-from shortlist.models.recommender import Recommender
 from shortlist.pipeline import preparation
 from shortlist.pipeline.champion import Champion
 from shortlist.pipeline.erasure import finish_erasure
@@ -42,8 +42,10 @@ def roll_back(work: Workspace) -> Champion:
     return previous
 
 
-def _under_todays_rules(work: Workspace, recommender: Recommender) -> Recommender:
+def _under_todays_rules(work: Workspace, recommender: RecommenderBlocks) -> RecommenderBlocks:
     preparation.write_catalogue(work)
     no_events = work.lake.dataset("interactions").schema.empty_table()
-    items = Events.from_arrow(no_events, item_ids=recommender.data.item_ids, catalogue=work.lake.get("catalogue"))
+    items = Events.from_arrow(
+        no_events, item_ids=recommender.data.nobody.item_ids, catalogue=work.lake.get("catalogue")
+    )
     return recommender.with_rules(rules_for(work, items))

@@ -7,22 +7,23 @@ from pathlib import Path
 from shutil import rmtree
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from shortlist.errors import InputError
 from shortlist.evaluation import Assessment, Bench, SplitSpec, Trial, assess, leaderboard
 from shortlist.home import write_atomically
-from shortlist.models.dataset import Dataset
+from shortlist.models.blocks.data import DataBlocks
+from shortlist.models.blocks.events import EventBlocks
 from shortlist.models.events import Events
 from shortlist.models.registry import ModelSpec
 from shortlist.models.rules import Rules
 from shortlist.pipeline.benches import make_bench
 from shortlist.pipeline.candidates import tuning_for
 from shortlist.pipeline.forgotten import Forgotten
-from shortlist.pipeline.preparation import pseudonyms, read_splits
+from shortlist.pipeline.preparation import pseudonyms
 from shortlist.pipeline.rules import build_rules
+from shortlist.pipeline.splitting import Folds, read_splits
 from shortlist.pipeline.workspace import Workspace, log
 from shortlist.spark_jobs import mllib
 from shortlist.tracking import Run
@@ -43,8 +44,8 @@ def bench(work: Workspace) -> Bench:
     return work.keep("bench", work.lake.version("splits"), build)
 
 
-def bench_for(work: Workspace, events: Events, folds: list[np.ndarray], split: SplitSpec) -> Bench:
-    rules = rules_for(work, events)
+def bench_for(work: Workspace, events: EventBlocks, folds: Folds, split: SplitSpec) -> Bench:
+    rules = rules_for(work, events.frame)
     return make_bench(events, folds, split, work.settings, rules, lambda: partial(mllib.train, work.tables))
 
 
@@ -56,7 +57,7 @@ def rules_for(work: Workspace, events: Events) -> Rules | None:
     return build_rules(work.settings.rules, work.base, events, under_pseudonyms)
 
 
-def everything(work: Workspace) -> Dataset:
+def everything(work: Workspace) -> DataBlocks:
     """All the data, with nothing held out."""
     return work.keep("everything", work.lake.version("splits"), bench(work).everything)
 
@@ -85,7 +86,6 @@ def measure(work: Workspace, key: str, spec: ModelSpec) -> Measured:
         run.log(result.settings | {"seed": work.settings.seed}, result.test | validation | times)
         for number, fold in enumerate(result.folds if len(result.folds) > 1 else ()):
             run.log(metrics={f"fold_{name}": value for name, value in fold.test.items()}, step=number + 1)
-    result.recommender = None
     result.save(folder)
     write_atomically(folder / "origin.json", json.dumps({"splits": work.lake.version("splits"), "run": run.id}))
     figure = result.validation.get(result.objective)

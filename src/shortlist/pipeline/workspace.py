@@ -4,7 +4,7 @@ import hashlib
 import json
 import logging
 from collections.abc import Callable, Hashable, Mapping
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self, TypeVar
@@ -76,6 +76,10 @@ class Workspace:
     @cached_property
     def tracker(self) -> Tracker:
         return Tracker(self.home)
+
+    def enter(self, resource: AbstractContextManager[T]) -> T:
+        """Open something until the end of the run."""
+        return self._stack.enter_context(resource)
 
     def keep(self, name: str, version: Hashable, build: Callable[[], T]) -> T:
         """What an earlier stage of this run built for the same version, or else a fresh build."""

@@ -1,27 +1,28 @@
 """Trains `mllib-als` with Spark MLlib, on integer codes, and returns plain factors."""
 
-from itertools import count
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
 from pyspark.sql import DataFrame
 from scipy.sparse import csr_array
 
+from shortlist.distributed.staging import Parts, staged_parts
 from shortlist.lake import SparkLake
+from shortlist.models.blocks.tasks import Blocks
 from shortlist.models.mllib import MllibAlsConfig
 
 # MLlib seeds each block apart, so a fixed number of blocks keeps results the same on any cluster.
 _PAIRS_PER_BLOCK = 1_000_000
 _CHECKPOINT_EVERY = 10
-_fits = count()
 
 
-def train(tables: SparkLake, values: csr_array, config: MllibAlsConfig, seed: int) -> tuple[np.ndarray, np.ndarray]:
+def train(
+    tables: SparkLake, values: Blocks[csr_array], pairs: int, config: MllibAlsConfig, seed: int
+) -> tuple[np.ndarray, np.ndarray]:
     from pyspark.ml.recommendation import ALS
 
-    pairs = values.tocoo()
-    table = pa.table({"user": pairs.row.astype(np.int32), "item": pairs.col.astype(np.int32), "rating": pairs.data})
-    blocks = 2 + values.nnz // _PAIRS_PER_BLOCK
+    blocks = 2 + pairs // _PAIRS_PER_BLOCK
     als = ALS(
         rank=config.rank,
         maxIter=config.iterations,
@@ -34,12 +35,19 @@ def train(tables: SparkLake, values: csr_array, config: MllibAlsConfig, seed: in
         checkpointInterval=_CHECKPOINT_EVERY,  # a long lineage overflows the stack
         seed=seed,
     )
-    with tables.staged(f"mllib-{next(_fits)}", table) as ratings:
-        model = als.fit(ratings)
-        users, items = values.shape
+    with staged_parts(tables) as parts:
+        users, (items, *_) = values.spans[-1].stop, values.each(partial(_stage, parts), values.spans)
+        model = als.fit(parts.read(tables))
         factors = _as_array(model.userFactors, users, config.rank), _as_array(model.itemFactors, items, config.rank)
     tables.spark.catalog.clearCache()
     return factors
+
+
+def _stage(parts: Parts, values: csr_array, users: slice) -> int:
+    pairs = values.tocoo()
+    user, item = pairs.row.astype(np.int32) + np.int32(users.start), pairs.col.astype(np.int32)
+    parts.write(users.start, pa.table({"user": user, "item": item, "rating": pairs.data}))
+    return values.shape[1]
 
 
 def _as_array(factors: DataFrame, rows: int, rank: int) -> np.ndarray:

@@ -1,11 +1,14 @@
 """Hold-outs inside the training data, on which the ranker learns what its members' scores are worth."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Literal
 
 import numpy as np
 
+from shortlist.models.blocks.events import EventBlocks
 from shortlist.models.cuts import NEVER, count_returning_users, cut_by_share, latest_of_each_user
+from shortlist.models.dataset import count_codes
 from shortlist.models.events import Events
 from shortlist.models.hashing import event_hashes, pair_hashes
 
@@ -18,15 +21,21 @@ _LATEST = 0.2  # of a user's events
 _FOLDS = 8
 
 
-def natural_kind(events: Events | None) -> Kind:
+def natural_kind(events: Events | EventBlocks | None) -> Kind:
     """`date` where enough known users try new items in the last two periods, else `latest`; `pairs` without times."""
-    if events is None or events.time is None:
+    if events is None or (blocks := EventBlocks.of(events)).frame.time is None:
         return "pairs"
-    enough = min(max(int(np.count_nonzero(np.bincount(events.user))) // 10, 20), 1000)
-    last = cut_by_share(events.time, _PERIOD)
-    periods = [(cut_by_share(events.time, _PERIOD, before=last), last), (last, NEVER)]
-    returning = min(count_returning_users(events.user, events.item, events.time, *period) for period in periods)
-    return "date" if returning >= enough else "latest"
+    last = cut_by_share(blocks.times, _PERIOD)
+    periods = [(cut_by_share(blocks.times, _PERIOD, before=last), last), (last, NEVER)]
+    users, *returning = np.sum(blocks.each(partial(_count_users, periods)), axis=0)
+    return "date" if min(returning) >= min(max(users // 10, 20), 1000) else "latest"
+
+
+def _count_users(periods: list[tuple[int, int]], events: Events) -> list[int]:
+    """All of them, and then those who return in each period."""
+    assert events.time is not None
+    returning = [count_returning_users(events.user, events.item, events.time, *period) for period in periods]
+    return [int(np.count_nonzero(count_codes(events.user, events.n_users))), *returning]
 
 
 def cuts(events: Events, kind: Kind, seed: int) -> Iterator[Masks]:

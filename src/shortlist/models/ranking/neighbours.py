@@ -7,9 +7,12 @@ from pydantic import Field
 from scipy.sparse import csr_array
 
 from shortlist.models.base import Range, SearchSpace
+from shortlist.models.blocks.data import DataBlocks
+from shortlist.models.blocks.matrices import pattern
+from shortlist.models.blocks.model import BlockModel
 from shortlist.models.dataset import Dataset
 from shortlist.models.ranking.histories import HISTORY_SPACE, MOST_NEIGHBOURS, FromHistory, HistoryConfig
-from shortlist.models.retail.cooccurrence import Cooccurrence, Formula
+from shortlist.models.retail.cooccurrence import Formula, nearest_in_blocks
 
 
 class ItemKnnConfig(HistoryConfig):
@@ -19,7 +22,7 @@ class ItemKnnConfig(HistoryConfig):
     """Added to the cosine's divisor, so that a similarity among few customers counts for less."""
 
 
-class ItemKnn(FromHistory[ItemKnnConfig]):
+class ItemKnn(BlockModel[ItemKnnConfig], FromHistory[ItemKnnConfig]):
     """The items nearest to those in the history, by the cosine between their sets of customers."""
 
     name = "item-knn"
@@ -30,10 +33,10 @@ class ItemKnn(FromHistory[ItemKnnConfig]):
         **HISTORY_SPACE,
     }
 
-    def fit(self, data: Dataset, seed: int) -> None:
+    def fit_blocks(self, data: DataBlocks, seed: int) -> None:
         lengths = np.sqrt(data.popularity)
         cosine = Formula(scale=lengths, size=lengths, offset=self.config.shrinkage)
-        self.keep_similar(Cooccurrence.of(data.binary, cosine).nearest(self.config.neighbours))
+        self.keep_similar(nearest_in_blocks(data.blocks.map(_had), data.popularity, cosine, self.config.neighbours))
 
 
 class Rp3BetaConfig(HistoryConfig):
@@ -45,7 +48,7 @@ class Rp3BetaConfig(HistoryConfig):
     """The power of its popularity by which a recommended item's score is divided."""
 
 
-class Rp3Beta(FromHistory[Rp3BetaConfig]):
+class Rp3Beta(BlockModel[Rp3BetaConfig], FromHistory[Rp3BetaConfig]):
     """A random walk from the history through other customers, with popular items held back (Paudel and others 2016)."""
 
     name = "rp3beta"
@@ -57,9 +60,12 @@ class Rp3Beta(FromHistory[Rp3BetaConfig]):
         **HISTORY_SPACE,
     }
 
-    def fit(self, data: Dataset, seed: int) -> None:
-        config, by_item = self.config, data.binary.T.tocsr()
-        onward = (np.diff(data.counts.indptr).clip(min=1) ** -config.alpha).astype(np.float32)
-        by_item = csr_array((onward[by_item.indices], by_item.indices, by_item.indptr), shape=by_item.shape)
+    def fit_blocks(self, data: DataBlocks, seed: int) -> None:
+        config = self.config
+        onward = (data.per_user.clip(min=1) ** -config.alpha).astype(np.float32)
         walk = Formula(scale=data.popularity**config.alpha, size=data.popularity**config.beta)
-        self.keep_similar(Cooccurrence.of(data.binary, walk, by_item).nearest(config.neighbours))
+        self.keep_similar(nearest_in_blocks(data.blocks.map(_had), data.popularity, walk, config.neighbours, onward))
+
+
+def _had(data: Dataset) -> csr_array:
+    return pattern(data.counts)

@@ -8,8 +8,10 @@ from pydantic import Field
 from scipy.sparse import csr_array
 
 from shortlist.models.base import ModelConfig, Range, SearchSpace
+from shortlist.models.blocks.data import DataBlocks
+from shortlist.models.blocks.model import BlockModel
 from shortlist.models.dataset import Dataset, count_codes
-from shortlist.models.retail.cooccurrence import Cooccurrence, Formula
+from shortlist.models.retail.cooccurrence import Formula, nearest_in_blocks
 from shortlist.models.retail.sparse import ItemToItem
 
 MOST_NEIGHBOURS = 5000
@@ -32,23 +34,27 @@ class ConditionalConfig(CommonCustomersConfig):
 CommonT = TypeVar("CommonT", bound=CommonCustomersConfig)
 
 
-class CommonCustomers(ItemToItem[CommonT]):
+class CommonCustomers(BlockModel[CommonT], ItemToItem[CommonT]):
     """Sums, over the businesses that a customer has visited, a similarity that follows from head counts."""
 
     @abstractmethod
     def formula(self, customers: np.ndarray) -> Formula:
         """The similarity, given each business's number of customers."""
 
-    def fit(self, data: Dataset, seed: int) -> None:
-        visited = self._visited(data.counts)
-        formula = self.formula(count_codes(visited.indices, data.n_items))
-        self.keep_similar(Cooccurrence.of(visited, formula).nearest(self.config.neighbours))
+    def fit_blocks(self, data: DataBlocks, seed: int) -> None:
+        visited = data.blocks.map(self._visitors)
+        customers = visited.total(_per_business)
+        self.keep_similar(nearest_in_blocks(visited, customers, self.formula(customers), self.config.neighbours))
 
     def histories(self, data: Dataset, users: np.ndarray) -> csr_array:
-        return self._visited(data.counts[users])
+        return (data.counts[users] >= self.config.min_transactions).astype(np.float32)
 
-    def _visited(self, counts: csr_array) -> csr_array:
-        return (counts >= self.config.min_transactions).astype(np.float32)
+    def _visitors(self, data: Dataset) -> csr_array:
+        return data.counts >= self.config.min_transactions
+
+
+def _per_business(visited: csr_array) -> np.ndarray:
+    return count_codes(visited.indices, visited.shape[1])
 
 
 class Tanimoto(CommonCustomers[CommonCustomersConfig]):

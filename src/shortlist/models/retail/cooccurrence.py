@@ -1,11 +1,15 @@
 """Each item's most similar items, by the users that they have in common."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Self
 
 import numpy as np
 from scipy.sparse import csr_array, vstack
 
+from shortlist.models.blocks.matrices import stacked
+from shortlist.models.blocks.tasks import Blocks, Held, even_spans, holding
 from shortlist.models.compiled import kernel
 from shortlist.models.retail.products import Rows, multiply_row
 from shortlist.models.threads import balanced_blocks, run_blocks
@@ -57,6 +61,31 @@ class Cooccurrence:
         """The rows of every item, found on threads."""
         blocks = balanced_blocks(self.by_item.starts, size=2**13, row_cost=32)
         return vstack(run_blocks(lambda items: self.block(items, neighbours), blocks), format="csr")
+
+
+def nearest_in_blocks(
+    by_user: Blocks[csr_array],
+    per_item: np.ndarray,
+    formula: Formula,
+    neighbours: int,
+    user_weights: np.ndarray | None = None,
+) -> csr_array:
+    """As `Cooccurrence.nearest`, with a task for each run of items. Every task reads all the rows."""
+    work = partial(holding, _nearest_to_run, by_user.held, Held((formula, user_weights)), neighbours)
+    return stacked([rows.get() for rows in by_user.runner.map(work, even_spans(per_item, by_user.runner.slots))])
+
+
+def _nearest_to_run(
+    blocks: Sequence[Held[csr_array]], terms: Held[tuple[Formula, np.ndarray | None]], neighbours: int, items: slice
+) -> csr_array:
+    by_user, (formula, user_weights) = stacked([block.get() for block in blocks]), terms.get()
+    n_users, n_items = by_user.shape
+    is_all = items == slice(0, n_items)
+    own = (by_user if is_all else by_user[:, items]).T.tocsr()
+    values = own.data if user_weights is None else user_weights[own.indices]
+    starts = np.pad(own.indptr, (items.start, n_items - items.stop), "edge")  # the other items have no users
+    rows = Cooccurrence.of(by_user, formula, csr_array((values, own.indices, starts), (n_items, n_users)))
+    return rows.nearest(neighbours) if is_all else rows.nearest(neighbours)[items]
 
 
 @kernel

@@ -1,0 +1,98 @@
+"""Runners whose held values are files."""
+
+import os
+import pickle
+import socket
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import TYPE_CHECKING, Any, TypeVar
+from uuid import uuid4
+
+import pyarrow as pa
+
+from shortlist.distributed.shelf import Shelf
+from shortlist.errors import ShortlistError
+from shortlist.lake import STAGING, Lake
+from shortlist.models.blocks.tasks import Runner
+from shortlist.models.threads import using_threads
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame, SparkSession
+
+R = TypeVar("R")
+
+
+@contextmanager
+def open_shelf(lake: Lake) -> Iterator[Shelf]:
+    """A private folder in the lake, which goes when the block is left."""
+    lake.prepare(STAGING)
+    shelf = Shelf(lake.files, f"{STAGING}/blocks-{uuid4().hex}")
+    lake.files().create_dir(shelf.folder)
+    try:
+        yield shelf
+    finally:
+        lake.remove_folder(shelf.folder)
+
+
+class DiskRunner(Runner):
+    """Runs tasks in turn in this process, with one block in memory at a time."""
+
+    def __init__(self, shelf: Shelf) -> None:
+        self._shelf = shelf
+
+    def map(self, work: Callable[..., R], *columns: Iterable[Any]) -> list[R]:
+        return [pickle.loads(self._shelf.pack(work(*row), giving_up=True)) for row in zip(*columns, strict=True)]
+
+
+class SparkRunner(Runner):
+    """Runs each call as one Spark job. It uses DataFrames alone, and so works through Spark Connect too."""
+
+    def __init__(self, shelf: Shelf, spark: "SparkSession") -> None:
+        from pyspark.sql import functions as F
+
+        self._shelf, self._spark = shelf, spark
+        self._numbers: dict[int, DataFrame] = {}
+        self.slots = max(2, spark.range(2**16).select(F.max(F.spark_partition_id())).collect()[0][0] + 1)
+        self.tasks_run: Counter[str] = Counter()
+        """By executor."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A task that is given a runner does that work itself."""
+        return Runner, ()
+
+    def map(self, work: Callable[..., R], *columns: Iterable[Any]) -> list[R]:
+        rows = list(zip(*columns, strict=True))  # kept, since their files last only as long as they do
+        if not rows:
+            return []
+        run = partial(_run, self._shelf, self._shelf.pack(work), [self._shelf.pack(row) for row in rows])
+        done = self._numbered(len(rows)).mapInArrow(run, "id long, executor string, outcome binary").collect()
+        self.tasks_run.update(row.executor for row in done)
+        outcomes = [pickle.loads(row.outcome) for row in sorted(done)]
+        for _, error in outcomes:
+            if error:
+                raise error
+        return [result for result, _ in outcomes]
+
+    def _numbered(self, tasks: int) -> "DataFrame":
+        if tasks not in self._numbers:
+            self._numbers[tasks] = self._spark.range(0, tasks, 1, tasks)
+        return self._numbers[tasks]
+
+
+def _run(shelf: Shelf, work: bytes, rows: list[bytes], batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    from pyspark import TaskContext
+
+    context = TaskContext.get()
+    for number in [number for batch in batches for number in batch["id"].to_pylist()]:
+        outcome: tuple[Any, Exception | None]
+        try:
+            with using_threads(context.cpus() if context else 1):
+                outcome = pickle.loads(work)(*pickle.loads(rows[number])), None
+        except (ShortlistError, MemoryError) as error:  # trying again elsewhere would not help
+            outcome = None, error
+        executor = f"{socket.gethostname()}:{os.getppid()}"
+        yield pa.record_batch(
+            {"id": [number], "executor": [executor], "outcome": [shelf.pack(outcome, giving_up=True)]}
+        )

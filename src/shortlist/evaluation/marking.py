@@ -1,0 +1,99 @@
+"""The metrics of one block of users."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from time import perf_counter
+from typing import TypeAlias
+
+import numpy as np
+
+from shortlist.evaluation.holdout import Context
+from shortlist.evaluation.metrics import ERROR_METRICS, Metric, PerUser
+from shortlist.evaluation.ranking import Coverage, area_under_curve, hit_metrics, novelty
+from shortlist.evaluation.ratings import error_metrics, order_metrics
+from shortlist.evaluation.truth import RatedPairs, Truth
+from shortlist.models.base import SCORES_PER_BLOCK
+from shortlist.models.recommender import Recommender
+from shortlist.models.threads import one_blas_thread
+
+Marks: TypeAlias = dict[str, PerUser | Coverage]
+
+
+@dataclass(frozen=True)
+class Paper:
+    """Users are coded as in `truth`, where 0 is the recommender's user `first`."""
+
+    recommender: Recommender
+    first: int
+    truth: Truth
+    context: Context
+
+    def mark_all(self, cutoffs: Collection[int], sample: np.ndarray, raters: np.ndarray) -> tuple[Marks, float]:
+        """Every metric, and the seconds that making the lists took. `sample` is for AUC."""
+        users, started = self.truth.users, perf_counter()
+        lists = self.recommender.top(users + self.first, max(cutoffs)).items
+        seconds, known = perf_counter() - started, self.truth.has_history[users]
+        marks = self._of_lists(lists[known], users[known], cutoffs)
+        with_cold = hit_metrics(lists, users, self.truth.pairs, cutoffs)
+        marks |= {f"overall_{name}": mark for name, mark in with_cold.items() if name.startswith(("map@", "ndcg@"))}
+        marks["auc"] = self._auc(sample)
+        if self.recommender.model.predicts_ratings and self.context.most_ratings:
+            given = self._predicted(self.truth.rated)
+            marks |= error_metrics(*given)
+            if self.context.most_ratings > 1:
+                marks |= order_metrics(*given)
+            learnt = RatedPairs.of(self.recommender.data.ratings, raters + self.first)
+            fitted = error_metrics(*self._predicted(replace(learnt, users=learnt.users - self.first)))
+            marks |= {f"train_{name}": fitted[name] for name in ("rmse", "mse", "mae", "nmae")}
+        return marks, seconds
+
+    def mark_one(self, metric: Metric, users: np.ndarray) -> tuple[Marks, float]:
+        """One metric, with no more work than it needs. A metric of ratings takes no notice of `users`."""
+        marks: Marks = {}
+        if metric.cutoff is not None:
+            lists = self.recommender.top(users + self.first, metric.cutoff).items
+            marks |= self._of_lists(lists, users, [metric.cutoff])
+        elif metric.needs_predictions:
+            measure = error_metrics if metric.family in ERROR_METRICS else order_metrics
+            marks |= measure(*self._predicted(self.truth.rated))
+        else:
+            marks["auc"] = self._auc(users)
+        return {name: mark for name, mark in marks.items() if name == str(metric)}, 0.0
+
+    def _of_lists(self, lists: np.ndarray, users: np.ndarray, cutoffs: Collection[int]) -> Marks:
+        context = self.context
+        gains = self.truth.gains(context.scale[0]) if context.most_ratings else None
+        marks: Marks = {**hit_metrics(lists, users, self.truth.pairs, cutoffs, gains)}
+        for cutoff in cutoffs:
+            heads = lists[:, :cutoff]
+            marks[f"coverage@{cutoff}"] = Coverage.of(heads, self.recommender.eligible_items)
+            marks[f"novelty@{cutoff}"] = novelty(heads, users, context.popularity, context.users_with_history)
+        return marks
+
+    def _predicted(
+        self, pairs: RatedPairs
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, tuple[float, float]]:
+        users = np.repeat(pairs.users + self.first, np.diff(pairs.bounds))
+        predictions = self.recommender.predict_codes(users, pairs.items).astype(np.float64)
+        return pairs.users, pairs.bounds, pairs.ratings, predictions, self.context.scale
+
+    def _auc(self, users: np.ndarray) -> PerUser:
+        model, data, truth, known = (
+            self.recommender.model,
+            self.recommender.data,
+            self.truth.pairs,
+            self.context.known_items,
+        )
+        scorable = known if model.scores_cold_items else self.context.popularity > 0
+        areas, step = [], max(SCORES_PER_BLOCK // max(data.n_items, 1), 1)
+        for start in range(0, len(users), step):
+            block = users[start : start + step]
+            with one_blas_thread:
+                scores = model.score(data, block + self.first)
+            scores[np.isnan(scores) | ~scorable] = -np.inf
+            for user, row in zip(block, scores, strict=True):
+                relevant, others = truth.indices[truth.indptr[user] : truth.indptr[user + 1]], known.copy()
+                seen = data.seen.indices[slice(*data.seen.indptr[user + self.first :][:2])]
+                others[relevant] = others[seen] = False
+                areas.append(area_under_curve(row, relevant, others))
+        return PerUser.mean_of(users, np.array(areas))

@@ -1,0 +1,124 @@
+"""Events in blocks of users."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any, Self, TypeVar
+
+import numpy as np
+import pyarrow as pa
+
+from shortlist.models.blocks.tasks import Blocks, Held, holding
+from shortlist.models.events import NO_TIME, Events
+from shortlist.models.hashing import below, pair_hashes
+
+R = TypeVar("R")
+
+SAMPLED_TIMES = 2_000_000
+"""Quantiles of time are exact up to so many events. Beyond that they come from a sample of this size."""
+
+
+@dataclass(frozen=True)
+class EventBlocks:
+    """Within a block, users are coded from 0. Items have the same codes in all of them."""
+
+    frame: Events
+    """No events, but the ids, the catalogue, the traits, and which columns there are."""
+    blocks: Blocks[Events]
+    """Their own ids and details are not read, so a new `frame` renames them all."""
+    sizes: Sequence[int]
+    """The number of events in each block, before any mask."""
+    masks: Sequence[Held[np.ndarray]] | None = None
+
+    @classmethod
+    def of(cls, events: "Events | Self") -> Self:
+        if not isinstance(events, Events):
+            return events
+        return cls(events.select(np.empty(0, int)), Blocks.single(events, events.n_users), [len(events)])
+
+    def __len__(self) -> int:
+        return sum(self.sizes)
+
+    def where(self, masks: Sequence[Held[np.ndarray]]) -> Self:
+        return replace(self, masks=masks)
+
+    def each(self, work: Callable[..., R], *columns: Iterable[Any]) -> list[R]:
+        """As `Blocks.each`."""
+        return self.blocks.each(partial(_on_events, work, self._frame), self.blocks.spans, self._masks, *columns)
+
+    def map(self, work: Callable[..., R], *columns: Iterable[Any]) -> Blocks[R]:
+        return self.blocks.like(self.each(partial(holding, work), *columns))
+
+    def whole(self) -> Events:
+        """All the events, in this process."""
+        parts = list(self._here())
+        if len(parts) == 1:
+            return parts[0]
+        names = [name for name in ("item", "rating", "amount", "time") if getattr(self.frame, name) is not None]
+        columns: dict[str, Any] = {name: np.concatenate([getattr(part, name) for part in parts]) for name in names}
+        users = [part.user + np.int32(span.start) for part, span in zip(parts, self.blocks.spans, strict=True)]
+        return replace(self.frame, user=np.concatenate(users), **columns)
+
+    def recoded(self, item_ids: pa.Array) -> Self:
+        """As `Events.recoded`."""
+        if item_ids.equals(self.frame.item_ids):
+            return self
+        return replace(self, frame=self.frame.recoded(item_ids), blocks=self.map(partial(_recoded, Held(item_ids))))
+
+    @cached_property
+    def times(self) -> np.ndarray:
+        """The times, or a sample with the first and the last. Which it takes depends on the ids and not the blocks."""
+        if self.frame.time is None:
+            return np.empty(0, np.int64)
+        parts = self.map(partial(_sample_of_times, SAMPLED_TIMES / max(len(self), 1))).held
+        samples, ends = (np.concatenate(side) for side in zip(*(part.get() for part in parts), strict=True))
+        return np.append(samples, [ends.min(), ends.max()]) if len(ends) else samples
+
+    @cached_property
+    def _frame(self) -> Held[Events]:
+        return Held(self.frame)
+
+    @property
+    def _masks(self) -> Sequence[Held[np.ndarray] | None]:
+        return [None] * len(self.blocks) if self.masks is None else self.masks
+
+    def _here(self) -> Iterator[Events]:
+        for held, span, mask in zip(self.blocks.held, self.blocks.spans, self._masks, strict=True):
+            yield _framed(self.frame, held.get(), span, mask)
+
+
+def bare(events: Events) -> Events:
+    """A block without what its frame has."""
+    nobody = pa.array([], pa.string())
+    return replace(events, user_ids=nobody, item_ids=nobody, catalogue=None, traits=None)
+
+
+def _framed(frame: Events, events: Events, span: slice, mask: Held[np.ndarray] | None) -> Events:
+    events = replace(
+        events,
+        user_ids=pa.concat_arrays([frame.user_ids[span]]),  # a slice would carry all the ids wherever it went
+        item_ids=frame.item_ids,
+        catalogue=frame.catalogue,
+        traits=None if frame.traits is None else frame.traits[span],
+    )
+    return events if mask is None else events.select(mask.get())
+
+
+def _on_events(
+    work: Callable[..., R], frame: Held[Events], events: Events, span: slice, mask: Held[np.ndarray] | None, *rest: Any
+) -> R:
+    return work(_framed(frame.get(), events, span, mask), *rest)
+
+
+def _recoded(item_ids: Held[pa.Array], events: Events) -> Events:
+    return bare(replace(events, catalogue=None).recoded(item_ids.get()))
+
+
+def _sample_of_times(share: float, events: Events) -> tuple[np.ndarray, np.ndarray]:
+    time, none = events.time, np.empty(0, np.int64)
+    if time is None or share >= 1:
+        return none if time is None else time, none
+    dated = time[time != NO_TIME]
+    return time[below(pair_hashes(events, 0, "times"), share)], np.array(
+        [dated.min(), dated.max()] if len(dated) else none
+    )

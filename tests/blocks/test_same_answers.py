@@ -1,0 +1,158 @@
+"""Data in blocks gives what the same data gives whole."""
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from shortlist.config.rules import RulesSettings
+from shortlist.errors import InputError
+from shortlist.evaluation import Bench, SplitSpec, TuningSettings, assess, default_split, make_folds
+from shortlist.evaluation.folds import folds_in_blocks
+from shortlist.models.blocks.data import DataBlocks
+from shortlist.models.blocks.events import EventBlocks
+from shortlist.models.blocks.recommender import RecommenderBlocks
+from shortlist.models.dataset import Dataset
+from shortlist.models.policy import Policy
+from shortlist.models.recommender import Recommender
+from shortlist.models.registry import ModelSpec
+from shortlist.models.rules import Rules
+
+DAY = 86_400_000_000
+EXACT = ["popular", "als:rank=8", "als-explicit:rank=7", "item-knn", "rp3beta", "tanimoto", "conditional", "biases"]
+SPLITS = ["date", "rolling", "latest", "last", "pairs", "random", "kfold:folds=2"]
+ROWS = st.lists(
+    st.tuples(
+        st.sampled_from("abcdef"),
+        st.sampled_from("vwxyz"),
+        st.sampled_from([None, -2.0, 1.0, 4.0]),
+        st.sampled_from([None, -5.0, 5.0]),
+        st.sampled_from([None, 0, DAY, 3 * DAY, 9 * DAY]),
+    ),
+    max_size=25,
+)
+
+
+def table_of(rows):
+    kinds = {"user_id": pa.string(), "item_id": pa.string(), "rating": pa.float64(), "amount": pa.float64()}
+    kinds["timestamp"] = pa.timestamp("us", "UTC")
+    rows = [("a", "v", 3.0, 1.0, DAY), ("f", "z", 2.0, 1.0, 0), *rows]
+    return pa.table({name: pa.array([row[at] for row in rows], kind) for at, (name, kind) in enumerate(kinds.items())})
+
+
+def joined(fold):
+    return np.concatenate([block.get() for block in fold.held])
+
+
+def benches(whole, dealt, split, **options):
+    spec = SplitSpec.parse(split)
+    return [Bench(events, folds_in_blocks(EventBlocks.of(events), spec, 0), **options) for events in (whole, dealt)]
+
+
+def block_lists(served, span):
+    ids = served.recommender.data.user_ids[served.first :][: span.stop - span.start]
+    return served.recommender.recommend(ids, 5)
+
+
+def lists_of(recommender):
+    return pa.concat_tables(recommender.each(block_lists, recommender.data.blocks.spans)).to_pandas()
+
+
+def assert_same_rows(found, expected):
+    assert found.drop(columns="score").equals(expected.drop(columns="score"))
+    assert found.score.to_numpy() == pytest.approx(expected.score.to_numpy(), abs=1e-4)
+
+
+@given(ROWS, st.sampled_from(SPLITS))
+def test_events_and_their_parts_do_not_depend_on_the_blocks(both_ways, rows, split):
+    whole, dealt = both_ways(table_of(rows))
+    assert dealt.whole().to_arrow() == whole.to_arrow()
+    assert default_split(dealt) == default_split(whole)
+    spec = SplitSpec.parse(split)
+    assert np.array_equal([joined(fold) for fold in folds_in_blocks(dealt, spec, 1)], make_folds(whole, spec, 1))
+
+
+def test_cuts_from_a_sample_of_times_are_close_and_do_not_depend_on_the_blocks(both_ways, clubs, monkeypatch):
+    (whole, dealt), spec = both_ways(clubs), SplitSpec.parse("date")
+    [exact] = make_folds(whole, spec, 0)
+    monkeypatch.setattr("shortlist.models.blocks.events.SAMPLED_TIMES", 5000)
+    [sampled] = make_folds(whole, spec, 0)
+    assert np.array_equal(joined(folds_in_blocks(dealt, spec, 0)[0]), sampled)
+    assert 0 < (sampled != exact).mean() < 0.02
+
+
+def test_a_predefined_split_finds_its_pairs_in_every_block(both_ways, clubs):
+    (whole, dealt), spec = both_ways(clubs), SplitSpec.parse("predefined:file=test.txt")
+    pairs = clubs[:500].select(["user_id", "item_id"])
+    assert np.array_equal(joined(folds_in_blocks(dealt, spec, 0, pairs)[0]), make_folds(whole, spec, 0, pairs)[0])
+
+
+@given(ROWS, st.integers(1, 3), st.integers(1, 3), st.sampled_from(["never", "always", 2]))
+def test_a_model_saved_from_blocks_has_the_pairs_of_the_whole(both_ways, tmp_path, rows, per_user, per_item, repeat):
+    (whole, dealt), policy = both_ways(table_of(rows)), Policy(per_user, per_item, repeat)
+    expected, data = Dataset.under(policy, whole), DataBlocks.under(policy, dealt)
+    assert data.n_pairs == expected.counts.nnz
+    if data.n_pairs:
+        RecommenderBlocks.fit(ModelSpec("popular").build(), data, 0).save(tmp_path)
+        found = Recommender.load(tmp_path).data
+        assert (found.user_ids, found.now) == (expected.user_ids, expected.now)
+        assert (found.counts != expected.counts).nnz == 0
+        assert np.array_equal(found.seen.toarray() != 0, expected.seen.toarray() != 0)
+        for name in ("rating", "amount", "time"):
+            assert np.array_equal(getattr(found, name), getattr(expected, name), equal_nan=True)
+
+
+@settings(max_examples=20)
+@given(ROWS, st.sampled_from(SPLITS), st.sampled_from(["popular", "biases", "item-knn", "als-explicit:rank=2"]))
+def test_tiny_and_empty_blocks_give_the_same_metrics(both_ways, rows, split, model):
+    def measured(bench):
+        try:
+            return assess(ModelSpec.parse(model), bench, TuningSettings()).test
+        except InputError as error:
+            return str(error)
+
+    expected, found = map(measured, benches(*both_ways(table_of(rows)), split))
+    assert found == pytest.approx(expected, abs=1e-4)
+
+
+@pytest.mark.parametrize("model", EXACT)
+def test_metrics_lists_and_similar_items_are_the_same(both_ways, clubs, model, tmp_path):
+    (whole, dealt), spec = both_ways(clubs), ModelSpec.parse(model)
+    rules = Rules.build(RulesSettings(deny=["i1"]), whole.item_ids, None)
+    pair = benches(whole, dealt, "latest", rules=rules)
+    expected, found = (assess(spec, bench, TuningSettings()) for bench in pair)
+    assert found.test == pytest.approx(expected.test, abs=1e-4)
+    assert np.array_equal(found.per_user.users, expected.per_user.users)
+    one, many = (bench.fit(spec.build(), bench.everything()) for bench in pair)
+    assert_same_rows(lists_of(many), lists_of(one))
+    assert_same_rows(many.similar_items(3).to_pandas(), one.similar_items(3).to_pandas())
+    many.save(tmp_path)
+    assert_same_rows(Recommender.load(tmp_path).recommend(n=5).to_pandas(), lists_of(one))
+
+
+def test_sgd_in_blocks_is_within_a_hundredth_in_rmse(both_ways, clubs):
+    spec, pair = ModelSpec.parse("sgd:rank=8"), benches(*both_ways(clubs), "pairs")
+    expected, found = (assess(spec, bench, TuningSettings()).test["rmse"] for bench in pair)
+    assert found == pytest.approx(expected, rel=0.01)
+    assert found < 0.9 * assess(ModelSpec("biases"), pair[0], TuningSettings()).test["rmse"]
+
+
+@pytest.mark.parametrize("model", ["als:rank=8", "rp3beta", "ease"])
+def test_new_users_and_items_are_folded_in_a_block_at_a_time(both_ways, clubs, model, tmp_path):
+    rows = clubs.to_pandas()
+    older = clubs.filter((~rows.user_id.str.endswith("7") & (rows.item_id != "i8")).to_numpy())
+    trained = Recommender.fit(ModelSpec.parse(model).build(), Dataset.from_events(both_ways(older)[0]))
+    trained.save(tmp_path)
+    whole, dealt = both_ways(clubs)
+    expected = trained.for_dataset(Dataset.from_events(whole)).recommend(n=5).to_pandas()
+    assert_same_rows(lists_of(RecommenderBlocks.refreshed(tmp_path, Policy(), dealt)), expected)
+
+
+@pytest.mark.parametrize("tuning", [{"trials": 9, "folds": 2}, {"grid": {"item-knn": {"neighbours": [2, 5, 20]}}}])
+def test_a_search_in_parallel_tasks_goes_as_it_would_in_turn(both_ways, clubs, tuning):
+    pair = benches(*both_ways(clubs), "kfold:folds=2")
+    assert pair[1].side_by_side(ModelSpec("item-knn").build(), 3)
+    expected, found = (assess(ModelSpec("item-knn"), bench, TuningSettings(**tuning)) for bench in pair)
+    assert [(t.settings, t.state) for t in found.trials] == [(t.settings, t.state) for t in expected.trials]
+    assert found.test == pytest.approx(expected.test)

@@ -1,0 +1,129 @@
+"""Training and scoring on real executors."""
+
+import logging
+import os
+import re
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import shortlist
+from shortlist.distributed.runners import SparkRunner
+from shortlist.errors import InputError
+from shortlist.home import Home
+from shortlist.pipeline.placement import placement
+from shortlist.pipeline.workspace import Workspace
+
+ALS, SGD = "als:rank=8,iterations=4", "sgd:rank=8,iterations=10,learning_rate=0.08"
+FORCED = {"distribute": "always"}
+
+
+@pytest.fixture(scope="module")
+def ratings(tmp_path_factory):
+    """Four clubs of readers, each fond of its own quarter of the books."""
+    chance = np.random.default_rng(0)
+    user, item = chance.integers(400, size=16_000), chance.integers(160, size=16_000)
+    item = np.where(chance.random(len(user)) < 0.6, item - item % 4 + user % 4, item)
+    stars = np.clip(np.round(2.2 + 2 * (item % 4 == user % 4) + chance.normal(0, 0.7, len(user))), 1, 5)
+    rows = {
+        "user": user,
+        "item": item,
+        "rating": stars,
+        "timestamp": 1_600_000_000 + chance.integers(10**7, size=16_000),
+    }
+    pd.DataFrame(rows).to_csv(file := tmp_path_factory.mktemp("data") / "ratings.csv", index=False)
+    return file
+
+
+@pytest.fixture(scope="module")
+def run(ratings, tmp_path_factory):
+    def in_a_new_home(**options):
+        home = shortlist.init(tmp_path_factory.mktemp("home"))
+        (home / "secret").write_text("the same for every home")
+        shortlist.ingest(ratings, home=home)
+        shortlist.run(home=home, **options)
+        lists = shortlist.table("recommendations", home=home).sort_values(["user_id", "rank"], ignore_index=True)
+        return lists, shortlist.table("leaderboard", home=home).set_index("model")
+
+    return in_a_new_home
+
+
+def assert_same_lists(found, expected):
+    pd.testing.assert_frame_equal(found, expected, atol=1e-4)
+
+
+def executors_used(caplog):
+    return int(re.findall(r"tasks ran on (\d+) executors", caplog.text)[-1])
+
+
+def test_the_pipeline_runs_on_both_workers_and_gives_the_same_answers(cluster, run, caplog):
+    caplog.set_level(logging.INFO, "shortlist")
+    grid = {"item-knn": {"neighbours": [3, 10, 30]}}
+    models = [ALS, "als-explicit:rank=7,iterations=3", SGD, "item-knn", "ease"]
+    options = {"models": models, "split": "pairs", "tuning": {"grid": grid}}
+    lists, board = run(spark=cluster.url, engine=FORCED, **options)
+    assert "Training on the executors" in caplog.text and executors_used(caplog) == 2
+    assert "ease fits on one machine only" in caplog.text
+    expected_lists, expected = run(**options)
+    assert_same_lists(lists, expected_lists)
+    assert board.rmse[SGD] == pytest.approx(expected.rmse[SGD], rel=0.01)
+    exact = [model for model in models if model != SGD], ["settings", "map@20", "validation_map@20", "auc", "rmse"]
+    pd.testing.assert_frame_equal(board.loc[*exact], expected.loc[*exact], atol=1e-4)
+
+
+def test_a_worker_that_dies_during_training_changes_nothing(cluster, run, monkeypatch, tmp_path):
+    inner, lost = SparkRunner.map, []
+
+    def map_with_a_failure(runner, work, *columns):
+        if lost or "_improved" not in repr(work):
+            return inner(runner, work, *columns)
+        with ThreadPoolExecutor(1) as thread:
+            lost.append(thread.submit(kill_once_it_is_solving))
+            return inner(runner, stalling_on_the_first_worker(work, tmp_path / "solving"), *columns)
+
+    def kill_once_it_is_solving():
+        for _ in range(600):
+            if (tmp_path / "solving").exists():
+                cluster.workers[0].kill()
+                break
+            time.sleep(0.1)
+
+    monkeypatch.setattr(SparkRunner, "map", map_with_a_failure)
+    lists, _ = run(spark=cluster.url, engine=FORCED, models=[ALS])
+    assert not cluster.workers[0].running
+    assert_same_lists(lists, run(models=[ALS])[0])
+
+
+def stalling_on_the_first_worker(work, signal):
+    def stalling(*arguments):
+        result = work(*arguments)
+        if os.environ["SHORTLIST_WORKER"] == "worker-1":
+            signal.touch()
+            time.sleep(120)
+        return result
+
+    return stalling
+
+
+def test_the_ranker_scores_by_blocks_of_users_through_spark_connect(connect_url, run, caplog):
+    caplog.set_level(logging.INFO, "shortlist")
+    options = {"models": [ALS, "ranker"], "split": "latest"}
+    lists, board = run(spark=connect_url, engine=FORCED, **options)
+    assert executors_used(caplog) == 2
+    expected_lists, expected = run(**options)
+    assert_same_lists(lists, expected_lists)
+    assert board["map@20"].to_dict() == pytest.approx(expected["map@20"].to_dict(), abs=1e-4)
+
+
+def test_tasks_run_on_each_worker_and_a_refusal_comes_back_as_itself(cluster, tmp_path):
+    def refuse(_):
+        raise InputError("Not these settings.")
+
+    with Workspace(Home.at(tmp_path / "home"), {"spark": cluster.url, "engine": FORCED}) as work:
+        runner = placement(work).runner
+        assert set(runner.map(lambda _: os.environ["SHORTLIST_WORKER"], range(4))) == {"worker-1", "worker-2"}
+        with pytest.raises(InputError, match=r"^Not these settings\.$"):
+            runner.map(refuse, range(2))
