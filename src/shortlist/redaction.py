@@ -18,9 +18,9 @@ _SECRET_NAME = (
     r"secret|passw(?:or)?d|pwd|token|credential|authorization|webhook|(?:access|account|api|private)[._-]?key"
 )
 _OWN_VARIABLES = ("SHORTLIST_", "AWS_", "MLFLOW_", "PG", "SPARK_", "DAGSTER_")
-_IN_URLS = (
+_SHAPES = (
     re.compile(r"(\w://[^\s/:@]*:)(\S+)(?=@)"),
-    re.compile(rf"([;?&][\w.-]{{0,40}}(?:{_SECRET_NAME})[\w.-]{{0,40}}=)([^\s;&'\"]+)", re.IGNORECASE),
+    re.compile(rf"((?:{_SECRET_NAME})[\w.-]{{0,40}}=)([^\s;&'\"]+)", re.IGNORECASE),
 )
 # Masking a shorter value wherever it stands would garble ordinary words and numbers.
 _MIN_LENGTH = 6
@@ -33,10 +33,10 @@ def note_secrets(settings: Mapping[str, Any]) -> None:
 
 
 def redact(text: str, known: Iterable[str] | None = None) -> str:
-    """Mask passwords and tokens in URLs, and the `known` values: by default, those noted and the environment's."""
+    """Mask URLs' passwords, pairs such as `token=…`, and `known` values: by default, noted and environment ones."""
     for secret in sorted(_known() if known is None else known, key=len, reverse=True):
         text = text.replace(secret, MASK)
-    for pattern in _IN_URLS:
+    for pattern in _SHAPES:
         text = pattern.sub(rf"\1{MASK}", text)
     return text
 
@@ -103,7 +103,7 @@ def _secrets_in(value: Any, name: str = "") -> Iterator[str]:
         for inner in value:
             yield from _secrets_in(inner, name)
     elif isinstance(value, str):
-        found = [match[2] for pattern in _IN_URLS for match in pattern.finditer(value)]
+        found = [match[2] for pattern in _SHAPES for match in pattern.finditer(value)]
         for secret in [*found, value] if re.search(_SECRET_NAME, name, re.IGNORECASE) else found:
             if len(secret) >= _MIN_LENGTH:
                 yield from (secret, unquote(secret), quote(secret, safe=""))

@@ -90,7 +90,10 @@ def execute_job(
 ) -> str:
     from shortlist.orchestration.definitions import build_definitions
     from shortlist.orchestration.instance import execute
+    from shortlist.tracking import store_uri
 
+    if job != "ingest":
+        store_uri(home)  # a store that does not answer is told of now, not after the first model
     return execute(home, build_definitions(home, changes, **resource), job, ops or {})
 
 

@@ -12,7 +12,7 @@ from shutil import rmtree
 
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
+import pyarrow.dataset as ds
 
 from shortlist.errors import InputError
 from shortlist.evaluation import SplitSpec
@@ -23,19 +23,18 @@ from shortlist.pipeline.workspace import Workspace, log
 from shortlist.readers import open_events, read_pairs, read_users
 from shortlist.schema import DERIVED_FROM_CUSTOMERS, RESTRICTED
 
+_NAMING = pa.schema(dict.fromkeys(("user_id", "problem", "raw"), pa.string()))
+"""The columns that can name a customer. A file may lack some, and each writer has its own type for text."""
+
 
 def is_stored(work: Workspace, user_ids: Collection[str]) -> bool:
     """Whether any version of a restricted table, or any of their logs, names one of these customers."""
     wanted, quoted = Forgotten(work.home).only(user_ids), [json.dumps(user.strip())[1:33].encode() for user in user_ids]
     files = work.lake.files()
     for table in RESTRICTED:
-        for path in fnmatch.filter(work.lake.paths(table), "*.parquet"):
-            with pq.ParquetFile(path, filesystem=files) as file:
-                names = file.schema_arrow.names
-                if "user_id" in names and pc.any(wanted.own_rows(file.read(["user_id"]))).as_py():
-                    return True
-                if "problem" in names and any(_has_them(rows, wanted) for rows in file.iter_batches()):
-                    return True
+        stored = ds.dataset(fnmatch.filter(work.lake.paths(table), "*.parquet"), _NAMING, filesystem=files)
+        if any(_has_them(rows, wanted) for rows in stored.to_batches(batch_readahead=2)):
+            return True
         for path in fnmatch.filter(work.lake.paths(f"{table}/_delta_log"), "*.json"):
             with files.open_input_stream(path) as commit:
                 text = commit.read().replace(b"\\", b"")
