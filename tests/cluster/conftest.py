@@ -1,3 +1,5 @@
+import sysconfig
+import venv
 from pathlib import Path
 
 import pytest
@@ -29,3 +31,25 @@ def connect_url(running_cluster):
     """The server holds all the cluster's cores, so it lasts for one test, or for one class of tests that all use it."""
     with running_cluster.connect_server() as url:
         yield url
+
+
+@pytest.fixture(scope="session")
+def python_without(tmp_path_factory):
+    """Makes a Python that has our libraries, but neither Shortlist nor those whose files start as given."""
+
+    def make(*missing):
+        folder = tmp_path_factory.mktemp("python")
+        venv.create(folder, symlinks=True)
+        libraries = next(folder.glob("lib/python*/site-packages"))
+        for entry in Path(sysconfig.get_path("purelib")).iterdir():
+            if "shortlist" not in entry.name and not entry.name.startswith(missing):
+                (libraries / entry.name).symlink_to(entry)
+        return folder / "bin" / "python"
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def bare_python(python_without):
+    """A worker's Python, with the libraries but not Shortlist."""
+    return str(python_without())
