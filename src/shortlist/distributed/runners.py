@@ -54,7 +54,8 @@ class SparkRunner(Runner):
 
         self._shelf, self._spark = shelf, spark
         self._numbers: dict[int, DataFrame] = {}
-        self.slots = max(2, spark.range(2**16).select(F.max(F.spark_partition_id())).collect()[0][0] + 1)
+        cores = spark.range(2**16).select(F.spark_partition_id()).distinct().count()  # Connect cannot be asked outright
+        self.slots = max(2, cores // int(spark.conf.get("spark.task.cpus", None) or 1))
         self.tasks_run: Counter[str] = Counter()
         """By executor."""
 
