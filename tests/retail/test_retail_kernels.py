@@ -4,6 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.sparse import csr_array, random_array
 
+from shortlist.models.best import Best, as_bits
 from shortlist.models.retail.block_search import BlockSearch
 from shortlist.models.retail.cooccurrence import Cooccurrence, Formula
 from shortlist.models.retail.products import Rows, product_rows
@@ -26,6 +27,18 @@ def test_product_rows_are_the_non_zero_entries_of_the_product(seed, density, spa
     for (columns, values), row in zip(product_rows(left, Rows.of(right), 700), (left @ right).toarray(), strict=True):
         assert np.array_equal(np.sort(columns), np.flatnonzero(row))
         assert np.array_equal(values, row[columns])
+
+
+@given(SEEDS, DENSITIES)
+def test_sparse_scores_give_the_lists_of_the_same_scores_in_a_block(seed, density):
+    left, right = whole_numbers(seed, (30, 40), density, -2, 2), whole_numbers(seed + 1, (40, 90), density, -2, 2)
+    seen, rows, product = whole_numbers(seed + 2, (30, 90), 0.2, 1, 1), np.arange(30), (left @ right).toarray()
+    dense, sparse, multiplied = (Best(seen, rows, as_bits(np.arange(90) % 7 == 0), 5) for _ in range(3))
+    dense.offer(np.where(product == 0, -np.inf, product), rows, np.arange(90))
+    sparse.offer_sparse(csr_array(product))
+    multiplied.offer_product(left, Rows.of(right), 90)
+    np.testing.assert_equal(sparse.lists(), dense.lists())
+    np.testing.assert_equal(multiplied.lists(), dense.lists())
 
 
 @given(SEEDS, DENSITIES, st.integers(1, 3), st.sampled_from([1, 7, 500]))

@@ -103,6 +103,14 @@ class Model(ABC, Generic[ConfigT]):
         """
         return None
 
+    def offer_similar(self, data: Dataset, items: np.ndarray, best: Best) -> None:
+        """As `offer`, for `similar`. Override it only to spare a large catalogue the whole rows."""
+        rows, codes = np.arange(len(items)), np.arange(data.n_items, dtype=np.int32)
+        for part in even_blocks(len(items), max(1, SCORES_PER_BLOCK // data.n_items)):
+            if (scores := self.similar(data, items[part])) is None:
+                return
+            best.offer(scores, rows[part], codes)
+
     def fold_in(self, data: Dataset) -> Self:
         """This model for the users of other data over the same items, without retraining.
 

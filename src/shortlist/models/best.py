@@ -7,6 +7,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from shortlist.models.compiled import kernel
+from shortlist.models.retail.products import Rows, multiply_row
 from shortlist.models.simd import LANES, first_lane, load, reaching, splat
 
 _LARGEST = np.finfo(np.float32).max
@@ -56,6 +57,21 @@ class Best:
             raise ValueError(f"expected {len(rows)} by {len(items)} scores, not {scores.shape}")
         scores = np.require(scores, np.float32, ["C", "W"])
         _offer(scores, rows, items.astype(np.int32, copy=False), self._heaps, self.floors, self._barred)
+
+    def offer_sparse(self, scores: csr_array) -> None:
+        """Consider the stored entries of a row of scores for each user."""
+        self._expect_rows(scores)
+        items, values = scores.indices.astype(np.int32), scores.data.astype(np.float32)
+        _offer_sparse(scores.indptr.astype(np.int64), items, values, self._heaps, self.floors, self._barred)
+
+    def offer_product(self, left: csr_array, right: Rows, width: int) -> None:
+        """Consider the non-zero entries of `left @ right`, which has `width` columns and is never held whole."""
+        self._expect_rows(left)
+        _offer_product(Rows.of(left), right, width, self._heaps, self.floors, self._barred)
+
+    def _expect_rows(self, matrix: csr_array) -> None:
+        if matrix.shape[0] != len(self.floors):
+            raise ValueError(f"expected {len(self.floors)} rows, not {matrix.shape[0]}")
 
     def lists(self) -> tuple[np.ndarray, np.ndarray]:
         """Each user's items, best first and padded with -1, and their scores."""
@@ -145,3 +161,24 @@ def _offer(
                 if heaps[row, 0] != _EMPTY:
                     floor = _score_of(heaps[row, 0])
         floors[row] = floor
+
+
+@kernel
+def _offer_sparse(
+    starts: np.ndarray, items: np.ndarray, scores: np.ndarray, heaps: np.ndarray, floors: np.ndarray, barred: np.ndarray
+) -> None:
+    rows = np.arange(len(floors))
+    for row in rows:
+        own = slice(starts[row], starts[row + 1])
+        _offer(scores[own].reshape(1, -1), rows[row : row + 1], items[own], heaps, floors, barred)
+
+
+@kernel
+def _offer_product(
+    left: Rows, right: Rows, width: int, heaps: np.ndarray, floors: np.ndarray, barred: np.ndarray
+) -> None:
+    rows, sums = np.arange(len(floors)), np.zeros(width, np.float32)
+    items, scores = np.empty(width + 1, np.uint32), np.empty(width + 1, np.float32)
+    for row in rows:
+        found = multiply_row(left, row, right, sums, items, scores)
+        _offer(scores[:found].reshape(1, -1), rows[row : row + 1], items[:found].view(np.int32), heaps, floors, barred)

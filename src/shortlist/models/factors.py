@@ -13,11 +13,9 @@ from shortlist.models.blocks.data import DataBlocks
 from shortlist.models.blocks.tasks import Held
 from shortlist.models.contributions import Contributions
 from shortlist.models.dataset import Dataset
+from shortlist.models.longest_first import LongestFirst
 from shortlist.models.simd import aligned_zeros
 from shortlist.models.threads import even_blocks, one_blas_thread, run_blocks
-
-_ITEMS_PER_TILE = 512
-_ROUNDING_MARGIN = np.float32(1.001)
 
 
 class FactorModel(Model[ConfigT]):
@@ -51,26 +49,22 @@ class FactorModel(Model[ConfigT]):
 
     def score(self, data: Dataset, users: np.ndarray) -> np.ndarray:
         scores = self.user_factors[users] @ self.item_factors.T
-        scores[np.isnan(self._reach(users))] = -np.inf
+        scores[np.isnan(self._longest_first.reach(self.user_factors[users], self.negligible))] = -np.inf
         return scores
 
     def offer(self, data: Dataset, users: np.ndarray, best: Best) -> None:
-        """Go from the longest item vectors to the shortest, and drop each user whose list can no longer change.
-
-        A dot product is at most the product of the two lengths, so this is exact.
-        """
-        rows, vectors, reach = np.arange(len(users)), self.user_factors[users], self._reach(users)
-        for items, tile, longest in self._longest_first:
-            still_open = reach * longest >= best.floors[rows]
-            if not still_open.all():
-                rows, vectors, reach = rows[still_open], vectors[still_open], reach[still_open]
-                if not len(rows):
-                    return
-            best.offer(vectors @ tile, rows, items)
+        self._longest_first.offer(self.user_factors[users], best, self.negligible)
 
     def similar(self, data: Dataset, items: np.ndarray) -> np.ndarray | None:
         """The cosine of the factors. Those of a model of ratings say who would like an item, not what it is like."""
         return None if self.predicts_ratings else self._directions[items] @ self._directions.T
+
+    def offer_similar(self, data: Dataset, items: np.ndarray, best: Best) -> None:
+        if not self.predicts_ratings:
+            rows, directions = np.arange(len(items)), self._directions[items]
+            for others, _, longest in self._longest_first.tiles:
+                if longest > 0:
+                    best.offer(directions @ self._directions[others].T, rows, others)
 
     @cached_property
     def _directions(self) -> np.ndarray:
@@ -89,17 +83,9 @@ class FactorModel(Model[ConfigT]):
 
         return np.concatenate([np.empty(0, np.float32), *run_blocks(multiply, even_blocks(len(users), 4096))])
 
-    def _reach(self, users: np.ndarray) -> np.ndarray:
-        """The most that each user can score with an item vector of length 1, or NaN if that is negligible."""
-        reach = np.linalg.norm(self.user_factors[users], axis=1) * _ROUNDING_MARGIN
-        return np.where(reach * self._longest_first[0][2] > self.negligible, reach, np.nan)
-
     @cached_property
-    def _longest_first(self) -> list[tuple[np.ndarray, np.ndarray, np.float32]]:
-        lengths = np.linalg.norm(self.item_factors, axis=1)
-        order = np.argsort(-lengths, kind="stable").astype(np.int32)
-        tiles = (order[part] for part in even_blocks(len(order), _ITEMS_PER_TILE))
-        return [(items, self.item_factors[items].T.copy(), lengths[items[0]]) for items in tiles]
+    def _longest_first(self) -> LongestFirst:
+        return LongestFirst(self.item_factors)
 
 
 def _solve_users(held: Held[FactorModel[Any]], data: Dataset) -> np.ndarray:

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 from scipy.sparse import csr_array, eye_array
 
-from shortlist.models.base import SCORES_PER_BLOCK, Model
+from shortlist.models.base import Model
 from shortlist.models.best import Best
 from shortlist.models.blocks.data import DataBlocks
 from shortlist.models.blocks.tasks import Held, holding
@@ -15,7 +15,7 @@ from shortlist.models.choosing import Owners, Source, choose
 from shortlist.models.fallback import Fallback
 from shortlist.models.limits import Limits
 from shortlist.models.retail.products import Rows, product_rows
-from shortlist.models.threads import even_blocks, one_blas_thread
+from shortlist.models.threads import one_blas_thread
 
 _ABOVE_ZERO = np.finfo(np.float32).tiny
 
@@ -37,11 +37,8 @@ def _similar_to(
     below_zero = -np.arange(1, len(popular) + 1, dtype=np.float32)  # keeps their order, and is published as 0
 
     def ask_model(block: np.ndarray, best: Best) -> None:
-        rows, codes = np.arange(len(block)), np.arange(view.n_items, dtype=np.int32)
         best.floors[:] = _ABOVE_ZERO
-        for part in even_blocks(len(block), max(1, SCORES_PER_BLOCK // view.n_items)):
-            if (scores := model.similar(view, block[part])) is not None:
-                best.offer(scores, rows[part], codes)
+        model.offer_similar(view, block, best)
 
     sources = [
         Source(ask_model, judged, judged[items]),

@@ -4,6 +4,7 @@ import numpy as np
 import pyarrow as pa
 
 from shortlist.config.rules import RulesSettings
+from shortlist.models.best import Best, as_bits
 from shortlist.models.conformance.checks import TOP, Subject, expect
 from shortlist.models.conformance.planted import GROUPS, USERS
 from shortlist.models.dataset import Dataset
@@ -30,6 +31,11 @@ def finds_similar_items(subject: Subject) -> None:
     expect(scores.shape == (len(items), data.n_items), "`similar` must return a row for each item asked about")
     expect(scores.dtype == np.float32, "`similar` must return float32")
     expect(not np.shares_memory(scores, model.similar(data, items)), "`similar` must return a new array each time")
+    best = Best(data.seen, np.full(len(items), -1), as_bits(np.zeros(data.n_items, bool)), TOP)
+    model.offer_similar(data, items, best)
+    highest = -np.sort(-np.nan_to_num(scores), axis=1)[:, :TOP]
+    agree = np.allclose(best.lists()[1].clip(min=0), highest.clip(min=0), rtol=1e-3, atol=1e-6)
+    expect(agree, "`offer_similar` must offer the scores of `similar`: write both, or neither")
     scores[np.arange(len(items)), items] = -np.inf
     share = np.mean(np.nan_to_num(scores, nan=-np.inf).argmax(axis=1) % GROUPS == items % GROUPS)
     expect(share >= 0.6 or not model.personal, f"only {share:.0%} of the most similar items are of the same group")

@@ -7,8 +7,7 @@ from shortlist.models.best import Best, as_bits
 from shortlist.models.dataset import Dataset
 from shortlist.models.ranking.histories import halved
 from shortlist.models.ratings.products import per_entry, row_sums, with_values
-from shortlist.models.retail.products import Rows, product_rows
-from shortlist.models.retail.sparse import offer_rows
+from shortlist.models.retail.products import Rows
 
 _BIAS = 0.5
 _RIDGE = 2.0  # times the mean eigenvalue
@@ -36,8 +35,8 @@ def recent_audience(data: Dataset, user_tastes: np.ndarray, ages: np.ndarray, ha
     say = np.sqrt(activity)
     gramian = (user_tastes.T * say) @ user_tastes
     gramian += np.eye(len(gramian)) * _RIDGE * gramian.diagonal().mean()
-    sums = recent.T @ (user_tastes * (say / (activity + 0.5)).astype(np.float32)[:, None])
-    return sums @ np.linalg.inv(gramian).astype(np.float32)
+    shares = user_tastes * (say / (activity + 0.5)).astype(np.float32)[:, None]
+    return recent.T @ (shares @ np.linalg.inv(gramian).astype(np.float32))
 
 
 def common_traits(traits: csr_array) -> np.ndarray:
@@ -77,12 +76,8 @@ def nearest(own: csr_array, by_item: Rows, n_peers: int, count: int) -> csr_arra
     """The `count` highest cosines between some `profiles` and the columns of others."""
     nobody = np.full(own.shape[0], -1)
     best = Best(own, nobody, as_bits(np.zeros(n_peers, bool)), min(count, n_peers))
-    offer_product(best, own, by_item, n_peers)
+    best.offer_product(own, by_item, n_peers)
     peers, cosines = best.lists()
     found = peers >= 0
     starts = np.append(0, np.cumsum(found.sum(axis=1)))
     return csr_array((cosines[found], peers[found], starts), shape=(len(peers), n_peers))
-
-
-def offer_product(best: Best, left: csr_array, right: Rows, width: int) -> None:
-    offer_rows(product_rows(left, right, width), best)

@@ -7,14 +7,11 @@ import numpy as np
 from scipy.optimize import nnls
 from scipy.sparse import csr_array
 
-from shortlist.models.base import SCORES_PER_BLOCK
 from shortlist.models.best import Best
 from shortlist.models.causes import largest_links
 from shortlist.models.compiled import kernel
-from shortlist.models.ranking.audiences import offer_product
 from shortlist.models.ranking.block import Block
 from shortlist.models.retail.products import Rows
-from shortlist.models.threads import even_blocks
 
 _FROM_LINKS = {
     "ease": ("worth", "last 16"),
@@ -51,15 +48,15 @@ def _sources(block: Block) -> dict[str, Callable[[Best], None]]:
     sources: dict[str, Callable[[Best], None]] = {
         "als": partial(stage.als.offer, block.data, block.users),
         "favourites": lambda best: best.offer_in_order(*stage.favourites),
-        "peers": lambda best: offer_product(best, block.peers["near"], stage.items_by_peer, stage.n_items),
+        "peers": lambda best: best.offer_product(block.peers["near"], stage.items_by_peer, stage.n_items),
     }
     if stage.episodes is not None:
         sequels = stage.episode_rows[1]
-        sources["episodes"] = lambda best: offer_product(best, block.episodes["then"], sequels, stage.n_items)
-    for name, vectors in stage.audiences.items():
-        sources[f"audience: {name}"] = partial(_offer_dense, block.tastes, vectors)
+        sources["episodes"] = lambda best: best.offer_product(block.episodes["then"], sequels, stage.n_items)
+    for name, vectors in stage.sorted_audiences.items():
+        sources[f"audience: {name}"] = partial(vectors.offer, block.tastes)
     for name, (histories, links) in _item_to_item(block).items():
-        sources[name] = partial(offer_product, left=histories, right=links, width=stage.n_items)
+        sources[name] = partial(Best.offer_product, left=histories, right=links, width=stage.n_items)
     return sources
 
 
@@ -79,11 +76,6 @@ def main_causes(block: Block, items: np.ndarray, weights: dict[str, float] | Non
         if name in sources:
             causes = np.where(causes < 0, largest_links(*sources[name], items), causes)
     return causes
-
-
-def _offer_dense(users: np.ndarray, items: np.ndarray, best: Best) -> None:
-    for part in even_blocks(len(items), SCORES_PER_BLOCK // len(users)):
-        best.offer(users @ items[part].T, np.arange(len(users)), np.arange(part.start, part.stop))
 
 
 def _points(depth: int) -> np.ndarray:

@@ -109,8 +109,9 @@ class Ranker(Model[RankerConfig]):
         return block[:, :-1]
 
     def offer(self, data: Dataset, users: np.ndarray, best: Best) -> None:
-        for row, (items, scores) in enumerate(zip(*self._ranked(data, users, best), strict=True)):
-            best.offer(scores[None, items >= 0], np.array([row]), items[items >= 0])
+        items, scores = self._ranked(data, users, best)
+        starts = np.append(0, np.cumsum(np.count_nonzero(items >= 0, axis=1)))
+        best.offer_sparse(csr_array((scores[items >= 0], items[items >= 0], starts), (len(users), data.n_items)))
 
     def _ranked(self, data: Dataset, users: np.ndarray, rules: Best) -> tuple[np.ndarray, np.ndarray]:
         """Each user's candidates, padded with -1, and their scores."""
@@ -139,6 +140,9 @@ class Ranker(Model[RankerConfig]):
     def similar(self, data: Dataset, items: np.ndarray) -> np.ndarray:
         """By the weights of its `ease`, which discount what other items explain."""
         return self._stage.links["ease"][items].toarray()
+
+    def offer_similar(self, data: Dataset, items: np.ndarray, best: Best) -> None:
+        best.offer_sparse(self._stage.links["ease"][items])
 
     @cached_property
     def _stage(self) -> Stage:

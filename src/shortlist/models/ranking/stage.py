@@ -11,6 +11,7 @@ from scipy.sparse import csr_array, vstack
 from shortlist.models.als import Als, AlsConfig
 from shortlist.models.dataset import Dataset
 from shortlist.models.events import encode
+from shortlist.models.longest_first import LongestFirst
 from shortlist.models.ranking import audiences, facts
 from shortlist.models.ranking.descriptions import categories
 from shortlist.models.ranking.ease import Ease, EaseConfig
@@ -22,7 +23,7 @@ from shortlist.models.ranking.trending import Clock
 from shortlist.models.retail.products import Rows
 
 _MANY_PAIRS = 2_000_000
-_MANY_ITEMS = 30_000
+_MANY_ITEMS, _VERY_MANY_ITEMS = 30_000, 150_000
 _OTHER_FACTORS = {
     "broad": AlsConfig(rank=16, iterations=5, alpha=0.15, trend=0, recency=0),
     "fine": AlsConfig(rank=160, iterations=5, alpha=0.1, regularisation=1.2, trend=0, recency=0),
@@ -55,8 +56,9 @@ class Stage:
     @classmethod
     def fit(cls, data: Dataset, described: dict[str, csr_array], seed: int) -> Self:
         lean = data.counts.nnz > _MANY_PAIRS  # scoring takes time in proportion to the pairs times the neighbours
-        als = Als(AlsConfig(rank=64 if lean else 128, iterations=6))
-        others = {} if lean else {name: Als(config) for name, config in _OTHER_FACTORS.items()}
+        short = lean or data.n_items > _VERY_MANY_ITEMS  # every item has vectors, even if nobody chose it
+        als = Als(AlsConfig(rank=64 if short else 128, iterations=6))
+        others = {} if short else {name: Als(config) for name, config in _OTHER_FACTORS.items()}
         for number, model in enumerate((als, *others.values())):
             model.fit(data, seed + number)
         neighbours = 100 if lean or data.n_items > _MANY_ITEMS else 200
@@ -132,6 +134,10 @@ class Stage:
         assert self.episodes is not None and self.clock is not None
         contexts, sequels, time = self.episodes
         return Rows.of(contexts), Rows.of(sequels), Clock(*self.clock).ages(as_moments(time))
+
+    @cached_property
+    def sorted_audiences(self) -> dict[str, LongestFirst]:
+        return {name: LongestFirst(vectors) for name, vectors in self.audiences.items()}
 
     @cached_property
     def directions(self) -> np.ndarray:

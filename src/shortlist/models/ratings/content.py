@@ -1,6 +1,7 @@
 """Content-based recommendation: the cosine between items' TF-IDF vectors."""
 
 from copy import copy
+from functools import cached_property
 from typing import ClassVar, Self
 
 import numpy as np
@@ -8,11 +9,13 @@ from pydantic import Field
 from scipy.sparse import csr_array, eye_array
 
 from shortlist.models.base import SCORES_PER_BLOCK, ModelConfig, Range, RatingModel, SearchSpace
+from shortlist.models.best import Best
 from shortlist.models.causes import largest_products
 from shortlist.models.dataset import Dataset
 from shortlist.models.ratings.baselines import Biases, fitted_biases
-from shortlist.models.ratings.products import by_user, pattern, picked_products
+from shortlist.models.ratings.products import by_user, pattern, per_entry, picked_products, row_sums, with_values
 from shortlist.models.ratings.terms import term_counts, tf_idf
+from shortlist.models.retail.products import Rows
 from shortlist.models.threads import even_blocks
 
 _LEAST_LIKING = 0.05
@@ -49,6 +52,7 @@ class Content(RatingModel[ContentConfig]):
 
     def fit(self, data: Dataset, seed: int) -> None:
         self.vectors = tf_idf(term_counts(data.catalogue, titles=self.config.titles))
+        vars(self).pop("_items_by_term", None)
         self.had_ratings = data.ratings.nnz > 0
         if self.had_ratings:
             self.biases = fitted_biases(data)
@@ -72,6 +76,11 @@ class Content(RatingModel[ContentConfig]):
     def similar(self, data: Dataset, items: np.ndarray) -> np.ndarray:
         return self._cosines(eye_array(data.n_items, dtype=np.float32, format="csr")[items])
 
+    def offer_similar(self, data: Dataset, items: np.ndarray, best: Best) -> None:
+        own = self.vectors[items]
+        lengths = per_entry(own, np.sqrt(row_sums(own, own.data**2)))
+        best.offer_product(with_values(own, own.data / lengths.clip(min=1e-30)), self._items_by_term, data.n_items)
+
     def predict(self, data: Dataset, users: np.ndarray, items: np.ndarray) -> np.ndarray:
         """The biases, plus what they leave over on the user's rated items, averaged by their cosine with this one."""
         residuals = self.biases.residuals(data.ratings)
@@ -94,6 +103,10 @@ class Content(RatingModel[ContentConfig]):
             scores[part] = (self.vectors @ profiles / lengths).T
         scores[scores <= 0] = -np.inf
         return scores
+
+    @cached_property
+    def _items_by_term(self) -> Rows:
+        return Rows.of(self.vectors.T.tocsr())
 
     @property
     def _users_per_block(self) -> int:

@@ -8,12 +8,13 @@ from pydantic import Field
 from scipy.sparse import csr_array
 
 from shortlist.models.base import ModelConfig, Range, SearchSpace
+from shortlist.models.best import Best
 from shortlist.models.causes import largest_links
 from shortlist.models.dataset import Dataset
 from shortlist.models.retail.businesses import MOST_NEIGHBOURS
 from shortlist.models.retail.cooccurrence import Cooccurrence, Formula
 from shortlist.models.retail.products import SparseRow
-from shortlist.models.retail.sparse import ItemToItem
+from shortlist.models.retail.sparse import ItemToItem, offer_rows
 
 
 class CovarianceConfig(ModelConfig):
@@ -51,8 +52,13 @@ class Covariance(ItemToItem[CovarianceConfig]):
         for total, (items, scores) in zip(totals, super().scored(data, users), strict=True):
             yield items, scores - total * self.by_chance.take(items)
 
+    def offer(self, data: Dataset, users: np.ndarray, best: Best) -> None:
+        offer_rows(self.scored(data, users), best)
+
     def explain(self, data: Dataset, users: np.ndarray, items: np.ndarray) -> np.ndarray:
         return largest_links(self.histories(data, users), self._link_rows, items, less=self.by_chance)
 
-    def similar(self, data: Dataset, items: np.ndarray) -> np.ndarray:
-        return np.asarray(self.links[items].toarray() - self.by_chance, np.float32)
+    def _likeness(self, items: np.ndarray) -> csr_array:
+        links = self.links[items]
+        links.data -= self.by_chance[links.indices]
+        return links

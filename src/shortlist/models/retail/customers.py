@@ -10,6 +10,7 @@ from pydantic import Field
 from scipy.sparse import csr_array, hstack, vstack
 
 from shortlist.models.base import ModelConfig, Range, SearchSpace
+from shortlist.models.best import Best
 from shortlist.models.dataset import Dataset
 from shortlist.models.events import encode
 from shortlist.models.retail.block_search import BlockSearch
@@ -76,6 +77,9 @@ class CustomerKnn(SparseModel[CustomerKnnConfig]):
 
     def scored(self, data: Dataset, users: np.ndarray) -> Iterator[SparseRow]:
         return product_rows(self.weights[users], self._wallet_rows, data.n_items)
+
+    def offer(self, data: Dataset, users: np.ndarray, best: Best) -> None:
+        best.offer_product(self.weights[users], self._wallet_rows, data.n_items)
 
     def wallets(self, data: Dataset) -> csr_array:
         shares = wallets(data, self.config.by)

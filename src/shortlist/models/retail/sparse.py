@@ -15,7 +15,7 @@ from shortlist.models.retail.products import Rows, SparseRow, product_rows
 
 
 class SparseModel(Model[ConfigT]):
-    """Its lists take time in proportion to the items that it scores, and not to the catalogue."""
+    """Its `offer` should take time in proportion to the items that it scores, and not to the catalogue."""
 
     @abstractmethod
     def scored(self, data: Dataset, users: np.ndarray) -> Iterator[SparseRow]:
@@ -26,9 +26,6 @@ class SparseModel(Model[ConfigT]):
         for row, (items, scores) in enumerate(self.scored(data, users)):
             block[row, items] = scores
         return block
-
-    def offer(self, data: Dataset, users: np.ndarray, best: Best) -> None:
-        offer_rows(self.scored(data, users), best)
 
 
 def offer_rows(scored: Iterator[SparseRow], best: Best) -> None:
@@ -55,11 +52,20 @@ class ItemToItem(SparseModel[ConfigT]):
     def scored(self, data: Dataset, users: np.ndarray) -> Iterator[SparseRow]:
         return product_rows(self.histories(data, users), self._link_rows, data.n_items)
 
+    def offer(self, data: Dataset, users: np.ndarray, best: Best) -> None:
+        best.offer_product(self.histories(data, users), self._link_rows, data.n_items)
+
     def explain(self, data: Dataset, users: np.ndarray, items: np.ndarray) -> np.ndarray:
         return largest_links(self.histories(data, users), self._link_rows, items)
 
     def similar(self, data: Dataset, items: np.ndarray) -> np.ndarray:
-        return np.asarray(self.links[items].toarray(), np.float32)
+        return np.asarray(self._likeness(items).toarray(), np.float32)
+
+    def offer_similar(self, data: Dataset, items: np.ndarray, best: Best) -> None:
+        best.offer_sparse(self._likeness(items))
+
+    def _likeness(self, items: np.ndarray) -> csr_array:
+        return self.links[items]
 
     @cached_property
     def _link_rows(self) -> Rows:
