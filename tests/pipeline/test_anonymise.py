@@ -3,7 +3,7 @@ import pyarrow as pa
 import pytest
 
 from shortlist.errors import ShortlistError
-from shortlist.pipeline import preparation, privacy
+from shortlist.pipeline import features, preparation, privacy
 from shortlist.spark_jobs import anonymise
 
 
@@ -16,7 +16,7 @@ def test_weekdays_are_local_and_amounts_are_binned_alike_on_both_engines(any_sho
         preparation.write_catalogue(work)
         figures = privacy.write_anonymised(work)
         assert privacy.recount(work) == {"groups": 1, "businesses": 1}
-        privacy.write_features(work)
+        features.write_features(work)
     assert (figures["customers"], figures["rows_left_out"]) == (2, 1)
     bins = ["refund", "0 to 5", "0 to 5", "5 to 10", None, "1000 or more", "20 to 50"]
     assert set(shop.rows("anonymised_transactions", ("weekday", "amount_bin"))) == set(enumerate(bins, 1))

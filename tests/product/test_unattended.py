@@ -91,7 +91,7 @@ def test_a_failed_run_reaches_the_webhook(home, webhook):
             "failures", result.get_run_failure_event(), instance, result.dagster_run
         )
         definitions.resolve_sensor_def("failures")(context.for_run_failure())
-    assert "failed at profile" in webhook.messages[0] and "no interactions yet" in webhook.messages[0]
+    assert "failed at identities" in webhook.messages[0] and "no interactions yet" in webhook.messages[0]
 
 
 def test_a_step_that_meets_a_passing_fault_is_tried_again(home, files):

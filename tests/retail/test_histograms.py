@@ -5,11 +5,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from shortlist.models.events import Events
 from shortlist.models.retail.histograms import DIMENSIONS, FEATURES, histogram_table
 
 SHOPS = {"cafe": ("food", "AB1 2CD"), "deli": ("food", "ab12ef"), "gym": ("sport", "AB12 3CD"), "web": (None, None)}
 COLUMNS = pa.schema(
-    dict.fromkeys(("customer", "item_id", "category", "postcode"), pa.string())
+    dict.fromkeys(("user_id", "item_id"), pa.string())
     | {"amount": pa.float64(), "timestamp": pa.timestamp("us", "UTC")}
 )
 
@@ -17,10 +18,11 @@ COLUMNS = pa.schema(
 def events(rows):
     """Each row is a customer, a shop, an amount and a day of January 2024, which began on a Monday."""
     full = [
-        (customer, shop, *SHOPS[shop], amount, day and datetime(2024, 1, day, 12, tzinfo=UTC))
-        for customer, shop, amount, day in rows
+        (customer, shop, amount, day and datetime(2024, 1, day, 12, tzinfo=UTC)) for customer, shop, amount, day in rows
     ]
-    return pa.Table.from_pylist([dict(zip(COLUMNS.names, row, strict=True)) for row in full], COLUMNS)
+    table = pa.Table.from_pylist([dict(zip(COLUMNS.names, row, strict=True)) for row in full], COLUMNS)
+    shops = [{"item_id": shop, "category": kind, "postcode": code} for shop, (kind, code) in SHOPS.items()]
+    return Events.from_arrow(table, catalogue=pa.Table.from_pylist(shops))
 
 
 def features(rows, *settings):
@@ -56,7 +58,7 @@ def test_refunds_come_off_the_days_of_the_purchases():
 
 
 def test_what_the_data_lacks_is_empty():
-    [found] = histogram_table(pa.table({"customer": ["a"], "item_id": ["x"]}), "spend").to_pylist()
+    [found] = histogram_table(Events.from_arrow(pa.table({"user_id": ["a"], "item_id": ["x"]})), "spend").to_pylist()
     assert found == {"customer": "a", "weekday": [], "postcode_sector": [], "category": [], "business": [("x", 1)]}
     assert features([]) == {}
 
@@ -73,9 +75,3 @@ def test_shares_sum_to_one_and_depend_on_the_customers_own_events_alone(rows, by
         for name, shares in together.items():
             assert shares == pytest.approx(alone[name])
             assert not shares or (min(shares.values()) > 0 and sum(shares.values()) == pytest.approx(1))
-
-
-@pytest.mark.parametrize("text", [pa.large_string(), pa.string_view()])
-def test_every_kind_of_text_column_gives_the_same(text):
-    other = pa.schema(field.with_type(text) if field.type == pa.string() else field for field in COLUMNS)
-    assert histogram_table(events(TRAIL).cast(other)) == histogram_table(events(TRAIL))

@@ -6,6 +6,7 @@ import dagster as dg
 
 from shortlist.assets.resources import ShortlistResource, table_facts
 from shortlist.pipeline import preparation
+from shortlist.pipeline.profile import write_profile
 from shortlist.pipeline.publishing import is_up_to_date
 from shortlist.pipeline.splitting import write_splits
 from shortlist.pipeline.workspace import log
@@ -15,23 +16,24 @@ _TABLE = {"spark", "deltalake"}
 
 @dg.asset(
     deps=["interactions", "items", "users"],
-    description="One row of counts: rows, users, items, sparsity, and rows per user and per item. "
+    description="One row per customer: the real id and its pseudonym, a keyed hash. Restricted. "
     "An unattended run stops here when neither the data nor the settings have changed.",
-    group_name="prepare",
+    group_name="privacy",
     kinds=_TABLE,
     output_required=False,
 )
-def profile(shortlist: ShortlistResource) -> Iterator[dg.MaterializeResult[None]]:
+def identities(shortlist: ShortlistResource) -> Iterator[dg.MaterializeResult[None]]:
     with shortlist.step() as work:
         if shortlist.skip_unchanged and is_up_to_date(work):
             log.info("Nothing is new, so the published lists stand")
             return
-        counts = preparation.write_profile(work)
-    yield dg.MaterializeResult(metadata=counts)
+        preparation.write_identities(work)
+        facts = table_facts(work, "identities")
+    yield dg.MaterializeResult(metadata=facts)
 
 
 @dg.asset(
-    deps=[profile, "items"],
+    deps=[identities, "items"],
     description="One row per item, from the item table and from what the events say of it.",
     group_name="prepare",
     kinds=_TABLE,
@@ -43,15 +45,14 @@ def catalogue(shortlist: ShortlistResource) -> dg.MaterializeResult[None]:
 
 
 @dg.asset(
-    deps=[profile, "interactions"],
-    description="One row per customer: the real id and its pseudonym, a keyed hash. Restricted.",
-    group_name="privacy",
-    kinds=_TABLE,
+    deps=[identities, catalogue],
+    description="One row of counts: rows, users, items, sparsity, and rows per user and per item.",
+    group_name="prepare",
+    kinds={"numpy", "deltalake"},
 )
-def identities(shortlist: ShortlistResource) -> dg.MaterializeResult[None]:
+def profile(shortlist: ShortlistResource) -> dg.MaterializeResult[None]:
     with shortlist.step() as work:
-        preparation.write_identities(work)
-        return dg.MaterializeResult(metadata=table_facts(work, "identities"))
+        return dg.MaterializeResult(metadata=write_profile(work))
 
 
 @dg.asset(

@@ -6,7 +6,7 @@ import dagster as dg
 
 from shortlist.assets.resources import ShortlistResource, table_facts
 from shortlist.errors import ShortlistError
-from shortlist.pipeline import privacy
+from shortlist.pipeline import features, privacy
 
 _DESCRIPTIONS = {
     "customer_groups": "One row per pseudonym: its group of at least k customers with like attributes.",
@@ -20,7 +20,7 @@ _DESCRIPTIONS = {
     specs=[
         dg.AssetSpec(
             table,
-            deps=["identities", "users"],
+            deps=["identities", "profile", "users"],
             description=description,
             group_name="privacy",
             kinds={"spark", "deltalake"},
@@ -55,9 +55,9 @@ def anonymisation(shortlist: ShortlistResource) -> Iterator[dg.MaterializeResult
     description="One row per pseudonym: histograms over weekday, postcode sector, category and top businesses, "
     "and the attribute shares of the customer's group.",
     group_name="privacy",
-    kinds={"spark", "deltalake"},
+    kinds={"numpy", "deltalake"},
 )
 def customer_features(shortlist: ShortlistResource) -> dg.MaterializeResult[None]:
     with shortlist.step() as work:
-        privacy.write_features(work)
+        features.write_features(work)
         return dg.MaterializeResult(metadata=table_facts(work, "customer_features"))

@@ -88,7 +88,7 @@ class Events:
     def n_items(self) -> int:
         return len(self.item_ids)
 
-    def select(self, rows: np.ndarray) -> Self:
+    def select(self, rows: np.ndarray | slice) -> Self:
         """The events that a mask or rising positions pick out, under the same codes."""
         return replace(
             self,

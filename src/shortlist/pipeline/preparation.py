@@ -1,4 +1,4 @@
-"""From `interactions` to what models learn from: the profile, the catalogue and pseudonyms."""
+"""From `interactions` to what models learn from: the catalogue and pseudonyms."""
 
 import hmac
 from importlib.metadata import version
@@ -6,16 +6,14 @@ from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
-from pyspark.sql import DataFrame
 
 from shortlist.config.settings import ABOUT_LOADING
 from shortlist.errors import InputError
 from shortlist.evaluation import SplitSpec
 from shortlist.pipeline.arrivals import Arrival
 from shortlist.pipeline.ledger import Ledger
-from shortlist.pipeline.passes import passes, write_in_passes
 from shortlist.pipeline.rules import rules_digest
-from shortlist.pipeline.workspace import Workspace, digest, log
+from shortlist.pipeline.workspace import Workspace, digest
 from shortlist.schema import ITEM_DETAILS
 from shortlist.spark_jobs import describe
 
@@ -29,22 +27,6 @@ def require_interactions(work: Workspace) -> None:
         raise InputError(f"There are no interactions yet. Name a file, or put one in {work.home.inbox}.")
 
 
-def write_profile(work: Workspace) -> dict[str, Any]:
-    require_interactions(work)
-    work.tables.write("profile", describe.profile(work.tables.read("interactions"), item_profile(work)))
-    profile = work.lake.get("profile").to_pylist()[0]
-    log.info("{rows:,} interactions, {users:,} users, {items:,} items, {sparsity:.2%} sparse".format(**profile))
-    return profile
-
-
-def item_profile(work: Workspace) -> DataFrame:
-    """Counting distinct pairs is the dearest scan of a run, so it is stored for all that need it."""
-    if work.lake.note("item_profile") != (note := {"interactions": work.lake.version("interactions")}):
-        events, shares = work.tables.read("interactions"), passes(work, work.lake.rows("interactions"), "item_id")
-        write_in_passes(work, "item_profile", [describe.item_profile(events.where(share)) for share in shares], note)
-    return work.tables.read("item_profile")
-
-
 def write_catalogue(work: Workspace) -> None:
     loaded = Ledger.open(work.lake).having("loaded")
     carried = [detail for detail in ITEM_DETAILS if any(detail in load.details.mapping for load in loaded)]
@@ -54,8 +36,14 @@ def write_catalogue(work: Workspace) -> None:
 
 def pseudonyms(ids: pa.Array | pa.ChunkedArray, secret: bytes) -> pa.Array:
     """A keyed hash of each id. The letter keeps a spreadsheet from taking one for a number."""
-    hashes = (hmac.digest(secret, text.encode(), "sha256").hex() for text in ids.to_pylist())
-    return pa.array([f"c{text[:_PSEUDONYM_DIGITS]}" for text in hashes], pa.string())
+    keyed = hmac.new(secret, digestmod="sha256")
+
+    def pseudonym(text: str) -> str:
+        hashed = keyed.copy()  # quicker than keying it again
+        hashed.update(text.encode())
+        return f"c{hashed.hexdigest()[:_PSEUDONYM_DIGITS]}"
+
+    return pa.array(map(pseudonym, ids.to_pylist()), pa.string(), size=len(ids))
 
 
 def write_identities(work: Workspace) -> None:

@@ -1,4 +1,4 @@
-"""Anonymous groups, the shareable table, and customers' histograms."""
+"""Anonymous groups, and the shareable table."""
 
 import secrets
 from typing import Any
@@ -11,14 +11,12 @@ from pyspark.sql import functions as F
 
 from shortlist.anonymity import TooFewCustomers, group_customers
 from shortlist.errors import ShortlistError
-from shortlist.pipeline.ledger import Ledger
-from shortlist.pipeline.passes import passes, write_in_passes
-from shortlist.pipeline.preparation import identities, item_profile
+from shortlist.pipeline.preparation import identities
+from shortlist.pipeline.profile import item_profile
 from shortlist.pipeline.workspace import Workspace, log
 from shortlist.schema import ANONYMISED
 from shortlist.spark_jobs import anonymise
-from shortlist.spark_jobs.histograms import customer_histograms, with_group_attributes
-from shortlist.spark_jobs.portable import counted, look_up, matching
+from shortlist.spark_jobs.portable import counted, matching
 
 _MASK_LETTERS = np.frombuffer(b"0123456789abcdefghjkmnpqrstvwxyz", np.uint8)
 _MASK_LENGTH = 12  # Sail handles text of up to this length much faster
@@ -64,10 +62,10 @@ def _at_busy_businesses(work: Workspace, floor: int) -> tuple[DataFrame, pa.Tabl
     A business with very few customers says who they are. Only those who appear count towards a group, or the group
     would be smaller than it claims.
     """
-    events, businesses, people = work.tables.read("interactions"), item_profile(work), identities(work)
+    events, people = work.tables.read("interactions"), identities(work)
     shared = people["events"]
-    if work.lake.dataset("item_profile").count_rows(filter=pc.field("customers") < floor):
-        is_busy = F.col("customers") >= floor
+    if pc.min(item_profile(work)["customers"]).as_py() < floor:
+        businesses, is_busy = work.tables.read("item_profile"), F.col("customers") >= floor
         hidden = counted(matching(events, businesses.where(~is_busy).select("item_id"), "item_id"), "user_id").toArrow()
         places = pc.index_in(people["user_id"], hidden["user_id"].cast(pa.string()))
         shared = pc.subtract(shared, hidden["n"].take(places).fill_null(0))
@@ -106,26 +104,6 @@ def recount(work: Workspace) -> dict[str, int]:
                 f"(k is {settings.k}). The table has been removed: materialise it again."
             )
     return checked
-
-
-def write_features(work: Workspace) -> None:
-    tables, settings = work.tables, work.settings.features
-    identities(work)
-    values = {"amount": F.col("amount"), "timestamp": anonymise.local_time(work.settings.source.time_zone)}
-    given = (values[name].alias(name) for name in Ledger.open(work.lake).event_columns() if name in values)
-    events = tables.read("interactions").select("user_id", "item_id", *given)
-    details = work.lake.get("catalogue", ["category", "postcode"])
-    if known := [name for name in details.column_names if details[name].null_count < details.num_rows]:
-        events = look_up(events, tables.read("catalogue").select("item_id", *known), "item_id")
-    rows, people, parts = work.lake.rows("interactions"), tables.read("identities"), []
-    for share in (shares := passes(work, rows, "user_id")):
-        part = customer_histograms(
-            events.where(share), people, rows // len(shares), settings.by, settings.top_businesses
-        )
-        if work.lake.rows("anonymous_groups"):
-            part = with_group_attributes(part, tables.read("customer_groups"), tables.read("anonymous_groups"))
-        parts.append(part)
-    write_in_passes(work, "customer_features", parts)
 
 
 def _skip(work: Workspace, reason: str) -> dict[str, Any]:

@@ -38,6 +38,12 @@ def read_events(work: Workspace) -> EventBlocks:
     return _read(work, table, active["user_id"].chunk(0), active["events"].to_numpy())[0]
 
 
+def shared_events(work: Workspace) -> EventBlocks:
+    """As `read_events`, but read once for all the stages up to the splits."""
+    versions = tuple(work.lake.version(table) for table in ("interactions", "users", "catalogue"))
+    return work.keep("events", versions, lambda: read_events(work))
+
+
 def pseudonymous(work: Workspace, events: EventBlocks) -> EventBlocks:
     """Events as models may see them: pseudonyms for ids, and attributes only as shares within anonymous groups."""
     people = identities(work)
@@ -49,7 +55,8 @@ def write_splits(work: Workspace) -> dict[str, Any]:
     """Hold data out, and store every event under its pseudonym with the part that it is in."""
     lake = work.lake
     work.drop("splits", "bench", "everything")
-    events = read_events(work)
+    events = shared_events(work)
+    work.drop("events")
     spec, folds = cut(events, work.settings)  # by the real ids, so that the parts do not depend on the secret
     events = pseudonymous(work, events)
     counts = dict(zip(PART_NAMES, folds[0].total(_count_parts).tolist(), strict=True))
@@ -120,10 +127,14 @@ def _part_column(fold: int) -> str:
     return f"part_{fold + 1}" if fold else "part"
 
 
+def groups_of(work: Workspace, customers: pa.Array) -> np.ndarray:
+    """Each pseudonym's anonymous group, or -1."""
+    members = work.lake.get("customer_groups")
+    return np.append(members["group_id"].to_numpy(), -1)[encode(customers, members["customer"].combine_chunks())]
+
+
 def _with_traits(work: Workspace, events: EventBlocks) -> EventBlocks:
     if not work.lake.rows("anonymous_groups"):
         return events
-    members = work.lake.get("customer_groups")
-    rows = encode(events.frame.user_ids, members["customer"].combine_chunks())
-    groups = np.append(members["group_id"].to_numpy(), -1)[rows]
+    groups = groups_of(work, events.frame.user_ids)
     return replace(events, frame=replace(events.frame, traits=traits(work.lake.get("anonymous_groups"), groups)))

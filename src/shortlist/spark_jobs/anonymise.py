@@ -19,7 +19,7 @@ def anonymise(interactions: DataFrame, masks: DataFrame, amount_bins: Sequence[f
         "group_id",
         "item_id",
         # From Monday. Sail's own `weekday` is wrong for Sundays.
-        ((F.dayofweek(local_time(zone)) + 5) % 7 + 1).cast("int").alias("weekday"),
+        ((F.dayofweek(_local_time(zone)) + 5) % 7 + 1).cast("int").alias("weekday"),
         _binned(F.col("amount"), amount_bins).alias("amount_bin"),
     )
 
@@ -41,7 +41,7 @@ def smallest_crowd(anonymised: DataFrame, key: str) -> DataFrame:
     return counted(anonymised.select(key, "customer").distinct(), key).agg(F.min("n"))
 
 
-def local_time(zone: str | None) -> Column:
+def _local_time(zone: str | None) -> Column:
     return F.from_utc_timestamp("timestamp", zone) if zone else F.col("timestamp")
 
 

@@ -44,21 +44,9 @@ def histograms(data: Dataset, by: Measure = "count", top: int = TOP_BUSINESSES) 
     }
 
 
-def histogram_table(events: pa.Table, by: Measure = "count", top: int = TOP_BUSINESSES) -> pa.Table:
-    """The `FEATURES` of the customers of a table that holds all of their events.
-
-    It has `customer` and `item_id`, and may have `amount`, `timestamp`, and the item's `category` and `postcode`.
-    """
-    details = [name for name in ("category", "postcode") if name in events.column_names]
-    user, item = (
-        events[name].cast(pa.string()).combine_chunks().dictionary_encode() for name in ("customer", "item_id")
-    )
-    any_row = np.empty(len(item.dictionary), np.int64)
-    any_row[item.indices.to_numpy()] = np.arange(len(item))
-    catalogue = pa.table({name: events[name].cast(pa.string()).take(any_row) for name in ("item_id", *details)})
-    coded = events.drop_columns("item_id").append_column("item_id", item).append_column("user_id", user)
-    ids = {"user_ids": user.dictionary.sort(), "item_ids": item.dictionary.sort()}
-    data = Dataset.from_events(Events.from_arrow(coded, catalogue=catalogue, **ids))
+def histogram_table(events: Events, by: Measure = "count", top: int = TOP_BUSINESSES) -> pa.Table:
+    """The `FEATURES` of some users, from all of their events."""
+    data = Dataset.from_events(events)
     maps = [
         pa.MapArray.from_arrays(each.shares.indptr, each.labels.take(each.shares.indices), each.shares.data)
         for each in histograms(data, by, top).values()

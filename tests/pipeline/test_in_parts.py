@@ -1,0 +1,32 @@
+from shortlist.pipeline import features, passes, preparation, privacy, profile
+
+TABLES = ("item_profile", "profile", "customer_features")
+
+
+def prepared(shop, **options):
+    shop.lake.drop(*TABLES)
+    with shop.workspace(privacy={"k": 2}, **options) as work:
+        preparation.write_catalogue(work)
+        profile.write_profile(work)
+        privacy.write_anonymised(work)
+        features.write_features(work)
+    return {table: shop.rows(table, None) for table in TABLES}
+
+
+def test_tables_made_in_blocks_are_those_made_at_once(shop, monkeypatch):
+    users = shop.file("users.csv", [f"u{n},{'ab'[n % 2]}" for n in range(19)], header="user_id,kind")
+    shop.ingest(shop.file("a.csv", shop.sales(0, 500)), users=[users])
+    at_once = prepared(shop)
+    monkeypatch.setattr(features, "_EVENTS_AT_ONCE", 70)
+    assert prepared(shop, engine={"distribute": "always"}) == at_once
+    assert sum(shop.column("item_profile", "n")) == 500 and set(shop.column("item_profile", "customers")) == {17}
+    assert shop.rows("profile", ("users", "pairs", "min_per_user", "max_per_item")) == [(17, 17 * 23, 29, 22)]
+    kinds = shop.column("customer_features", "attributes")
+    assert (kinds.count([("kind=a", 1.0)]), kinds.count([("kind=b", 1.0)])) == (9, 8)
+
+
+def test_repeats_are_found_across_passes(shop, monkeypatch):
+    monkeypatch.setattr(passes, "ROWS_PER_PASS", 60)
+    shop.ingest(shop.file("a.csv", shop.sales(0, 100)))
+    [load] = shop.ingest(shop.file("b.csv", shop.sales(90, 300)))
+    assert (load.kept, load.already_loaded) == (200, 10)
