@@ -12,6 +12,10 @@ class InputError(ShortlistError):
     """Bad input or config. The message names the cause and the fix. Exit status 2."""
 
 
+class Unreachable(ShortlistError, ConnectionError):
+    """A shared service did not answer. It may soon, so a step that meets this is tried again."""
+
+
 def suggest(word: str, choices: Iterable[str]) -> str:
     """A sentence that points from a mistyped word to the nearest choice, or lists them all."""
     options = list(choices)

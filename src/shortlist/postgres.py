@@ -3,7 +3,7 @@
 from importlib.util import find_spec
 
 from shortlist.config.services import variable
-from shortlist.errors import InputError, ShortlistError
+from shortlist.errors import InputError, Unreachable
 from shortlist.redaction import redact
 
 
@@ -19,7 +19,5 @@ def reachable_url(url: str, setting: str) -> str:
         sqlalchemy.create_engine(parsed, poolclass=sqlalchemy.NullPool).connect().close()
     except sqlalchemy.exc.DBAPIError as error:
         reason = redact(str(error.orig)).strip().partition("\n")[0]
-        raise ShortlistError(
-            f"Cannot open the database of services.{setting} ({variable(setting)}): {reason}."
-        ) from None
+        raise Unreachable(f"Cannot open the database of services.{setting} ({variable(setting)}): {reason}.") from None
     return parsed.render_as_string(hide_password=False)

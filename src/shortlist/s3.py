@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from pyarrow.fs import FileSystem, SubTreeFileSystem
 
-from shortlist.errors import InputError, ShortlistError
+from shortlist.errors import InputError, ShortlistError, Unreachable
 from shortlist.redaction import redact
 
 _CONNECT_SECONDS = 5
@@ -144,12 +144,12 @@ class S3Folder:
         except ClientError as error:
             code = error.response["Error"].get("Code", "")
             if error.response["ResponseMetadata"]["HTTPStatusCode"] >= 500:
-                raise ShortlistError(f"The storage at {self.endpoint} failed ({code}).") from None
+                raise Unreachable(f"The storage at {self.endpoint} failed ({code}).") from None
             advice = _ADVICE.get(code, "Check services.s3_endpoint.")
             raise InputError(f"{self.endpoint} refused {error.operation_name} on {self} ({code}). {advice}") from None
         except (BotoCoreError, ResponseParserError) as error:
             reason = redact(str(error)).partition("\n")[0].rstrip(".")
-            raise ShortlistError(
+            raise Unreachable(
                 f"No S3 storage answers at {self.endpoint}. Check services.s3_endpoint. {reason}."
             ) from None
 

@@ -8,12 +8,12 @@ import pytest
 from pysail.spark import SparkConnectServer
 
 import shortlist
-from shortlist import InputError
+from shortlist import InputError, ShortlistError
 from shortlist.assets.resources import ShortlistResource
 from shortlist.home import Home
 from shortlist.orchestration.instance import open_instance
 from shortlist.pipeline import preparation
-from shortlist.pipeline.workspace import log
+from shortlist.pipeline.workspace import Workspace, log
 from shortlist.redaction import note_secrets, redact, redacted_log
 from tests.services.searching import dagster_snapshots, files_in, holders
 from tests.services.servers import HOST
@@ -63,6 +63,13 @@ def test_an_error_or_a_line_that_quotes_a_secret_is_masked(options, files, tmp_p
     stored = [*records(tmp_path), ("traceback", told)]
     assert holders(stored, *SECRETS) == set()
     assert len(holders(stored, "Cannot use ***")) >= 2 and holders(stored, "Trying ***")
+
+
+def test_so_is_an_error_outside_dagster(tmp_path):
+    with pytest.raises(ShortlistError) as caught, Workspace(Home.at(tmp_path)):
+        raise RuntimeError(f"No answer from https://me:{KEY}@mlflow")
+    assert str(caught.value) == "RuntimeError: No answer from https://me:***@mlflow"
+    assert caught.value.__context__ is None and KEY not in str(caught.value.__cause__)
 
 
 def test_a_setting_that_is_refused_is_not_quoted(tmp_path):

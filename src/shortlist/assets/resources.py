@@ -43,7 +43,7 @@ class ShortlistResource(LazyPySparkResource):
         home = Home.at(self.home)
         run_id = context.run.run_id if context.run else ""
         overrides = merged(json.loads(self.overrides), self.withheld)
-        with redacted_errors(), Workspace(home, overrides, run_id, self._connect) as self._work:
+        with Workspace(home, overrides, run_id, self._connect) as self._work:
             _close_abandoned_run(context.instance, home.work / "running", run_id)
             finish_erasure(self._work)
             yield self

@@ -17,7 +17,7 @@ from shortlist.pipeline.requests import reading_settings
 from shortlist.pipeline.workspace import digest
 
 _ON = dg.DefaultSensorStatus.RUNNING
-_OWN_ERRORS = ("InputError", "ShortlistError", "HeldBack")
+_OWN_ERRORS = ("InputError", "ShortlistError", "HeldBack", "Unreachable")
 _WAITING = [dg.DagsterRunStatus.QUEUED, dg.DagsterRunStatus.NOT_STARTED, dg.DagsterRunStatus.STARTING]
 
 
@@ -65,7 +65,8 @@ def sensors(home: Home) -> list[dg.SensorDefinition]:
 
 
 def _is_busy(instance: dg.DagsterInstance, home: Home) -> bool:
-    if instance.get_runs_count(dg.RunsFilter(statuses=_WAITING)):
+    # By name, since a shared Dagster queues other projects' runs too.
+    if any(instance.get_runs_count(dg.RunsFilter(job_name=job.name, statuses=_WAITING)) for job in jobs.ALL):
         return True
     try:
         with home.lock().acquire(blocking=False):

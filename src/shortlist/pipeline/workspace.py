@@ -14,7 +14,7 @@ from shortlist.engine import Connect, plain_session, start_engine
 from shortlist.home import Home, merged
 from shortlist.lake import SparkLake
 from shortlist.ownership import claim_lake
-from shortlist.redaction import redact_record
+from shortlist.redaction import redact_record, redacted_errors
 from shortlist.tracking import Tracker
 
 log = logging.getLogger("shortlist")
@@ -43,6 +43,7 @@ class Workspace:
     def __enter__(self) -> Self:
         lock = self.home.create().lock()
         with ExitStack() as held:
+            held.enter_context(redacted_errors())
             try:
                 held.enter_context(lock.acquire(blocking=False))
             except TimeoutError:
@@ -53,9 +54,9 @@ class Workspace:
             self._stack.push(held.pop_all())
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, *failure: Any) -> None:
         self._kept.clear()
-        self._stack.close()
+        self._stack.__exit__(*failure)
 
     @cached_property
     def settings(self) -> Settings:

@@ -4,7 +4,7 @@ import logging
 from functools import partial
 
 from shortlist.config.services import public_url
-from shortlist.errors import InputError, ShortlistError
+from shortlist.errors import InputError, Unreachable
 from shortlist.home import Home
 from shortlist.ownership import IN_THE_HOME, Claim
 from shortlist.postgres import reachable_url
@@ -118,7 +118,7 @@ def _reachable_server(url: str) -> str:
             get_default_host_creds(url), search, "POST", max_retries=0, timeout=15, json={"max_results": 1}
         )
     except MlflowException as error:
-        raise ShortlistError(f"No tracking server answers at {where}: {redact(error.message)}") from None
+        raise Unreachable(f"No tracking server answers at {where}: {redact(error.message)}") from None
     if answer.status_code in (401, 403):
         raise InputError(
             f"The server at {where} refused the request ({answer.status_code}). Check MLFLOW_TRACKING_TOKEN, or "
