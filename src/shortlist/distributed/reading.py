@@ -38,7 +38,7 @@ class EventTable:
         self, user_ids: pa.Array | None, catalogue: pa.Table | None
     ) -> tuple[EventBlocks, list[Blocks[np.ndarray]]]:
         """One block, and for each of the `labels` the position of every event's word."""
-        table = _in_order(self._dataset().to_table(columns=self._columns), self.order)
+        table = _in_order(self._load(self._dataset()), self.order)
         events = Events.from_arrow(table.rename_columns({self.user: "user_id"}), user_ids=user_ids, catalogue=catalogue)
         return EventBlocks.of(events), [Blocks.single(self._words(table[name]), events.n_users) for name in self.labels]
 
@@ -63,6 +63,10 @@ class EventTable:
 
     def _dataset(self) -> ds.Dataset:
         return self.lake.dataset(self.name, as_dictionary=[self.user, "item_id", *self.labels])
+
+    def _load(self, dataset: ds.Dataset) -> pa.Table:
+        """In large batches, since each has dictionaries of its own to build and look up."""
+        return dataset.to_table(columns=self._columns, batch_size=1 << 20)
 
     def _words(self, column: pa.ChunkedArray) -> np.ndarray:
         return encode(column, pa.array(self.words)).astype(np.int8)
@@ -95,7 +99,7 @@ class EventTable:
         files = [
             file.subset(row_group_ids=wanted[file.path]) for file in dataset.get_fragments() if file.path in wanted
         ]
-        return ds.FileSystemDataset(files, dataset.schema, dataset.format).to_table(columns=self._columns)
+        return self._load(ds.FileSystemDataset(files, dataset.schema, dataset.format))
 
     def _gather(
         self, ids: Held[tuple[pa.Array, pa.Array]], columns: list[str], span: slice, pieces: Sequence[Held[pa.Table]]

@@ -60,7 +60,9 @@ class Shelf:
             with Path(files.base_path, path).open("rb") as file:
                 return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY))
         content = _download(self, path)
-        (copy := memoryview(pa.allocate_buffer(len(content))).cast("B"))[:] = content
+        if len(content) > _CACHED_BYTES:
+            return content
+        (copy := _aligned(len(content)))[:] = content
         return copy
 
     def remove(self, path: str) -> None:
@@ -108,6 +110,11 @@ def _borrowed(stored: Stored[T]) -> Stored[T]:
 
 
 @cached(LRUCache(_CACHED_BYTES, getsizeof=len), key=lambda _, path: path)
-def _download(shelf: Shelf, path: str) -> bytes:
+def _download(shelf: Shelf, path: str) -> memoryview:
     with shelf.files().open_input_file(path) as file:
-        return file.read()
+        file.readinto(content := _aligned(file.size()))
+    return content
+
+
+def _aligned(size: int) -> memoryview:
+    return memoryview(pa.allocate_buffer(size)).cast("B")

@@ -57,7 +57,7 @@ class Sgd(BlockModel[SgdConfig], BiasedFactors[SgdConfig]):
         """Each task has a line of user blocks. The groups of items go round the lines, once in every pass."""
         config, random, blocks = self.config, np.random.default_rng(seed), data.blocks
         self.learn_scale(data)
-        lines = np.array_split(np.arange(len(blocks)), min(len(blocks), blocks.runner.slots))
+        lines = blocks.lines()
         layout = Layout.of(data.ratings.per_item, len(blocks), len(lines), random)
         grids = blocks.each(partial(self._grids, Held(layout)), random.integers(2**31, size=(len(blocks), layout.side)))
         users = [[self._start(data.ratings.per_user[blocks.spans[at]], random) for at in line] for line in lines]

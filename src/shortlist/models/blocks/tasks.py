@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -75,9 +75,14 @@ class Blocks(Generic[T]):
         self, solve: Callable[[T, np.ndarray, np.ndarray], object], fixed: np.ndarray, factors: np.ndarray
     ) -> None:
         """Have `solve` change each block's rows of `factors` in place, given the whole of `fixed`."""
-        own = [Held(factors[span]) for span in self.spans]
-        for span, rows in zip(self.spans, self.map(partial(_improved, solve, Held(fixed)), own).held, strict=True):
+        tasks = [[(self.held[at], Held(factors[self.spans[at]])) for at in line] for line in self.lines()]
+        solved = chain.from_iterable(self.runner.map(partial(_improved, solve, Held(fixed)), tasks))
+        for span, rows in zip(self.spans, solved, strict=True):
             factors[span] = rows.get()
+
+    def lines(self) -> list[np.ndarray]:
+        """The blocks' numbers, in a run for each slot. What a task's blocks share is then read once."""
+        return np.array_split(np.arange(len(self)), min(len(self), self.runner.slots))
 
 
 def holding(work: Callable[..., R], *arguments: Any) -> Held[R]:
@@ -95,6 +100,10 @@ def _on_value(work: Callable[..., R], held: Held[Any], *others: Any) -> R:
     return work(held.get(), *others)
 
 
-def _improved(solve: Callable[..., object], fixed: Held[np.ndarray], rows: Any, own: Held[np.ndarray]) -> np.ndarray:
-    solve(rows, fixed.get(), factors := own.get())
-    return factors
+def _improved(
+    solve: Callable[..., object], held: Held[np.ndarray], line: Sequence[tuple[Held[Any], Held[np.ndarray]]]
+) -> list[Held[np.ndarray]]:
+    fixed, solved = held.get(), [own.get() for _, own in line]
+    for (block, _), factors in zip(line, solved, strict=True):
+        solve(block.get(), fixed, factors)
+    return [Held(factors) for factors in solved]
