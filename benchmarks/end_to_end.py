@@ -32,7 +32,7 @@ def races(size: Size, threads: int) -> Iterator[Race]:
 
     with tempfile.TemporaryDirectory() as scratch:
         file, out = Path(scratch, "ratings.csv"), Path(scratch, "out")
-        rows = pa.table({"user_id": train.user, "item_id": train.item, "rating": train.rating})
+        rows = pa.table({"user_id": train.user, "item_id": train.item})  # as in the race of ALS alone
         csv.write_csv(rows.take(np.random.default_rng(0).permutation(len(rows))), file)
 
         def afresh(*arguments: object) -> Measured:

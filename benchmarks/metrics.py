@@ -8,6 +8,7 @@ import numpy as np
 import ranx
 from irspack.evaluation._core_evaluator import evaluate_list_vs_list
 from numba.core.errors import NumbaTypeSafetyWarning
+from numba.typed import List
 
 from benchmarks.als import TOP, fit_ours
 from benchmarks.data import Size, generate
@@ -25,8 +26,8 @@ def races(size: Size, threads: int) -> Iterator[Race]:
     listed, wanted = lists.tolist(), [row.tolist() for row in np.split(truth.indices, truth.indptr[1:-1])]
 
     warnings.filterwarnings("ignore", category=NumbaTypeSafetyWarning)
-    ranx.evaluate(*_for_ranx(wanted[:2], listed[:2]), _METRICS)  # or compiling would make it count as slow
-    qrels, run = (each.to_typed_list() for each in _for_ranx(wanted, listed))  # the form that its kernels take
+    qrels, run = _for_ranx(wanted, ranked=False), _for_ranx(listed, ranked=True)
+    ranx.evaluate(qrels, run, _METRICS)  # or compiling would make it count as slow
 
     def with_irspack() -> dict[str, float]:
         """Its compiled core, without the public function's mapping from ids."""
@@ -40,7 +41,6 @@ def races(size: Size, threads: int) -> Iterator[Race]:
     yield Race("Ranking metrics, all users", f"NDCG@{TOP}", entrants)
 
 
-def _for_ranx(wanted: list[list[int]], listed: list[list[int]]) -> tuple[ranx.Qrels, ranx.Run]:
-    qrels = {str(user): dict.fromkeys(map(str, items), 1) for user, items in enumerate(wanted)}
-    run = {str(user): {str(item): float(TOP - at) for at, item in enumerate(row)} for user, row in enumerate(listed)}
-    return ranx.Qrels(qrels), ranx.Run(run)
+def _for_ranx(rows: list[list[int]], ranked: bool) -> List:
+    """The form that its kernels take: for each user, rows of an item and its score or its relevance."""
+    return List(np.column_stack([row, np.arange(len(row), 0.0, -1) if ranked else np.ones(len(row))]) for row in rows)

@@ -35,8 +35,8 @@ def estimator(threads: int) -> ALS:
     return als.setNumBlocks(threads)
 
 
-def unseen(candidates: DataFrame, ratings: DataFrame) -> DataFrame:
-    histories = ratings.groupBy("user_id").agg(F.collect_list("item_id").alias("seen"))
+def unseen(candidates: DataFrame, pairs: DataFrame) -> DataFrame:
+    histories = pairs.groupBy("user_id").agg(F.collect_list("item_id").alias("seen"))
     new = F.filter("recommendations", lambda entry: ~F.array_contains("seen", entry.item_id))
     lists = candidates.join(histories, "user_id", "inner").select("user_id", F.posexplode(F.slice(new, 1, TOP)))
     return lists.select("user_id", "col.item_id", (F.col("pos") + 1).alias("rank"), F.col("col.rating").alias("score"))
@@ -49,9 +49,9 @@ def main() -> None:
     parser.add_argument("--threads", type=int, required=True)
     options = parser.parse_args()
     spark = start_spark(options.threads)
-    ratings = spark.read.csv(options.file, "user_id int, item_id int, rating float", header=True).cache()
-    model = estimator(options.threads).fit(ratings.withColumn("chosen", F.lit(1.0)))
-    unseen(model.recommendForAllUsers(CANDIDATES), ratings).write.parquet(options.table)
+    pairs = spark.read.csv(options.file, "user_id int, item_id int", header=True).cache()
+    model = estimator(options.threads).fit(pairs.withColumn("chosen", F.lit(1.0)))
+    unseen(model.recommendForAllUsers(CANDIDATES), pairs).write.parquet(options.table)
     spark.stop()
 
 

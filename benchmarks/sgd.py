@@ -41,7 +41,8 @@ def races(size: Size, threads: int) -> Iterator[Race]:
         return model.fit(theirs)
 
     def with_surprise() -> surprise.SVD:
-        return surprise.SVD(n_factors=RANK, n_epochs=EPOCHS, lr_all=0.01, reg_all=0.02, random_state=0).fit(trainset)
+        model = surprise.SVD(RANK, EPOCHS, init_std_dev=0.01, lr_all=0.01, reg_all=0.02, random_state=0)
+        return model.fit(trainset)
 
     def rmse(predictions: np.ndarray) -> float:
         return float(np.sqrt(np.mean((predictions.clip(train.rating.min(), train.rating.max()) - test.rating) ** 2)))
