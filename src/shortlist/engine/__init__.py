@@ -49,6 +49,7 @@ def start_engine(home: Home, settings: Settings, connect: Connect = plain_sessio
                 properties["spark.checkpoint.dir"] = f"{location}/{_CHECKPOINTS}"
             spark = start_jvm(home, settings, scratch, connect, properties, [s3a_package()] if s3 else [])
         elif settings.spark:
+            check_engine(settings)
             spark = connect({"spark.remote": settings.spark, **_EVERY_ENGINE, **s3a, **settings.engine.config})
         else:
             if s3:
