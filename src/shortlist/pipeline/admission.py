@@ -1,5 +1,8 @@
 """Moves landed files into `interactions` and `quarantine`, each in one commit, and takes files out again."""
 
+from uuid import uuid4
+
+import pyarrow as pa
 import pyarrow.compute as pc
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
@@ -10,6 +13,7 @@ from shortlist.pipeline.gate import Gate
 from shortlist.pipeline.landing import PROVED_FORMATS
 from shortlist.pipeline.ledger import Ledger, Load, batches
 from shortlist.pipeline.overlap import Overlaps, link_grown_files
+from shortlist.pipeline.passes import passes
 from shortlist.pipeline.workspace import Workspace, log
 from shortlist.schema import INTERACTIONS, QUARANTINE
 from shortlist.spark_jobs import clean, repeats
@@ -103,19 +107,11 @@ class Writer:
         tables = self.work.tables
         earlier = tables.read("interactions").where(among(batches(staying)))
         rows = self.good_rows(entering)
-        by_rule = {
-            rule: batches(o for o in entering if o.details.repeats == rule) for rule in ("skip", "skip timed", "keyed")
-        }
-        skipped = []
-        if by_rule["skip"] or by_rule["skip timed"]:
-            skipped.append(repeats.repeated_rows(rows, earlier, by_rule["skip"], by_rule["skip timed"]))
-        if by_rule["keyed"]:
-            skipped.append(repeats.unchanged_events(rows.where(among(by_rule["keyed"])), earlier))
-        for repeated in skipped:
-            rows = rows.join(repeated, ["batch", "row"], "anti").select(*INTERACTIONS.names)
+        if skipped := self._repeats(entering, rows, earlier):
+            rows = repeats.without_bits(rows, self.work.enter(tables.staged(f"repeats-{uuid4().hex}", skipped)))
         self._account(entering, rows if skipped else None)
-        if by_rule["keyed"]:
-            updates = rows.where(among(by_rule["keyed"]))
+        if keyed := _under("keyed", entering):
+            updates = rows.where(among(keyed))
             outdated = {r["batch"] for r in sharing(earlier, updates, "event_id").select("batch").distinct().collect()}
             rows = repeats.without_superseded(rows.unionByName(earlier.where(among(outdated))), updates)
             touched = touched | outdated
@@ -123,6 +119,17 @@ class Writer:
             tables.write("interactions", rows, batches=touched)
         for load in entering:
             load.status = "loaded"
+
+    def _repeats(self, entering: list[Load], rows: DataFrame, earlier: DataFrame) -> pa.Table | None:
+        """The entering rows that were loaded before, as bits."""
+        always, timed, keyed = (_under(rule, entering) for rule in ("skip", "skip timed", "keyed"))
+        count, found = sum(load.rows - load.details.skip for load in entering), []
+        for own in passes(self.work, count, "user_id") if always or timed else ():
+            found.append(repeats.repeated_rows(rows.where(own), earlier.where(own), always, timed))
+        for own in passes(self.work, count, "event_id") if keyed else ():
+            found.append(repeats.unchanged_events(rows.where(among(keyed) & own), earlier.where(own)))
+        packed = [repeats.as_bits(places).toArrow() for places in found]
+        return pa.concat_tables(packed, promote_options="default") if packed else None
 
     def _has_rows(self, table: str, wanted: set[int]) -> bool:
         """Asked of the table, since a run that crashed may have written a batch that this one turns away."""
@@ -146,6 +153,10 @@ class Writer:
                 load.kept = kept.get(load.batch, 0)
         for load in entering:
             load.already_loaded = load.rows - load.kept - load.guests - load.set_aside
+
+
+def _under(rule: str, loads: list[Load]) -> set[int]:
+    return batches(load for load in loads if load.details.repeats == rule)
 
 
 def _remember(work: Workspace, ledger: Ledger, gate: Gate) -> None:

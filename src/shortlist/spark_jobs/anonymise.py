@@ -7,9 +7,7 @@ from math import ceil
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from shortlist.spark_jobs.portable import counted, matching
-
-_BITS = 64
+from shortlist.spark_jobs.portable import WORD, bit, counted, matching
 
 
 def anonymise(interactions: DataFrame, masks: DataFrame, amount_bins: Sequence[float], zone: str | None) -> DataFrame:
@@ -29,10 +27,9 @@ def least_crowds(anonymised: DataFrame, key: str, wanted: int) -> DataFrame:
 
     Each customer sets one bit of a few words. An exact count would hold every pair of key and customer.
     """
-    who, words = F.xxhash64("customer"), ceil(4 * wanted / _BITS)
+    who, words = F.xxhash64("customer"), ceil(4 * wanted / WORD)
     word = F.pmod(F.shiftright(who, 32), F.lit(words)) if words > 1 else F.lit(0)
-    bit = F.call_function("shiftleft", F.lit(1).cast("long"), who.bitwiseAND(_BITS - 1).cast("int"))
-    by_word = anonymised.groupBy(key, word.alias("word")).agg(F.bit_or(bit).alias("bits"))
+    by_word = anonymised.groupBy(key, word.alias("word")).agg(F.bit_or(bit(who)).alias("bits"))
     return by_word.groupBy(key).agg(F.sum(F.bit_count("bits")).alias("n"))
 
 

@@ -6,15 +6,23 @@ Sail holds a join's left side in memory, and often does not see that it is the l
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
+WORD = 64
+"""The bits in a long."""
+
 
 def counted(rows: DataFrame, *keys: str | Column) -> DataFrame:
     """`n` rows for each key. Sail cannot aggregate a plain count again when the key has one value throughout."""
     return rows.groupBy(*keys).agg(F.sum(F.lit(1)).alias("n"))
 
 
-def look_up(rows: DataFrame, table: DataFrame, key: str) -> DataFrame:
+def bit(number: Column) -> Column:
+    """A word with one bit set, chosen by a number's remainder."""
+    return F.call_function("shiftleft", F.lit(1).cast("long"), number.bitwiseAND(WORD - 1).cast("int"))
+
+
+def look_up(rows: DataFrame, table: DataFrame, *keys: str) -> DataFrame:
     """The rows with the columns of `table`, which are null where it lacks the key."""
-    return table.join(rows, key, "right")
+    return table.join(rows, list(keys), "right")
 
 
 def matching(rows: DataFrame, table: DataFrame, key: str) -> DataFrame:

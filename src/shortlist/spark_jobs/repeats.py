@@ -10,7 +10,7 @@ from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 
 from shortlist.schema import EVENT_VALUES
-from shortlist.spark_jobs.portable import look_up, matching, sharing
+from shortlist.spark_jobs.portable import WORD, bit, look_up, matching, sharing
 
 MINUTE = 60_000_000
 _KEY = ("batch", "row")
@@ -69,6 +69,18 @@ def unchanged_events(incoming: DataFrame, loaded: DataFrame) -> DataFrame:
     return versions.withColumn("previous", previous).where(F.col("previous") == F.col("values")).select(*_KEY)
 
 
+def as_bits(places: DataFrame) -> DataFrame:
+    """Some rows' `batch` and `row`, packed so that a join can hold any number of them."""
+    return places.groupBy("batch", _word().alias("word")).agg(F.bit_or(bit(F.col("row"))).alias("bits"))
+
+
+def without_bits(rows: DataFrame, packed: DataFrame) -> DataFrame:
+    """The rows, less those in any of several results of `as_bits`."""
+    merged = packed.groupBy("batch", "word").agg(F.bit_or("bits").alias("bits"))
+    marked = look_up(rows.withColumn("word", _word()), merged, "batch", "word")
+    return marked.where(F.coalesce(F.col("bits").bitwiseAND(bit(F.col("row"))) == 0, F.lit(True))).select(*rows.columns)
+
+
 def without_superseded(rows: DataFrame, updates: DataFrame) -> DataFrame:
     """The rows, less those whose event id a later batch of `updates` has."""
     latest = updates.groupBy("event_id").agg(F.max("batch").alias("latest"))
@@ -90,6 +102,10 @@ def _comparable(rows: DataFrame) -> DataFrame:
     )
     values = F.xxhash64(*EVENT_VALUES)
     return rows.select(*_KEY, "event_id", minute.alias("minute"), likeness.alias("likeness"), values.alias("values"))
+
+
+def _word() -> Column:
+    return F.col("row").bitwiseAND(-WORD)
 
 
 def _has_time_of_day() -> Column:
