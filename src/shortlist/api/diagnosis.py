@@ -7,7 +7,7 @@ import sqlite3
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
 from shutil import disk_usage
@@ -68,7 +68,12 @@ def doctor(home: PathLike | None = None, *, spark: str | None = None) -> list[Fi
             reachable_url(store, "dagster_store") if store else _try_sqlite(place.dagster / "history")
             found(public_url(store) if store else str(place.dagster))
         _check_engine(report, tried, settings, place.root)
-    return report.findings
+    if tried == place:
+        return report.findings
+    lost = f"See {tried.work / 'spark.log'}", "To keep its log, make the home with `shortlist init`"
+    return [
+        replace(f, detail=f.detail.replace(*lost).replace(str(tried.root), str(place.root))) for f in report.findings
+    ]
 
 
 class _Report:

@@ -108,7 +108,7 @@ def start_jvm(
             f"access to a Maven repository or the Delta jars named in engine.jars. See {log}."
         ) from None
     except (Py4JError, PySparkException) as error:
-        cause = str(getattr(error, "java_exception", error)).partition("\n")[0]
+        cause = str(getattr(error, "java_exception", error)).partition("\n")[0].rstrip(".")
         raise ShortlistError(f"Apache Spark did not start: {cause}. See {log}.") from None
 
 
