@@ -110,7 +110,8 @@ class Bench:
     def _holdout(self, key: tuple[int, ...], masks: Callable[[Events, Held[np.ndarray]], _Masks]) -> Held[Holdout]:
         if key not in self._kept:
             # Hold-outs are used in a cycle, in which dropping the oldest would drop each just before its turn.
-            while self._kept and (len(self._kept) + 1) * len(self.events) > KEPT_EVENTS:
+            spare = 0 if len(self.events.blocks) == 1 else 1  # on disk, there is room for validation beside test
+            while len(self._kept) > spare and (len(self._kept) + 1) * len(self.events) > KEPT_EVENTS:
                 self._kept.popitem()
             train, held = map(self.events.where, zip(*self.events.each(masks, self.folds[key[0]].held), strict=True))
             self._kept[key] = Held(Holdout.build(train, held, self.seed, self.policy))
