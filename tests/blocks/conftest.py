@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -5,13 +7,21 @@ import pytest
 from shortlist.distributed.reading import EventTable
 from shortlist.distributed.runners import DiskRunner, open_shelf
 from shortlist.lake import Lake
+from shortlist.models.blocks.tasks import Runner
 from shortlist.models.events import Events, encode, sorted_ids
 
 
 class WideRunner(DiskRunner):
-    """Cuts work up as a cluster of three slots would."""
+    """Cuts work up as a cluster of three slots would, and likewise passes everything through pickles."""
 
     slots = 3
+
+    def __reduce__(self):
+        return Runner, ()
+
+    def map(self, work, *columns):
+        rows, pack = list(zip(*columns, strict=True)), self._shelf.pack
+        return super().map(lambda row: pickle.loads(pack(work))(*pickle.loads(pack(row))), rows)
 
 
 @pytest.fixture(scope="session")

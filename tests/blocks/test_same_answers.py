@@ -156,3 +156,14 @@ def test_a_search_in_parallel_tasks_goes_as_it_would_in_turn(both_ways, clubs, t
     expected, found = (assess(ModelSpec("item-knn"), bench, TuningSettings(**tuning)) for bench in pair)
     assert [(t.settings, t.state) for t in found.trials] == [(t.settings, t.state) for t in expected.trials]
     assert found.test == pytest.approx(expected.test)
+
+
+def test_a_fault_of_storage_stops_a_search_and_is_not_blamed_on_the_settings(both_ways, clubs):
+    def fail(*_):
+        raise OSError("The disk is full.")
+
+    bench = benches(*both_ways(clubs), "pairs")[1]
+    bench.validation(0)
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(OSError, match="disk is full"):
+        patch.setattr("shortlist.evaluation.attempts.score_one", fail)
+        assess(ModelSpec("item-knn"), bench, TuningSettings(trials=3))

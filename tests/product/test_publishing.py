@@ -9,12 +9,14 @@ import pyarrow as pa
 import pytest
 
 import shortlist
+from shortlist.config.rules import RulesSettings
 from shortlist.evaluation import Bench, SplitSpec, make_folds
 from shortlist.home import Home
 from shortlist.models.dataset import Dataset
 from shortlist.models.events import Events
 from shortlist.models.recommender import Recommender
 from shortlist.models.registry import ModelSpec
+from shortlist.models.rules import Rules
 from shortlist.orchestration.instance import open_instance
 from shortlist.pipeline.list_checks import check_against, check_rows, tally_rows
 from shortlist.tracking import Tracker
@@ -216,6 +218,16 @@ def test_each_fault_in_the_rows_is_caught(events, check):
         rows.loc[0, "score"] = np.inf
     findings = check_rows(tally_rows(pa.table(rows), events.user_ids, np.ones(events.n_users, bool), recommender, 3))
     assert [finding.check for finding in findings if finding.holds_back] == [check]
+
+
+def test_under_a_limit_on_groups_some_customers_may_have_no_list_but_not_all(events):
+    kinds = pa.table({"category": ["one"] * events.n_items, "listed": [True] * events.n_items})
+    rules = Rules.build(RulesSettings(max_per_category=1), events.item_ids, kinds)
+    recommender = Recommender.fit(ModelSpec("popular").build(), Dataset.from_events(events)).with_rules(rules)
+    rows, judged = recommender.recommend(n=3), np.ones(events.n_users, bool)
+    some, none = (tally_rows(part, events.user_ids, judged, recommender, 3) for part in (rows, rows[:0]))
+    assert not any(finding.fault for finding in check_rows(some + none))
+    assert [finding.check for finding in check_rows(none) if finding.fault] == ["complete"]
 
 
 def test_only_a_clear_drop_against_a_rival_holds_back_and_naming_the_model_waives_it(events):

@@ -3,6 +3,7 @@
 import os
 import pickle
 import socket
+import traceback
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -43,7 +44,7 @@ class DiskRunner(Runner):
         self._shelf = shelf
 
     def map(self, work: Callable[..., R], *columns: Iterable[Any]) -> list[R]:
-        return [pickle.loads(self._shelf.pack(work(*row), giving_up=True)) for row in zip(*columns, strict=True)]
+        return [pickle.loads(self._shelf.hand_over(work(*row))) for row in zip(*columns, strict=True)]
 
 
 class SparkRunner(Runner):
@@ -68,7 +69,10 @@ class SparkRunner(Runner):
         if not rows:
             return []
         run = partial(_run, self._shelf, self._shelf.pack(work), [self._shelf.pack(row) for row in rows])
-        done = self._numbered(len(rows)).mapInArrow(run, "id long, executor string, outcome binary").collect()
+        try:
+            done = self._numbered(len(rows)).mapInArrow(run, "id long, executor string, outcome binary").collect()
+        except Exception as error:
+            raise OSError(f"Spark could not finish a job, for want of storage, memory or executors: {error}") from error
         self.tasks_run.update(row.executor for row in done)
         outcomes = [pickle.loads(row.outcome) for row in sorted(done)]
         for _, error in outcomes:
@@ -91,9 +95,12 @@ def _run(shelf: Shelf, work: bytes, rows: list[bytes], batches: Iterable[pa.Reco
         try:
             with using_threads(context.cpus() if context else 1):
                 outcome = pickle.loads(work)(*pickle.loads(rows[number])), None
-        except (ShortlistError, MemoryError) as error:  # trying again elsewhere would not help
+        except OSError:
+            raise  # Spark tries the task again. For any other error, that would not help
+        except (ShortlistError, MemoryError) as error:
             outcome = None, error
+        except Exception as error:
+            outcome = None, (portable := RuntimeError(f"{type(error).__name__}: {error}"))
+            portable.add_note(traceback.format_exc())
         executor = f"{socket.gethostname()}:{os.getppid()}"
-        yield pa.record_batch(
-            {"id": [number], "executor": [executor], "outcome": [shelf.pack(outcome, giving_up=True)]}
-        )
+        yield pa.record_batch({"id": [number], "executor": [executor], "outcome": [shelf.hand_over(outcome)]})

@@ -1,7 +1,6 @@
 """Keeps held values in files while they are between tasks.
 
-A file has only the bytes of arrays. The pickle that makes sense of them travels with the task, so whoever can
-write to the lake cannot make an executor run code.
+The digest of each pickle travels with the task, so whoever can write to the lake cannot make an executor run code.
 """
 
 import io
@@ -9,8 +8,9 @@ import mmap
 import pickle
 import weakref
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
+from hashlib import sha256
 from pathlib import Path
 from typing import Any, TypeVar
 from uuid import uuid4
@@ -25,6 +25,7 @@ from shortlist.models.blocks.tasks import Held
 T = TypeVar("T")
 
 _ALIGNMENT = 64  # the kernels load whole vectors
+_MAPPED_FROM = 2**24  # each mapping keeps a file open
 _CACHED_BYTES = 2**30
 
 
@@ -34,87 +35,115 @@ class Shelf:
     """Opened by each process for itself, so that no credential travels."""
     folder: str
 
-    def pack(self, value: Any, *, giving_up: bool = False) -> bytes:
-        """A pickle in which every held value is a file.
-
-        The file lasts as long as the `Held` here or, with `giving_up`, as long as the one that is unpickled.
-        """
-        _Packer(packed := io.BytesIO(), self, giving_up).dump(value)
+    def pack(self, value: Any) -> bytes:
+        """A pickle in which each held value is a file, which lasts as long as the `Held` here."""
+        _Packer(packed := io.BytesIO(), self).dump(value)
         return packed.getvalue()
 
-    def store(self, held: Held[T]) -> "Stored[T]":
-        buffers: list[pickle.PickleBuffer] = []
-        _Packer(packed := io.BytesIO(), self, False, buffers.append).dump(held.get())
-        path, places, end = f"{self.folder}/{uuid4().hex}", [], 0
-        with self.files().open_output_stream(path, compression=None) as file:
-            for buffer in map(pickle.PickleBuffer.raw, buffers):
-                places.append(slice(end, end + buffer.nbytes))
-                end += file.write(buffer) + file.write(bytes(-buffer.nbytes % _ALIGNMENT))
-            file.write(b"\0")  # an empty file cannot be mapped
-        return Stored(self, path, packed.getvalue(), places)
+    def hand_over(self, value: Any) -> bytes:
+        """A pickle whose held values are in one file, which lasts as long as any of them once unpickled."""
+        with _Writer(self) as writer:
+            _Packer(packed := io.BytesIO(), self, writer).dump(value)
+        return packed.getvalue()
 
-    def read(self, path: str) -> memoryview:
-        """A copy that may be changed. On a disk it costs only the pages that are touched."""
-        files = self.files()
-        if isinstance(getattr(files, "base_fs", None), LocalFileSystem):
-            with Path(files.base_path, path).open("rb") as file:
-                return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY))
-        content = _download(self, path)
-        if len(content) > _CACHED_BYTES:
-            return content
-        (copy := _aligned(len(content)))[:] = content
-        return copy
-
-    def remove(self, path: str) -> None:
+    def remove(self, name: str) -> None:
         with suppress(OSError):  # the whole folder goes at the end of the run
-            self.files().delete_file(path)
+            self.files().delete_file(f"{self.folder}/{name}")
+
+
+@dataclass(frozen=True, eq=False)
+class _File:
+    shelf: Shelf
+    name: str
+
+    def owned(self) -> "_File":
+        """A handle that takes the file with it. Its copies do not."""
+        weakref.finalize(handle := _File(self.shelf, self.name), self.shelf.remove, self.name).atexit = False
+        return handle
+
+    def read(self, start: int, size: int) -> memoryview:
+        """A copy that may be changed. A large one from a disk costs only the pages that are touched."""
+        files, path = self.shelf.files(), f"{self.shelf.folder}/{self.name}"
+        is_local = isinstance(getattr(files, "base_fs", None), LocalFileSystem)
+        if is_local and size >= _MAPPED_FROM:
+            with Path(files.base_path, path).open("rb") as file:
+                return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY))[start : start + size]
+        if is_local or size > _CACHED_BYTES:
+            return _read(files, path, start, size)
+        (copy := _aligned(size))[:] = _read_once(files, path, start, size)
+        return copy
 
 
 class Stored(Held[T]):
-    def __init__(self, shelf: Shelf, path: str, packed: bytes, places: list[slice]) -> None:
-        self.shelf, self.path, self._packed, self._places = shelf, path, packed, places
+    """Its bytes are the pickle and then the arrays, each of which starts on a boundary."""
+
+    def __init__(self, file: _File, start: int, sizes: list[int], digest: bytes) -> None:
+        self._place = file, start, sizes, digest
 
     def get(self) -> T:
-        content = self.shelf.read(self.path)
-        return pickle.loads(self._packed, buffers=[content[place] for place in self._places])
+        (file, start, sizes, digest), parts, at = self._place, [], 0
+        content = file.read(start, sum(map(_padded, sizes)))
+        for size in sizes:
+            parts.append(content[at : at + size])
+            at += _padded(size)
+        if sha256(packed := bytes(parts[0])).digest() != digest:
+            raise OSError(f"The lake's file {file.shelf.folder}/{file.name} has changed since this run wrote it.")
+        return pickle.loads(packed, buffers=parts[1:])
 
-    def kept_while(self, owner: object) -> "Stored[T]":
-        weakref.finalize(owner, self.shelf.remove, self.path).atexit = False
-        return self
+
+class _Writer(ExitStack):
+    """One file, made when the first value is added."""
+
+    def __init__(self, shelf: Shelf) -> None:
+        super().__init__()
+        self.file, self._stream, self._end = _File(shelf, uuid4().hex), None, 0
+
+    def add(self, held: Held[Any]) -> tuple[int, list[int], bytes]:
+        shelf, start, buffers = self.file.shelf, self._end, list[pickle.PickleBuffer]()
+        _Packer(packed := io.BytesIO(), shelf, on_buffer=buffers.append).dump(held.get())
+        parts = [packed.getbuffer(), *map(pickle.PickleBuffer.raw, buffers)]
+        path = f"{shelf.folder}/{self.file.name}"
+        self._stream = stream = self._stream or self.enter_context(shelf.files().open_output_stream(path, None))
+        for part in parts:
+            self._end += stream.write(part) + stream.write(bytes(-part.nbytes % _ALIGNMENT))
+        return start, [part.nbytes for part in parts], sha256(parts[0]).digest()
 
 
 class _Packer(cloudpickle.Pickler):
-    def __init__(self, file: io.BytesIO, shelf: Shelf, giving_up: bool, on_buffer: Any = None) -> None:
-        super().__init__(file, protocol=5, buffer_callback=on_buffer)
-        self._shelf, self._giving_up = shelf, giving_up
+    def __init__(self, into: io.BytesIO, shelf: Shelf, writer: _Writer | None = None, on_buffer: Any = None) -> None:
+        super().__init__(into, protocol=5, buffer_callback=on_buffer)
+        self._shelf, self._writer = shelf, writer
 
     def reducer_override(self, value: Any) -> Any:
+        if self._writer is not None and value is self._writer.file:
+            return _File.owned, (_File(value.shelf, value.name),)
         if type(value) is not Held:
             return super().reducer_override(value)
-        if self._giving_up:
-            return _taken_over, (self._shelf.store(value),)
-        if value not in _stored:
-            _stored[value] = self._shelf.store(value).kept_while(value)
-        return _borrowed, (_stored[value],)
+        if self._writer is not None:
+            return Stored, (self._writer.file, *self._writer.add(value))
+        if value not in _places:
+            with _Writer(self._shelf) as writer:
+                _places[value] = writer.file.owned(), *writer.add(value)
+        return Stored, _places[value]
 
 
-_stored: "weakref.WeakKeyDictionary[Held[Any], Stored[Any]]" = weakref.WeakKeyDictionary()
+_places: "weakref.WeakKeyDictionary[Held[Any], tuple[Any, ...]]" = weakref.WeakKeyDictionary()
 
 
-def _taken_over(stored: Stored[T]) -> Stored[T]:
-    return stored.kept_while(stored)
-
-
-def _borrowed(stored: Stored[T]) -> Stored[T]:
-    return stored
-
-
-@cached(LRUCache(_CACHED_BYTES, getsizeof=len), key=lambda _, path: path)
-def _download(shelf: Shelf, path: str) -> memoryview:
-    with shelf.files().open_input_file(path) as file:
-        file.readinto(content := _aligned(file.size()))
+def _read(files: FileSystem, path: str, start: int, size: int) -> memoryview:
+    with files.open_input_file(path) as file:
+        file.seek(start)
+        if file.readinto(content := _aligned(size)) < size:
+            raise OSError(f"The lake's file {path} is shorter than this run wrote it.")
     return content
+
+
+_read_once = cached(LRUCache(_CACHED_BYTES, getsizeof=len), key=lambda _, *place: place)(_read)
 
 
 def _aligned(size: int) -> memoryview:
     return memoryview(pa.allocate_buffer(size)).cast("B")
+
+
+def _padded(size: int) -> int:
+    return size + -size % _ALIGNMENT

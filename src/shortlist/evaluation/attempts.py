@@ -33,6 +33,8 @@ def readings(metric: Metric, sitting: Sitting, preview: bool) -> Iterator[Readin
             started = perf_counter()
         value = score_one(recommender, holdout, metric)
         yield Reading(value, perf_counter() - started)
+    except OSError:
+        raise  # it says nothing about the settings
     except Exception as error:  # whatever a model raises for one choice of settings, the others deserve their turn
         yield Reading(0.0, perf_counter() - started, error=redact(f"{type(error).__name__}: {error}"))
 

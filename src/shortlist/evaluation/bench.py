@@ -27,7 +27,8 @@ from shortlist.models.rules import Rules
 
 KEPT_EVENTS = 60_000_000
 """Hold-outs are kept until they cover this many events, which takes about 3 GB. The one in use always stays."""
-MOST_EVENTS_FOR_A_TASK = 30_000_000
+MOST_EVENTS_FOR_A_TASK = 5_000_000
+"""A whole fit on so many takes about 1 GB."""
 
 _Masks = tuple[Held[np.ndarray], Held[np.ndarray]]
 

@@ -44,11 +44,15 @@ def candidates(settings: Settings) -> dict[str, ModelSpec]:
 
 def why_left_out(spec: ModelSpec, data: DataBlocks, settings: Settings) -> str | None:
     """Why a default model is not compared on this data. A model that the user named is, or else it is an error."""
-    model = spec.build()
-    if not settings.models and (reason := _why_not_worth_it(model, data, settings)):
+    if not settings.models and (reason := _why_not_worth_it(spec.build(), data, settings)):
         return reason
+    return _why_it_cannot_learn(spec, data, is_named=bool(settings.models))
+
+
+def _why_it_cannot_learn(spec: ModelSpec, data: DataBlocks, is_named: bool) -> str | None:
+    model = spec.build()
     reason = too_large_to_gather(model, data) or refusal(model, data)
-    if reason and settings.models:
+    if reason and is_named:
         raise InputError(f"Model '{spec.name}' {reason}. Choose another: `shortlist models` lists them.")
     if not (reason or data.is_whole or learns_in_blocks(model)):
         log.info("%s fits on one machine only, so the data is gathered there", spec)
@@ -79,12 +83,14 @@ def tuning_for(spec: ModelSpec, data: DataBlocks, settings: Settings) -> TuningS
 def rating_candidates(settings: Settings, data: DataBlocks) -> list[ModelSpec]:
     """The models that compete to predict ratings."""
     if settings.rating_models:
-        return [ModelSpec.parse(text) for text in settings.rating_models]
+        named = [ModelSpec.parse(text) for text in settings.rating_models]
+        for spec in named:
+            _why_it_cannot_learn(spec, data, is_named=True)
+        return named
     # With more ratings, fewer draws are needed and each costs more.
     lighter = {"bpmf": "bpmf:iterations=40"} if data.ratings.count > _MANY_RATINGS else {}
     specs = [ModelSpec.parse(lighter.get(name, name)) for name in DEFAULT_RATING_MODELS]
-    fitting = [spec for spec in specs if not (too_large_to_gather(spec.build(), data) or refusal(spec.build(), data))]
-    return fitting or [ModelSpec("als-explicit")]
+    return [spec for spec in specs if not _why_it_cannot_learn(spec, data, is_named=False)] or [ModelSpec("sgd")]
 
 
 def check_settings(settings: Settings, base: Path) -> None:

@@ -89,10 +89,10 @@ def tally_rows(lists: pa.Table, customers: pa.Array, judged: np.ndarray, recomme
         pairs = pairs[:, (pairs >= 0).all(axis=0)]
         barred = barred + csr_array((np.ones(pairs.shape[1], bool), tuple(pairs)), shape)
     due = np.minimum(n, eligible.sum() - barred @ eligible.astype(np.int32))
-    if rules is not None and (rules.settings.max_per_category or rules.settings.family):
-        due = np.minimum(due, 0 if lists.num_rows else 1)  # how long a list can be then depends on what is on it
+    # Under a limit on groups, how long a list can be depends on what is on it.
+    is_limited = rules is not None and (rules.settings.max_per_category or rules.settings.family)
     faults = {
-        "complete": (np.diff(listed.indptr) < due).sum(),
+        "perhaps short" if is_limited else "complete": (np.diff(listed.indptr) < due).sum(),
         "unique": len(who) - listed.nnz,
         "eligible": listed.multiply(barred).count_nonzero() + (~eligible[item]).sum(),
         "finite": (~np.isfinite(lists["score"].to_numpy())).sum(),
@@ -101,7 +101,8 @@ def tally_rows(lists: pa.Table, customers: pa.Array, judged: np.ndarray, recomme
 
 
 def check_rows(tally: Tally) -> list[Finding]:
-    counts = ((check, tally.faults[check], fault) for check, fault in _ROW_FAULTS.items())
+    faults = tally.faults + Counter(complete=0 if tally.rows else tally.faults["perhaps short"])
+    counts = ((check, faults[check], fault) for check, fault in _ROW_FAULTS.items())
     return [Finding(check, f"{count:,} {fault}" if count else "") for check, count, fault in counts]
 
 

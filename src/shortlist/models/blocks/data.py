@@ -6,6 +6,7 @@ from operator import attrgetter
 from typing import Any, Self
 
 import numpy as np
+import pyarrow as pa
 from scipy.sparse import csr_array
 
 from shortlist.models.blocks.events import SAMPLED_TIMES, EventBlocks
@@ -39,7 +40,7 @@ class DataBlocks:
             return cls.of(Dataset.under(policy, events.whole()))
         frame = events.frame
         now = NO_TIME if frame.time is None else max(events.each(_last_time))
-        nobody = _resolved(policy, now, None, replace(frame, user_ids=frame.user_ids[:0]))
+        nobody = _resolved(policy, now, None, replace(frame, user_ids=pa.array([], frame.user_ids.type)))
         common = np.ones(frame.n_items, bool)
         while True:  # dropping an item can take users under their minimum, and so other items under theirs
             data = cls(events.map(partial(_resolved, policy, now, common)), nobody, events)
@@ -62,7 +63,7 @@ class DataBlocks:
         return {name: value for name, value in vars(self).items() if name != "whole"}
 
     @property
-    def user_ids(self) -> Any:
+    def user_ids(self) -> pa.Array:
         return self.whole.user_ids if self.source is None else self.source.frame.user_ids
 
     @property
