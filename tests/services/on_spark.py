@@ -13,6 +13,8 @@ from shortlist.pipeline.workspace import Workspace
 ratings, home, customer, repository = sys.argv[1:]
 options = {"spark": "local", "engine": {"config": {"spark.jars.repositories": repository}}}
 shortlist.run(ratings, home=home, models=["popular"], privacy={"anonymise": False}, **options)
+log = (Home.at(home).work / "spark.log").read_text()  # the next start empties it
+assert "//me:***@" in log and repository not in log, log
 with Workspace(Home.at(home), options) as work:
     lake, tables, forgotten = work.lake, work.tables, Forgotten(work.home)
 
@@ -22,7 +24,6 @@ with Workspace(Home.at(home), options) as work:
     assert tables.spark.range(1, numPartitions=1).mapInArrow(in_a_task, "found boolean").first().found
     # Spark's record of a replaced file keeps its statistics, and so its first id.
     tables.write("recommendations", tables.read("recommendations"), note=lake.note("recommendations"))
-    assert "//me:***@" in (work.home.work / "spark.log").read_text()  # before erasure deletes it
     forgotten.add([customer])
     erase(work, forgotten)
     assert tables.read("recommendations").count() == 119 * 20

@@ -120,8 +120,12 @@ def seaweedfs(folder):
     def takes_writes():
         return storage.client.put_object(Bucket=storage.new_bucket(), Key="ready", Body=b"ready" * 1000)
 
-    with serving(command, folder / "log", takes_writes, cwd=folder, env={"HOME": str(folder)}):
-        yield storage
+    try:
+        with serving(command, folder / "log", takes_writes, cwd=folder, env={"HOME": str(folder)}):
+            yield storage
+    finally:
+        for part in ("master", "volume", "filer", "s3"):  # no flag moves these
+            Path(f"/tmp/seaweedfs-{part}-grpc-{ports[f'{part}.port.grpc']}.sock").unlink(missing_ok=True)
 
 
 @dataclass
