@@ -86,3 +86,19 @@ def test_an_own_model_is_checked_and_becomes_an_asset(shortlist_command, files, 
     assert "failed" in checks and "passed" in checks
     done = shortlist_command("run", files / "ratings.csv", "--model", "mine:Blank", cwd=tmp_path)
     assert "Published 2,400 recommendations" in done.stderr
+
+
+COUNT_COMPILATIONS = """
+import sys, shortlist
+from numba.core.event import install_recorder
+
+with install_recorder("numba:compile") as recorder:
+    shortlist.run(sys.argv[1], home=sys.argv[2], models=["als"])
+print(sorted({event.data["dispatcher"].__name__ for _, event in recorder.buffer}))
+"""
+
+
+def test_a_second_run_compiles_nothing(files, tmp_path):
+    shortlist.run(files / "ratings.csv", home=tmp_path / "first", models=["als"])
+    command = [sys.executable, "-c", COUNT_COMPILATIONS, files / "ratings.csv", tmp_path / "second"]
+    assert subprocess.check_output(command, text=True) == "[]\n"

@@ -57,9 +57,11 @@ def write_identities(work: Workspace) -> None:
 
 def identities(work: Workspace) -> pa.Table:
     """Every customer, with or without events, in the order of their pseudonyms."""
-    if work.lake.note("identities") != _identities_note(work):
+    if work.lake.note("identities") != (note := _identities_note(work)):
         write_identities(work)
-    return work.lake.get("identities").sort_by("customer").combine_chunks()
+    return work.keep(
+        "identities", digest(note), lambda: work.lake.get("identities").sort_by("customer").combine_chunks()
+    )
 
 
 def _identities_note(work: Workspace) -> dict[str, Any]:
