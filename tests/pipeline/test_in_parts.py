@@ -30,3 +30,19 @@ def test_repeats_are_found_across_passes(shop, monkeypatch):
     shop.ingest(shop.file("a.csv", shop.sales(0, 100)))
     [load] = shop.ingest(shop.file("b.csv", shop.sales(90, 300)))
     assert (load.kept, load.already_loaded) == (200, 10)
+
+
+def test_keyed_rows_are_updated_across_passes(shop, monkeypatch):
+    monkeypatch.setattr(passes, "ROWS_PER_PASS", 100)
+    header, keyed = "ref,user,item,amount", {"mode": "keyed", "event_id": "ref"}
+
+    def lines(numbers, amount):
+        return [f"e{n},u{n % 9},i{n % 7},{amount}" for n in numbers]
+
+    first = shop.file("a.csv", lines(range(200), 1) + lines(range(60, 70), 2), header)
+    second = shop.file("b.csv", lines(range(120, 130), 1) + lines(range(130, 250), 3), header)
+    a, b = shop.ingest(first, second, **keyed)
+    assert (a.set_aside, b.already_loaded) == (10, 10)
+    shop.ingest(shop.file("c.csv", lines(range(0, 250, 2), 4), header), **keyed)
+    wanted = [(f"e{n}", 4 if n % 2 == 0 else 3 if n >= 130 else 2 if 60 <= n < 70 else 1) for n in range(250)]
+    assert sorted(shop.rows(columns=("event_id", "amount"))) == sorted(wanted)

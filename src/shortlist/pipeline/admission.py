@@ -1,8 +1,7 @@
 """Moves landed files into `interactions` and `quarantine`, each in one commit, and takes files out again."""
 
-from uuid import uuid4
+from collections.abc import Iterator
 
-import pyarrow as pa
 import pyarrow.compute as pc
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
@@ -13,11 +12,11 @@ from shortlist.pipeline.gate import Gate
 from shortlist.pipeline.landing import PROVED_FORMATS
 from shortlist.pipeline.ledger import Ledger, Load, batches
 from shortlist.pipeline.overlap import Overlaps, link_grown_files
-from shortlist.pipeline.passes import passes
+from shortlist.pipeline.passes import marks_of, passes
 from shortlist.pipeline.workspace import Workspace, log
 from shortlist.schema import INTERACTIONS, QUARANTINE
 from shortlist.spark_jobs import clean, repeats
-from shortlist.spark_jobs.portable import sharing
+from shortlist.spark_jobs.marks import unmarked
 from shortlist.spark_jobs.repeats import among
 
 _LISTED_ONE_BY_ONE = 10
@@ -107,29 +106,29 @@ class Writer:
         tables = self.work.tables
         earlier = tables.read("interactions").where(among(batches(staying)))
         rows = self.good_rows(entering)
-        if skipped := self._repeats(entering, rows, earlier):
-            rows = repeats.without_bits(rows, self.work.enter(tables.staged(f"repeats-{uuid4().hex}", skipped)))
-        self._account(entering, rows if skipped else None)
-        if keyed := _under("keyed", entering):
-            updates = rows.where(among(keyed))
-            outdated = {r["batch"] for r in sharing(earlier, updates, "event_id").select("batch").distinct().collect()}
-            rows = repeats.without_superseded(rows.unionByName(earlier.where(among(outdated))), updates)
-            touched = touched | outdated
+        count = sum(load.rows - load.details.skip for load in entering)
+        if (skipped := marks_of(self.work, self._repeats(entering, rows, earlier, count))) is not None:
+            rows = unmarked(rows, skipped)
+        self._account(entering, None if skipped is None else rows)
+        if (keyed := _under("keyed", entering)) and len(entering + staying) > 1:
+            everything, updates = rows.unionByName(earlier), rows.where(among(keyed))
+            shares = passes(self.work, count, "event_id")
+            found = (repeats.superseded(everything.where(own), updates.where(own)) for own in shares)
+            if (old := marks_of(self.work, found)) is not None:
+                outdated = {row["batch"] for row in old.select("batch").distinct().collect()}
+                rows, touched = unmarked(rows.unionByName(earlier.where(among(outdated))), old), touched | outdated
         if entering or self._has_rows("interactions", touched):
             tables.write("interactions", rows, batches=touched)
         for load in entering:
             load.status = "loaded"
 
-    def _repeats(self, entering: list[Load], rows: DataFrame, earlier: DataFrame) -> pa.Table | None:
-        """The entering rows that were loaded before, as bits."""
+    def _repeats(self, entering: list[Load], rows: DataFrame, earlier: DataFrame, count: int) -> Iterator[DataFrame]:
+        """Those of `count` entering rows that were loaded before."""
         always, timed, keyed = (_under(rule, entering) for rule in ("skip", "skip timed", "keyed"))
-        count, found = sum(load.rows - load.details.skip for load in entering), []
         for own in passes(self.work, count, "user_id") if always or timed else ():
-            found.append(repeats.repeated_rows(rows.where(own), earlier.where(own), always, timed))
+            yield repeats.repeated_rows(rows.where(own), earlier.where(own), always, timed)
         for own in passes(self.work, count, "event_id") if keyed else ():
-            found.append(repeats.unchanged_events(rows.where(among(keyed) & own), earlier.where(own)))
-        packed = [repeats.as_bits(places).toArrow() for places in found]
-        return pa.concat_tables(packed, promote_options="default") if packed else None
+            yield repeats.unchanged_events(rows.where(among(keyed) & own), earlier.where(own))
 
     def _has_rows(self, table: str, wanted: set[int]) -> bool:
         """Asked of the table, since a run that crashed may have written a batch that this one turns away."""

@@ -13,10 +13,11 @@ from shortlist.expectations.custom import judge_rows
 from shortlist.expectations.reports import Report
 from shortlist.expectations.suites import FileFacts
 from shortlist.pipeline.ledger import Ledger, Load, batches
+from shortlist.pipeline.passes import marks_of, passes
 from shortlist.pipeline.scale import RatingCounts, plain_scale
 from shortlist.pipeline.workspace import Workspace
 from shortlist.spark_jobs import clean
-from shortlist.spark_jobs.repeats import among
+from shortlist.spark_jobs.repeats import among, contradicted
 
 _ENOUGH_LOADS = 3
 _ENOUGH_ROWS = 100
@@ -40,18 +41,21 @@ class Gate:
         self.settings = work.settings.validation
         self.raw = work.tables.read("raw_interactions")
         self.tallies = {load.batch: Tally() for load in landed}
+        self._marks: dict[frozenset[int], DataFrame | None] = {}
         self.latest = datetime.now(UTC) + timedelta(days=1)
         self.scale = self.settings.rating_scale or self._learn_scale()
 
     def flagged(self, loads: list[Load]) -> DataFrame:
         """The raw rows of some loads, each marked good, guest or bad."""
+        keyed = frozenset(load.batch for load in loads if load.details.repeats == "keyed")
         rules = clean.Rules(
             earliest=datetime.combine(self.settings.earliest, time(), UTC),
             latest=self.latest,
             rating_scale=self.scale,
             listed_items=self.work.tables.read("items") if self.work.lake.rows("items") else None,
             require_listed=self.settings.unlisted_items == "quarantine",
-            keyed_batches=[load.batch for load in loads if load.details.repeats == "keyed"],
+            keyed_batches=keyed,
+            contradicted=self._contradicted(keyed),
         )
         return clean.flag(self.raw.where(among(batches(loads))), rules)
 
@@ -77,6 +81,15 @@ class Gate:
                 elif suite in ("references", "volume", "distribution", "custom"):
                     load.details.warnings.append(failure.message)
         return reports
+
+    def _contradicted(self, keyed: frozenset[int]) -> DataFrame | None:
+        if keyed and keyed not in self._marks:
+            rows, shares = (
+                self.raw.where(among(keyed)),
+                passes(self.work, sum(self.ledger[b].rows for b in keyed), "event_id"),
+            )
+            self._marks[keyed] = marks_of(self.work, (contradicted(rows.where(own)) for own in shares))
+        return self._marks.get(keyed)
 
     def _learn_scale(self) -> tuple[float, float] | None:
         rated = [load for load in self.ledger.having("loaded", "landed") if "rating" in load.details.mapping]

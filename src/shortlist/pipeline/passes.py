@@ -3,12 +3,16 @@
 So work that would hold every row is done in a few passes, each over a share of the keys. A scan is cheap beside it.
 """
 
+from collections.abc import Iterable
 from math import ceil
+from uuid import uuid4
 
-from pyspark.sql import Column
+import pyarrow as pa
+from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from shortlist.pipeline.workspace import Workspace
+from shortlist.spark_jobs.marks import as_marks
 
 ROWS_PER_PASS = 16_000_000
 
@@ -19,3 +23,9 @@ def passes(work: Workspace, rows: int, key: str) -> list[Column]:
     if count <= 1:
         return [F.lit(True)]
     return [F.pmod(F.xxhash64(key), F.lit(count)) == number for number in range(count)]
+
+
+def marks_of(work: Workspace, found: Iterable[DataFrame]) -> DataFrame | None:
+    """The rows that some passes find, computed one after another and once only. None if there are none."""
+    packed = [table for places in found if (table := as_marks(places).toArrow()).num_rows]
+    return work.enter(work.tables.staged(f"marks-{uuid4().hex}", pa.concat_tables(packed))) if packed else None

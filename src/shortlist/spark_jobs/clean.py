@@ -4,10 +4,10 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime
 
-from pyspark.sql import Column, DataFrame, Window
+from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from shortlist.schema import EVENT_VALUES
+from shortlist.spark_jobs.marks import with_mark
 from shortlist.spark_jobs.portable import look_up
 
 OFF_SCALE = "rating is outside the scale"
@@ -26,6 +26,8 @@ class Rules:
     listed_items: DataFrame | None = None
     require_listed: bool = False
     keyed_batches: Collection[int] = ()
+    contradicted: DataFrame | None = None
+    """Marks of the keyed rows that a later row of their file contradicts."""
 
 
 def flag(raw: DataFrame, rules: Rules) -> DataFrame:
@@ -45,11 +47,10 @@ def flag(raw: DataFrame, rules: Rules) -> DataFrame:
     if rules.require_listed:
         faults[UNLISTED] = F.col("unlisted")
     if rules.keyed_batches:
-        keyed = F.col("batch").isin(list(rules.keyed_batches))
-        this_row = F.xxhash64(*EVENT_VALUES)
-        last_row = F.first(this_row).over(Window.partitionBy("batch", "event_id").orderBy(F.desc("row")))
-        faults[NO_EVENT_ID] = keyed & F.col("event_id").isNull()
-        faults[REPEATED_EVENT_ID] = keyed & (this_row != last_row)
+        faults[NO_EVENT_ID] = F.col("batch").isin(list(rules.keyed_batches)) & F.col("event_id").isNull()
+    if rules.contradicted is not None:
+        rows = with_mark(rows, rules.contradicted, "contradicted")
+        faults[REPEATED_EVENT_ID] = F.col("contradicted")
     is_guest = F.col("user_id").isNull() & F.col("problem").isNull()
     broken_rule = F.coalesce(*(F.when(fault, F.lit(reason)) for reason, fault in faults.items()))
     return rows.withColumns({"guest": is_guest, "reason": F.coalesce("problem", F.when(~is_guest, broken_rule))})

@@ -10,7 +10,7 @@ from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 
 from shortlist.schema import EVENT_VALUES
-from shortlist.spark_jobs.portable import WORD, bit, look_up, matching, sharing
+from shortlist.spark_jobs.portable import matching, sharing
 
 MINUTE = 60_000_000
 _KEY = ("batch", "row")
@@ -69,23 +69,17 @@ def unchanged_events(incoming: DataFrame, loaded: DataFrame) -> DataFrame:
     return versions.withColumn("previous", previous).where(F.col("previous") == F.col("values")).select(*_KEY)
 
 
-def as_bits(places: DataFrame) -> DataFrame:
-    """Some rows' `batch` and `row`, packed so that a join can hold any number of them."""
-    return places.groupBy("batch", _word().alias("word")).agg(F.bit_or(bit(F.col("row"))).alias("bits"))
-
-
-def without_bits(rows: DataFrame, packed: DataFrame) -> DataFrame:
-    """The rows, less those in any of several results of `as_bits`."""
-    merged = packed.groupBy("batch", "word").agg(F.bit_or("bits").alias("bits"))
-    marked = look_up(rows.withColumn("word", _word()), merged, "batch", "word")
-    return marked.where(F.coalesce(F.col("bits").bitwiseAND(bit(F.col("row"))) == 0, F.lit(True))).select(*rows.columns)
-
-
-def without_superseded(rows: DataFrame, updates: DataFrame) -> DataFrame:
-    """The rows, less those whose event id a later batch of `updates` has."""
+def superseded(rows: DataFrame, updates: DataFrame) -> DataFrame:
+    """The `batch` and `row` of each row whose event id a later batch of `updates` has."""
     latest = updates.groupBy("event_id").agg(F.max("batch").alias("latest"))
-    current = F.col("latest").isNull() | (F.col("batch") >= F.col("latest"))
-    return look_up(rows, latest, "event_id").where(current).select(*rows.columns)
+    return matching(rows, latest, "event_id").where(F.col("batch") < F.col("latest")).select(*_KEY)
+
+
+def contradicted(raw: DataFrame) -> DataFrame:
+    """The `batch` and `row` of each row that differs from the last with its event id in its file."""
+    rows = _comparable(raw.where(F.col("event_id").isNotNull()))
+    last = F.first("values").over(Window.partitionBy("batch", "event_id").orderBy(F.desc("row")))
+    return rows.withColumn("last", last).where(F.col("values") != F.col("last")).select(*_KEY)
 
 
 def among(batches: Collection[int]) -> Column:
@@ -102,10 +96,6 @@ def _comparable(rows: DataFrame) -> DataFrame:
     )
     values = F.xxhash64(*EVENT_VALUES)
     return rows.select(*_KEY, "event_id", minute.alias("minute"), likeness.alias("likeness"), values.alias("values"))
-
-
-def _word() -> Column:
-    return F.col("row").bitwiseAND(-WORD)
 
 
 def _has_time_of_day() -> Column:
