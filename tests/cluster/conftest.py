@@ -14,8 +14,11 @@ def pytest_itemcollected(item):
 
 @pytest.fixture(scope="session")
 def running_cluster(tmp_path_factory):
-    with Cluster(tmp_path_factory.mktemp("cluster")) as running:
-        yield running
+    with pytest.MonkeyPatch.context() as patch:
+        # These JVMs live too briefly to repay the optimising compiler's work.
+        patch.setenv("JAVA_TOOL_OPTIONS", "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=240m")
+        with Cluster(tmp_path_factory.mktemp("cluster")) as running:
+            yield running
 
 
 @pytest.fixture

@@ -51,7 +51,7 @@ def ask_tasks(home, url, model="popular", **engine):
         list(batches)  # Spark replaces a Python process whose task left input unread
         kernel(1)
         facts = {
-            "worker": os.environ["SHORTLIST_WORKER"],
+            "worker": os.environ.get("SHORTLIST_WORKER"),
             "process": os.getpid(),
             "python": sys.prefix,
             "code": shortlist.__path__[0],
@@ -116,6 +116,12 @@ class TestThroughConnect:
         sockets = [c.laddr for process in ours for c in process.net_connections() if c.status == psutil.CONN_LISTEN]
         assert {int(url.rpartition(":")[2]) for url in (connect_url, cluster.url)} <= {s.port for s in sockets}
         assert {s.ip.removeprefix("::ffff:") for s in sockets} == {"127.0.0.1"}
+
+
+def test_a_task_has_a_thread_for_each_core_and_a_later_session_does_not_inherit_them(home):
+    assert set(ask_tasks(home, "local[3]", config={"spark.task.cpus": 3}).threads) == {3}
+    with start_engine(home, home.settings({"spark": "local"})) as tables:
+        assert tables.spark.conf.get("spark.task.cpus", "1") == "1"
 
 
 def test_doctor_passes_a_sound_cluster_whose_workers_run_their_own_copy(cluster, home):
