@@ -63,6 +63,12 @@ def test_similar_items_are_the_nearest_by_cosine(planted, spec):
     assert found["score"].to_numpy() == pytest.approx(cosines[np.arange(len(found)) // 3, others], abs=1e-5)
 
 
+def test_a_large_catalogue_finds_similar_items_by_customers_in_common(planted, monkeypatch):
+    monkeypatch.setattr("shortlist.models.factors._MOST_ITEMS_TO_COMPARE", 10)
+    data = planted.dataset()
+    assert fit("als:rank=8", data).similar_items(3) == fit("popular", data).similar_items(3)
+
+
 def test_an_item_with_no_customers_gets_popular_items_at_a_score_of_zero(dataset_of):
     rows = [("ann", "tea"), ("bo", "tea"), ("bo", "jam")]
     similar = fit("als:rank=2", dataset_of(rows, catalogue=pa.table({"item_id": ["new"]}))).similar_items(5)

@@ -1,4 +1,5 @@
 import re
+import shlex
 from pathlib import Path
 
 import pandas as pd
@@ -35,3 +36,22 @@ def test_the_example_on_a_frame_runs(ratings, files):
     }
     exec(code, given)
     assert len(given["board"]) == 3
+
+
+def test_the_tutorial_works_as_written(ratings, tmp_path, shortlist_command):
+    day = pd.to_datetime(ratings.timestamp, unit="s").dt.date
+    sales = pd.DataFrame(
+        {"shopper": ratings.userId, "sku": "B-" + ratings.bookId.astype(str), "amount": 5, "date": day}
+    )
+    sales[day < day.max()].to_csv(tmp_path / "sales.csv", index=False)
+    sales[day == day.max()].to_csv(tmp_path / "sales-tomorrow.csv", index=False)
+    products = [(f"B-{number}", f"Book {number}", f"Shelf {number % 4}") for number in range(60)]
+    pd.DataFrame(products, columns=["sku", "title", "category"]).to_csv(tmp_path / "products.csv", index=False)
+    for language, text in re.findall(r"```(sh|toml)\n(.*?)```", (ROOT / "docs" / "tutorial.md").read_text(), re.S):
+        if language == "toml":
+            with (tmp_path / "shortlist-home" / "shortlist.toml").open("a") as settings:
+                settings.write(f"\n{text}")
+            continue
+        for line in text.splitlines():
+            shortlist_command(*shlex.split(line, comments=True)[1:], cwd=tmp_path)
+    assert len(pd.read_csv(tmp_path / "lists.csv")) == 120 * 20

@@ -75,9 +75,9 @@ class SparkRunner(Runner):
             raise OSError(f"Spark could not finish a job, for want of storage, memory or executors: {error}") from error
         self.tasks_run.update(row.executor for row in done)
         outcomes = [pickle.loads(row.outcome) for row in sorted(done)]
-        for _, error in outcomes:
-            if error:
-                raise error
+        for _, fault in outcomes:
+            if fault:
+                raise fault
         return [result for result, _ in outcomes]
 
     def _numbered(self, tasks: int) -> "DataFrame":

@@ -17,6 +17,8 @@ from shortlist.models.longest_first import LongestFirst
 from shortlist.models.simd import aligned_zeros
 from shortlist.models.threads import even_blocks, one_blas_thread, run_blocks
 
+_MOST_ITEMS_TO_COMPARE = 100_000  # the work is quadratic, and that of counting common customers is not
+
 
 class FactorModel(Model[ConfigT]):
     """Scoring and fold-in for a model whose `fit` ends with `keep_factors`."""
@@ -60,11 +62,11 @@ class FactorModel(Model[ConfigT]):
         return None if self.predicts_ratings else self._directions[items] @ self._directions.T
 
     def offer_similar(self, data: Dataset, items: np.ndarray, best: Best) -> None:
-        if not self.predicts_ratings:
+        learnt = [others for others, _, longest in self._longest_first.tiles if longest > 0]
+        if not self.predicts_ratings and sum(map(len, learnt)) <= _MOST_ITEMS_TO_COMPARE:
             rows, directions = np.arange(len(items)), self._directions[items]
-            for others, _, longest in self._longest_first.tiles:
-                if longest > 0:
-                    best.offer(directions @ self._directions[others].T, rows, others)
+            for others in learnt:
+                best.offer(directions @ self._directions[others].T, rows, others)
 
     @cached_property
     def _directions(self) -> np.ndarray:
