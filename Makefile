@@ -20,7 +20,7 @@ test: setup
 	$(BIN)/pytest --numprocesses 2 --dist loadgroup --ignore tests/cluster --ignore tests/services
 
 test-cluster: setup
-	$(BIN)/pytest tests/cluster tests/services
+	$(BIN)/pytest --numprocesses 2 --dist loadgroup tests/cluster tests/services
 
 lint: setup
 	$(BIN)/ruff check
