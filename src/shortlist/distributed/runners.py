@@ -20,7 +20,7 @@ from shortlist.models.blocks.tasks import Runner
 from shortlist.models.threads import using_threads
 
 if TYPE_CHECKING:
-    from pyspark.sql import DataFrame, SparkSession
+    from pyspark.sql import SparkSession
 
 R = TypeVar("R")
 
@@ -54,7 +54,6 @@ class SparkRunner(Runner):
         from pyspark.sql import functions as F
 
         self._shelf, self._spark = shelf, spark
-        self._numbers: dict[int, DataFrame] = {}
         cores = spark.range(2**16).select(F.spark_partition_id()).distinct().count()  # Connect cannot be asked outright
         self.slots = max(2, cores // int(spark.conf.get("spark.task.cpus", None) or 1))
         self.tasks_run: Counter[str] = Counter()
@@ -70,7 +69,8 @@ class SparkRunner(Runner):
             return []
         run = partial(_run, self._shelf, self._shelf.pack(work), [self._shelf.pack(row) for row in rows])
         try:
-            done = self._numbered(len(rows)).mapInArrow(run, "id long, executor string, outcome binary").collect()
+            numbers = self._spark.range(len(rows), numPartitions=len(rows))
+            done = numbers.mapInArrow(run, "id long, executor string, outcome binary").collect()
         except Exception as error:
             raise OSError(f"Spark could not finish a job, for want of storage, memory or executors: {error}") from error
         self.tasks_run.update(row.executor for row in done)
@@ -79,11 +79,6 @@ class SparkRunner(Runner):
             if fault:
                 raise fault
         return [result for result, _ in outcomes]
-
-    def _numbered(self, tasks: int) -> "DataFrame":
-        if tasks not in self._numbers:
-            self._numbers[tasks] = self._spark.range(0, tasks, 1, tasks)
-        return self._numbers[tasks]
 
 
 def _run(shelf: Shelf, work: bytes, rows: list[bytes], batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:

@@ -30,7 +30,7 @@ def item_profile(work: Workspace) -> pa.Table:
     """For each item with events, its rows (`n`) and its distinct `customers`."""
     if work.lake.note("item_profile") != (note := {"interactions": work.lake.version("interactions")}):
         events = shared_events(work)
-        n, customers = sum(counts.get() for counts in events.map(_count_by_item).held)  # type: ignore[misc]
+        n, customers = events.map(_count_by_item).summed()
         table = pa.table({"item_id": events.frame.item_ids, "n": n, "customers": customers})
         work.lake.put("item_profile", table.filter(n > 0), note=note)
     return work.lake.get("item_profile")

@@ -115,10 +115,11 @@ def _recoded(item_ids: Held[pa.Array], events: Events) -> Events:
 
 
 def _sample_of_times(share: float, events: Events) -> tuple[np.ndarray, np.ndarray]:
-    time, none = events.time, np.empty(0, np.int64)
-    if time is None or share >= 1:
-        return none if time is None else time, none
-    dated = time[time != NO_TIME]
-    return time[below(pair_hashes(events, 0, "times"), share)], np.array(
-        [dated.min(), dated.max()] if len(dated) else none
-    )
+    """The sample and, unless that is all of them, the first and the last time."""
+    time, ends = events.time, np.empty(0, np.int64)
+    assert time is not None
+    if share >= 1:
+        return time, ends
+    if len(dated := time[time != NO_TIME]):
+        ends = np.array([dated.min(), dated.max()])
+    return time[below(pair_hashes(events, 0, "times"), share)], ends

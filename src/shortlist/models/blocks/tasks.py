@@ -65,7 +65,10 @@ class Blocks(Generic[T]):
         return self.like(self.each(partial(holding, work), *columns))
 
     def total(self, work: Callable[[T], np.ndarray]) -> np.ndarray:
-        first, *others = self.map(work).held
+        return self.map(work).summed()
+
+    def summed(self: "Blocks[np.ndarray]") -> np.ndarray:
+        first, *others = self.held
         return sum((part.get() for part in others), first.get())
 
     def joined(self, work: Callable[..., np.ndarray], *columns: Iterable[Any]) -> np.ndarray:
