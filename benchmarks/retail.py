@@ -82,7 +82,7 @@ def generate(size: Size, seed: int = 0) -> Sample:
     catalogue = pa.table({"item_id": item_ids, "category": category.astype(str), "postcode": postcodes})
     events = Events.from_arrow(pa.table(transactions), user_ids=user_ids, item_ids=item_ids, catalogue=catalogue)
     grouping = group_customers(_attributes(random, stage, home), k=10)
-    events = replace(events, traits=traits(grouping.describe(), grouping.group))
+    events = replace(events, traits=traits(grouping.description, grouping.group))
     held = make_folds(events, SplitSpec.parse("pairs"), seed)[0] == TEST
     return Sample(events.select(~held), _distinct_pairs(events.select(held)))
 

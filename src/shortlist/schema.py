@@ -23,19 +23,16 @@ TABLES = tuple(dict.fromkeys((*RESTRICTED, *DERIVED_FROM_CUSTOMERS, "items", "le
 EVENT_VALUES = ("user_id", "item_id", "rating", "amount", "timestamp")
 ITEM_DETAILS = ("title", "category", "postcode")
 
-INTERACTIONS = pa.schema(
-    {
-        "user_id": pa.string(),
-        "item_id": pa.string(),
-        "rating": pa.float64(),
-        "amount": pa.float64(),
-        "timestamp": MOMENT,
-        "event_id": pa.string(),
-        **dict.fromkeys(ITEM_DETAILS, pa.string()),
-        "batch": pa.int64(),
-        "row": pa.int64(),
-    }
-)
+EVENT_FIELDS = {
+    "user_id": pa.string(),
+    "item_id": pa.string(),
+    "rating": pa.float64(),
+    "amount": pa.float64(),
+    "timestamp": MOMENT,
+    "event_id": pa.string(),
+    **dict.fromkeys(ITEM_DETAILS, pa.string()),
+}
+INTERACTIONS = pa.schema({**EVENT_FIELDS, "batch": pa.int64(), "row": pa.int64()})
 
 QUARANTINE = pa.schema(
     {

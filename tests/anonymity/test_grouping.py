@@ -17,12 +17,12 @@ def people(*buckets):
 
 
 def shares(grouping, attribute):
-    rows = grouping.describe().to_pylist()
+    rows = grouping.description.to_pylist()
     return {(row["group_id"], row["value"]): row["share"] for row in rows if row["attribute"] == attribute}
 
 
 def labels(column, k=10):
-    return set(group_customers(pa.table({"a": [str(value) for value in column]}), k).describe()["value"].to_pylist())
+    return set(group_customers(pa.table({"a": [str(value) for value in column]}), k).description["value"].to_pylist())
 
 
 EXAMPLE = people((3, "F", "cook"), (2, "M", "engineer"), (1, "M", "student"), (1, "F", "student"))
@@ -54,7 +54,7 @@ def test_customers_without_attributes_are_a_bucket_that_is_not_described():
 def test_without_columns_everyone_is_one_group():
     grouping = group_customers(EXAMPLE.select([]), 3)
     assert grouping.group.tolist() == [0] * 7
-    assert traits(grouping.describe(), grouping.group).shape == (7, 0)
+    assert traits(grouping.description, grouping.group).shape == (7, 0)
 
 
 def test_k_is_never_weakened():
@@ -79,7 +79,7 @@ def test_attributes_that_tell_customers_apart_are_left_out(k):
     )
     grouping = group_customers(table, k)
     assert grouping.left_out == ["account", "address", "email", "empty", "phone"]
-    assert grouping.describe()["value"].to_pylist() == ["F", "M"]
+    assert grouping.description["value"].to_pylist() == ["F", "M"]
 
 
 def test_numbers_fall_in_round_bands_that_hide_the_extremes():
@@ -92,7 +92,7 @@ def test_numbers_fall_in_round_bands_that_hide_the_extremes():
 
 
 def test_traits_are_the_shares_of_each_users_group():
-    described = group_customers(EXAMPLE, 3).describe()
+    described = group_customers(EXAMPLE, 3).description
     expected = [[1 / 3, 2 / 3, 1, 0], [0, 0, 0, 0], [1, 0, 0, 1], [0, 0, 0, 0]]
     as_views = described.set_column(3, "value", described["value"].cast(pa.string_view()))
     for rows in (described, described[::-1], as_views):
@@ -115,7 +115,7 @@ def test_groups_hold_k_show_nothing_rare_and_ignore_order(rows, k, random):
     assert 0 <= grouping.information_loss <= 1
     assert len(set(zip(rows, grouping.group, strict=True))) == len(set(rows))
     totals = Counter()
-    for row in grouping.describe().to_pylist():
+    for row in grouping.description.to_pylist():
         assert not 0 < table[row["attribute"]].to_pylist().count(row["value"]) < k
         totals[row["group_id"], row["attribute"]] += row["share"]
     assert list(totals.values()) == pytest.approx([1] * len(totals))
@@ -123,7 +123,7 @@ def test_groups_hold_k_show_nothing_rare_and_ignore_order(rows, k, random):
     order = random.sample(range(len(rows)), len(rows))
     shuffled = group_customers(table.take(order).select(["c", "a", "b"]), k)
     assert np.array_equal(shuffled.group, grouping.group[order])
-    assert shuffled.describe() == grouping.describe()
+    assert shuffled.description == grouping.description
 
 
 @given(st.integers(0, 1000), st.integers(2, 12))

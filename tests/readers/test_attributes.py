@@ -15,9 +15,7 @@ def items(read, content, **settings):
 
 
 def users(read, content, **settings):
-    return read_users(read.write(content), UserTableSettings(**settings), read.folder).table.to_pylist(
-        maps_as_pydicts="strict"
-    )
+    return read_users(read.write(content), UserTableSettings(**settings)).table.to_pylist(maps_as_pydicts="strict")
 
 
 def test_a_catalogue_row_has_its_details_tags_and_other_columns(read):
@@ -92,7 +90,7 @@ def test_attributes_can_be_chosen_and_keep_their_first_spelling(read):
     content = "Details,Values,,\ncustomer_id,Age,Town,email\n007,34,,a@example.com\nTotal,34,,\n"
     first, total = users(read, content, attributes=["age", "town"])
     assert (first["user_id"], first["attributes"], total["problem"]) == ("007", {"Age": "34"}, "a row of totals")
-    learned = read_users(read.write(content), UserTableSettings(), read.folder).learned
+    learned = read_users(read.write(content), UserTableSettings()).learned
     assert users(read, "AGE;user\n35;007\n", **learned.model_dump())[0]["attributes"] == {"Age": "35"}
     with pytest.raises(InputError, match=r"no column 'agee'.*users\.attributes"):
         users(read, content, attributes=["agee"])

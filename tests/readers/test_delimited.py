@@ -19,7 +19,7 @@ ROWS = [("1", "10", 4.5), ("2", "20", 3.0)]
         "sep=;\nuser;item;rating\n1;10;4.5\n2;20;3\n",
         "Ratings by customer, 2024\n\nuser,item,rating\n\n1,10,4.5\n,,\n2,20,3\n\n",
         "Ratings,,\nExported,2024-01-05,\nuser,item,rating\n1,10,4.5\n2,20,3\n",
-        "# a comment\n# user item rating\n1 10 4.5\n2 20 3\n".replace("# user", "#user"),
+        "# a comment\n#user item rating\n1 10 4.5\n2 20 3\n",
         "Ratings export\n1\t10\t4.5\n2\t20\t3\n",
         "user,item,rating\n1,10,4.5,\n2,20,3,\n",
         "user,item,rating,\n1,10,4.5\n2,20,3\n",

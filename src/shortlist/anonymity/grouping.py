@@ -1,6 +1,6 @@
 """Puts customers in groups of at least k, and describes the groups in place of the customers."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
@@ -40,16 +40,13 @@ class Grouping:
     It is the mean over every customer's known values of the attributes in use: 0 if the groups
     describe their members exactly, and 1 if they say nothing true. A value too rare to show is lost.
     """
-    _description: pa.Table = field(repr=False)
+    description: pa.Table
+    """For each group and attribute, the share of the group's buckets with each value, ignoring missing ones.
 
-    def describe(self) -> pa.Table:
-        """For each group and attribute, the share of the group's buckets with each value, ignoring missing ones.
-
-        Buckets are counted and not customers, so the shares do not say how few have a value. Values that
-        fewer than k customers have are pooled as `(other)`, or ignored if even the pool is that small.
-        A group of which nothing is known has no rows.
-        """
-        return self._description
+    Buckets are counted and not customers, so the shares do not say how few have a value. Values that
+    fewer than k customers have are pooled as `(other)`, or ignored if even the pool is that small.
+    A group of which nothing is known has no rows.
+    """
 
 
 def group_customers(attributes: pa.Table, k: int) -> Grouping:

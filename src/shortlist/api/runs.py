@@ -134,7 +134,7 @@ def _check_first(home: Home, settings: Settings, ops: dict[str, dict[str, Any]],
     for path in ops["items"]["files"]:
         read_items(path, settings.items, home.root)
     for path in ops["users"]["files"]:
-        read_users(path, settings.users, home.root)
+        read_users(path, settings.users)
     from shortlist.pipeline.candidates import check_settings
 
     check_settings(settings, home.root)

@@ -3,14 +3,13 @@
 import re
 from datetime import date
 from typing import Annotated, Any, Literal, Self
-from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from pydantic import ConfigDict, Field, field_validator, model_validator
 
 from shortlist.config.rules import RulesSettings
 from shortlist.config.section import Section
 from shortlist.config.services import ServicesSettings
-from shortlist.config.source import ItemTableSettings, SourceSettings, UserTableSettings
+from shortlist.config.source import ItemTableSettings, SourceSettings, UserTableSettings, Zone
 from shortlist.config.tuning import TuningSettings
 from shortlist.redaction import note_secrets
 
@@ -133,7 +132,7 @@ class AutomationSettings(Section):
     """When models are retrained if anything is new, as a cron expression."""
     maintenance: str = "0 4 * * 0"
     """When tables are compacted and vacuumed, as a cron expression."""
-    timezone: str = "UTC"
+    timezone: Zone = "UTC"
     """The time zone of both schedules."""
     stale_hours: Annotated[float, Field(gt=0)] = 48
     """Lists older than this fail their freshness policy."""
@@ -141,15 +140,6 @@ class AutomationSettings(Section):
     """How long replaced table versions and replaced models are kept."""
     webhook: Annotated[str, Field(pattern=r"^https?://\S+$")] | None = None
     """A URL that receives a JSON message when a run fails or a file is refused or held."""
-
-    @field_validator("timezone")
-    @classmethod
-    def _exists(cls, zone: str) -> str:
-        try:
-            ZoneInfo(zone)
-        except (ZoneInfoNotFoundError, ValueError, OSError):
-            raise ValueError("name a zone such as Europe/London") from None
-        return zone
 
 
 class Settings(Section):

@@ -4,7 +4,7 @@ import codecs
 from typing import Annotated, Literal
 from zoneinfo import ZoneInfo
 
-from pydantic import BeforeValidator, Field, field_validator
+from pydantic import AfterValidator, BeforeValidator, Field, field_validator
 
 from shortlist.config.section import Section
 
@@ -14,6 +14,16 @@ def _position_as_text(value: object) -> object:
         return [_position_as_text(part) for part in value]
     return str(value) if type(value) is int else value
 
+
+def _known_zone(zone: str) -> str:
+    try:
+        ZoneInfo(zone)
+    except (KeyError, ValueError, OSError):
+        raise ValueError("name a zone such as Europe/London") from None
+    return zone
+
+
+Zone = Annotated[str, AfterValidator(_known_zone)]
 
 # A column is given by its name or its position from 1. `false` says that there is none, and none is to be guessed.
 Name = Annotated[str | None, BeforeValidator(_position_as_text)]
@@ -93,18 +103,8 @@ class SourceSettings(FileSettings):
     """The order of day, month and year, for a file whose dates leave it open (03/04/2024 throughout)."""
     date_format: str | None = None
     """A `strptime` pattern for times in an unusual spelling, such as `%Y.%j`. It is tried first."""
-    time_zone: str | None = None
+    time_zone: Zone | None = None
     """The zone of times that name none, such as `Europe/London`. UTC if unset."""
-
-    @field_validator("time_zone")
-    @classmethod
-    def _known_zone(cls, value: str | None) -> str | None:
-        try:
-            if value is not None:
-                ZoneInfo(value)
-        except (KeyError, ValueError, OSError):
-            raise ValueError("it should name a time zone, such as Europe/London") from None
-        return value
 
 
 class TagTableSettings(FileSettings):

@@ -27,7 +27,7 @@ _REPEATED = "its id comes again later in the file"
 
 
 def read_attributes(table: Table, path: Path, settings: Settings, base: Path) -> AttributeFile[Any]:
-    return read_items(path, settings.items, base) if table == "items" else read_users(path, settings.users, base)
+    return read_items(path, settings.items, base) if table == "items" else read_users(path, settings.users)
 
 
 def load_attributes(work: Workspace, table: Table, files: Sequence[str]) -> list[Load]:

@@ -125,7 +125,7 @@ def _names(work: Workspace, path: Path, table: str, wanted: Forgotten) -> bool:
     if table == "pairs":
         return bool(pc.any(wanted.own_rows(read_pairs(path))).as_py())
     if table == "users":
-        return _has_them(read_users(path, work.settings.users, work.base).table, wanted)
+        return _has_them(read_users(path, work.settings.users).table, wanted)
     with open_events(path, work.settings.source) as file:
         return any(_has_them(rows, wanted) for rows in file.batches())
 

@@ -50,7 +50,7 @@ def write_anonymised(work: Workspace) -> dict[str, Any]:
     with work.tables.staged("masks", masked) as staged:
         rows = anonymise.anonymise(shareable, staged, settings.amount_bins, work.settings.source.time_zone)
         work.tables.write("anonymised_transactions", rows, note=figures)
-    lake.put("anonymous_groups", grouping.describe())
+    lake.put("anonymous_groups", grouping.description)
     lake.put("customer_groups", pa.table({"customer": people["customer"], "group_id": grouping.group}))
     log.info("Anonymised {customers:,} customers; the smallest group has {smallest_group:,}".format(**figures))
     return figures | {"rows_left_out": lake.rows("interactions") - lake.rows("anonymised_transactions")}

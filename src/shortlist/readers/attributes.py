@@ -14,12 +14,12 @@ from shortlist.config.source import ItemTableSettings, TagTableSettings, UserTab
 from shortlist.errors import InputError
 from shortlist.readers import layouts
 from shortlist.readers.columns import ColumnFinder, Given, as_list, as_setting
-from shortlist.readers.event_roles import ITEM_DETAILS
 from shortlist.readers.formats import open_table
 from shortlist.readers.names import CATALOGUE, candidates, plain
 from shortlist.readers.table import NO_TEXT, Table, to_mask, trimmed
 from shortlist.readers.tags import Tags, read_links, tags_in_column
 from shortlist.readers.values import TOTAL, Problems, Values
+from shortlist.schema import ITEM_DETAILS
 
 Settings = TypeVar("Settings", ItemTableSettings, UserTableSettings)
 
@@ -42,7 +42,7 @@ class AttributeFile(Generic[Settings]):
     learned: Settings
 
 
-def read_users(path: str | Path, settings: UserTableSettings, base: Path) -> AttributeFile[UserTableSettings]:
+def read_users(path: str | Path, settings: UserTableSettings) -> AttributeFile[UserTableSettings]:
     """Read a customer table as `USER_SCHEMA`."""
     with open_table(Path(path), settings, "users") as table:
         return _Rows(table, settings, "user", layouts.headerless_users).finish({}, USER_SCHEMA)
@@ -164,10 +164,7 @@ class _Rows(Generic[Settings]):
             "problem": self._problem,
         }
         mapping = {"id" if role == self._role else role: " + ".join(columns) for role, columns in roles.items()}
-        learned = {
-            "id": as_setting(roles[self._role]),
-            "columns": settings.columns or self.finder.columns,
-        }
+        learned = {"id": as_setting(roles[self._role]), "columns": settings.columns or self.finder.columns}
         return AttributeFile(pa.table(found, schema), mapping, settings.model_copy(update=learned))
 
     def _as_map(self, columns: list[str]) -> pa.Array:

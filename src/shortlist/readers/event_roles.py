@@ -7,11 +7,11 @@ import pyarrow.compute as pc
 
 from shortlist.config.source import SourceSettings
 from shortlist.errors import InputError
-from shortlist.readers.columns import ColumnFinder, as_list
+from shortlist.readers.columns import ColumnFinder, as_list, as_setting
 from shortlist.readers.names import USUAL, candidates, plain
 from shortlist.readers.table import Table, trimmed
+from shortlist.schema import ITEM_DETAILS
 
-ITEM_DETAILS = ("title", "category", "postcode")
 ROLES = ("user", "item", "rating", "amount", "quantity", "price", "time", "event_id", *ITEM_DETAILS)
 MONEY = ("amount", "quantity", "price")
 
@@ -120,11 +120,8 @@ def name_by_position(table: Table, settings: SourceSettings) -> tuple[list[str],
                 f"Say what it is, as in --amount {position + 1} or --rating {position + 1}, or add a header."
             )
     names = [f"column {position + 1}" for position in range(width)]
-    update: dict[str, object] = {"columns": names}
-    for role, positions in at.items():
-        chosen = [names[position] for position in positions]
-        update[role] = chosen[0] if len(chosen) == 1 else chosen
-    return names, settings.model_copy(update=update)
+    named = {role: as_setting([names[position] for position in positions]) for role, positions in at.items()}
+    return names, settings.model_copy(update={"columns": names, **named})
 
 
 def _mostly(cells: pa.Array, pattern: str, share: float = 0.5, among: str = "") -> bool:

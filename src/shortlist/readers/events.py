@@ -10,28 +10,13 @@ import pyarrow.compute as pc
 from shortlist.config.source import SourceSettings
 from shortlist.errors import InputError
 from shortlist.readers.columns import as_list, as_setting
-from shortlist.readers.event_roles import ITEM_DETAILS, MONEY, ROLES, find_roles, name_by_position
+from shortlist.readers.event_roles import MONEY, ROLES, find_roles, name_by_position
 from shortlist.readers.formats import open_table
 from shortlist.readers.table import Chunk, Table, in_parallel, trimmed
-from shortlist.readers.times import INSTANT
 from shortlist.readers.values import Problems, Values
+from shortlist.schema import EVENT_FIELDS, ITEM_DETAILS
 
-EVENT_SCHEMA = pa.schema(
-    {
-        "line": pa.int64(),
-        "user_id": pa.string(),
-        "item_id": pa.string(),
-        "rating": pa.float64(),
-        "amount": pa.float64(),
-        "timestamp": INSTANT,
-        "event_id": pa.string(),
-        "title": pa.string(),
-        "category": pa.string(),
-        "postcode": pa.string(),
-        "raw": pa.string(),
-        "problem": pa.string(),
-    }
-)
+EVENT_SCHEMA = pa.schema({"line": pa.int64(), **EVENT_FIELDS, "raw": pa.string(), "problem": pa.string()})
 _NUMERIC = ("rating", *MONEY)
 
 

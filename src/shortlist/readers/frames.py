@@ -10,14 +10,14 @@ import pyarrow.compute as pc
 
 from shortlist.config.source import SourceSettings
 from shortlist.errors import InputError
-from shortlist.readers.event_roles import ITEM_DETAILS, find_roles
+from shortlist.readers.event_roles import find_roles
 from shortlist.readers.events import EVENT_SCHEMA, EventReader
 from shortlist.readers.formats.columnar import plain_cells
 from shortlist.readers.table import Chunk, Table, in_parallel, value_as_text
+from shortlist.schema import EVENT_VALUES, ITEM_DETAILS
 
 _NAME = "The frame"
-_COLUMNS = ["user_id", "item_id", "rating", "amount", "timestamp"]
-_SCHEMA = pa.schema([EVENT_SCHEMA.field(name) for name in (*_COLUMNS, "problem")])
+_SCHEMA = pa.schema([EVENT_SCHEMA.field(name) for name in (*EVENT_VALUES, "problem")])
 _CHUNK_ROWS = 500_000
 
 
@@ -77,5 +77,5 @@ def frame_to_events(frame: Any, settings: SourceSettings) -> pa.Table:
         at = pc.index(pc.and_(events["problem"].is_valid(), has_user), True).as_py()
         if at >= 0:
             raise InputError(f"{_NAME}, row {at} (counting from 0): {events['problem'][at]}. Correct or drop the row.")
-    events = events.select(_COLUMNS)
+    events = events.select(EVENT_VALUES)
     return events.filter(has_user) if events["user_id"].null_count else events

@@ -13,8 +13,8 @@ import pyarrow.compute as pc
 
 from shortlist.readers.days import readings
 from shortlist.readers.table import as_text, is_number_type, to_mask, trimmed
+from shortlist.schema import MOMENT
 
-INSTANT = pa.timestamp("us", "UTC")
 _LOCAL = pa.timestamp("us")
 _SECOND = 1_000_000
 _NAT = np.iinfo(np.int64).min
@@ -57,7 +57,7 @@ def small_numbers_in(cells: pa.Array) -> SmallNumbers:
 def parse_times(cells: pa.Array, spelling: TimeFormat) -> pa.Array:
     """The instants, null where blank or not a time."""
     if pa.types.is_timestamp(cells.type) and cells.type.tz:
-        micros = _to_micros(cells.cast(INSTANT, safe=False))
+        micros = _to_micros(cells.cast(MOMENT, safe=False))
     elif pa.types.is_timestamp(cells.type) or pa.types.is_date(cells.type):
         micros = _from_local(_to_micros(cells.cast(_LOCAL, safe=False)), spelling.zone)
     elif pa.types.is_signed_integer(cells.type) and not spelling.pattern:
@@ -66,7 +66,7 @@ def parse_times(cells: pa.Array, spelling: TimeFormat) -> pa.Array:
         micros = _from_numbers(cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False), spelling)
     else:
         micros = _from_text(trimmed(cells), spelling)
-    return pa.array(micros, INSTANT, mask=(micros < _EARLIEST) | (micros > _LATEST))
+    return pa.array(micros, MOMENT, mask=(micros < _EARLIEST) | (micros > _LATEST))
 
 
 def order_evidence(cells: pa.Array, year_may_lead: bool) -> Counter[str]:
@@ -85,7 +85,7 @@ def order_evidence(cells: pa.Array, year_may_lead: bool) -> Counter[str]:
 def _from_text(text: pa.Array, spelling: TimeFormat) -> np.ndarray:
     if not spelling.pattern:
         # A cast that fails is slow, so each is tried on a few values first.
-        for kind in (pa.int64(), _LOCAL, INSTANT):
+        for kind in (pa.int64(), _LOCAL, MOMENT):
             with suppress(pa.ArrowInvalid):
                 text.slice(0, 20).cast(kind)
                 return _to_micros(parse_times(text.cast(kind), spelling))

@@ -137,7 +137,7 @@ def _ratings(data: Data, item_count: int, width: int) -> Iterator[Row]:
         for index, rating in values.items():
             if 0 < index <= item_count and rating not in (None, "0", "0.0"):
                 cells = [values.get(0, "0"), str(index), rating, values.get(item_count + index)][:width]
-                yield number, cells, ",".join(cell or "" for cell in cells).replace("\0", "\\")
+                yield number, cells, ",".join(cell or "" for cell in cells)
 
 
 def _pieces(text: str) -> list[str]:

@@ -82,8 +82,8 @@ def find_layout(name: str, sample: str, settings: FileSettings) -> Layout | None
         if not records:
             return None
         rows = [cells for _, _, cells in records]
-        width, regular = Counter(map(len, rows)).most_common(1)[0]
-        if width == 1 and delimiter != "," and max(map(len, rows)) == 1:
+        regular = max(Counter(map(len, rows)).values())
+        if delimiter != "," and max(map(len, rows)) == 1:
             continue
         header = find_header(rows, settings)
         width = len(header.columns)

@@ -58,7 +58,7 @@ class Source:
             return stream.read(8)
 
     def pieces(self, size: int) -> Iterator[bytes]:
-        limit, total = unpacked_limit(self.path), 0
+        limit, total = _unpacked_limit(self.path), 0
         with self.open() as stream:
             while piece := stream.read(size):
                 total += len(piece)
@@ -76,7 +76,7 @@ class Source:
         return copy
 
 
-def unpacked_limit(path: Path) -> int:
+def _unpacked_limit(path: Path) -> int:
     return max(limits.UNPACK_FLOOR_BYTES, limits.UNPACK_RATIO * path.stat().st_size)
 
 
@@ -94,7 +94,7 @@ def unpack(path: Path, settings: FileSettings, section: str, cleanup: ExitStack)
     member = _choose_member(source.name, archive, settings.member, section)
     if member.flag_bits & 1 or member.compress_type not in (0, 8, 12, 14):
         raise InputError(f"{path}: the archive has a password or an unusual compression. Unpack it first.")
-    if member.file_size > unpacked_limit(path):
+    if member.file_size > _unpacked_limit(path):
         raise _too_packed(source.name)
     return Source(source.name, path, partial(archive.open, member))
 
