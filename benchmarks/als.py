@@ -18,10 +18,12 @@ from benchmarks.race import OURS, Entrant, Race
 from shortlist.models.als import Als, AlsConfig
 from shortlist.models.dataset import Dataset
 from shortlist.models.recommender import Recommender
+from shortlist.models.registry import ModelSpec
 
 # The best of a small search for each library at full size: confidence, regularisation and, for the peers, the fewest
 # steps of conjugate gradient that keep their quality (both default to 3).
 SETTINGS = {OURS: (0.2, 1.6), "implicit": (2.0, 100.0, 2), "irspack": (1.0, 0.002, 2)}
+MODEL = "als:rank={},iterations={},alpha={},regularisation={}".format(RANK, ITERATIONS, *SETTINGS[OURS])
 
 
 def races(size: Size, threads: int) -> Iterator[Race]:
@@ -30,9 +32,7 @@ def races(size: Size, threads: int) -> Iterator[Race]:
     matrix = csr_matrix(data.binary)
 
     def quality(users: np.ndarray, items: np.ndarray) -> float:
-        model = Als(AlsConfig(rank=RANK))
-        model.keep_factors(users, items)
-        return sample.map_at(Recommender(model, data).top(np.arange(data.n_users), TOP).items)
+        return sample.map_at(lists_from(data, users, items))
 
     def with_implicit() -> AlternatingLeastSquares:
         alpha, regularisation, steps = SETTINGS["implicit"]
@@ -62,7 +62,13 @@ def races(size: Size, threads: int) -> Iterator[Race]:
 
 
 def fit_ours(data: Dataset) -> Als:
-    alpha, regularisation = SETTINGS[OURS]
-    model = Als(AlsConfig(rank=RANK, iterations=ITERATIONS, alpha=alpha, regularisation=regularisation))
+    model = ModelSpec.parse(MODEL).build()
     Recommender.fit(model, replace(data))  # a copy, so that no run gains from what an earlier one cached on it
     return model
+
+
+def lists_from(data: Dataset, users: np.ndarray, items: np.ndarray) -> np.ndarray:
+    """Every user's list from given factors. The model is a new one, so that sorting the items is part of the work."""
+    model = Als(AlsConfig(rank=RANK))
+    model.keep_factors(users, items)
+    return Recommender(model, data).top(np.arange(data.n_users), TOP).items

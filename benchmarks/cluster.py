@@ -8,15 +8,14 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.parquet as pq
 
 import shortlist
-from benchmarks.als import SETTINGS
-from benchmarks.data import Sample, Size, generate
+from benchmarks.als import MODEL, lists_from
+from benchmarks.data import Sample, Size, as_codes, generate
 from benchmarks.measuring import Measured, command, in_processes
 from benchmarks.mllib import as_array, fit_warm
-from benchmarks.plain_pyspark import ITERATIONS, RANK, TOP
+from benchmarks.plain_pyspark import RANK, TOP
 from benchmarks.race import OURS, Entrant, Race
 from infra.cluster import Cluster
 from shortlist.home import Home
@@ -24,12 +23,10 @@ from shortlist.lake import Lake
 from shortlist.models.blocks.data import DataBlocks
 from shortlist.models.blocks.recommender import RecommenderBlocks
 from shortlist.models.policy import Policy
-from shortlist.models.recommender import Recommender
 from shortlist.models.registry import ModelSpec
 from shortlist.pipeline.splitting import read_events
 from shortlist.pipeline.workspace import Workspace
 
-MODEL = "als:rank={},iterations={},alpha={},regularisation={}".format(RANK, ITERATIONS, *SETTINGS[OURS])
 _SETTINGS = """
 spark = "{url}"
 [engine]
@@ -71,15 +68,13 @@ def _against_mllib(work: Workspace, sample: Sample, cluster: Cluster) -> Race:
     columns = "int(user_id) as user_id", "int(item_id) as item_id", "float(1) as chosen"
 
     def quality(factors: tuple[np.ndarray, np.ndarray]) -> float:
-        model = ModelSpec.parse(MODEL).build()
-        model.keep_factors(*factors)
-        return sample.map_at(Recommender(model, unrated).top(np.arange(train.n_users), TOP).items)
+        return sample.map_at(lists_from(unrated, *factors))
 
     def with_ours() -> Measured:
         model = ModelSpec.parse(MODEL).build()
         measured = in_processes(lambda: RecommenderBlocks.fit(model, replace(data), 0), workers)
         users, items = np.zeros((train.n_users, RANK), np.float32), np.zeros((train.n_items, RANK), np.float32)
-        users[_codes(data.user_ids)], items[_codes(data.nobody.item_ids)] = model.user_factors, model.item_factors
+        users[as_codes(data.user_ids)], items[as_codes(data.nobody.item_ids)] = model.user_factors, model.item_factors
         return replace(measured, value=(users, items))
 
     def with_mllib() -> Measured:
@@ -100,10 +95,4 @@ def _whole_run(home: Home) -> Measured:
 
 
 def _published(home: Home, sample: Sample, _: object) -> float:
-    table, lists = Lake(home.lake).get("recommendations"), np.full((sample.train.n_users, TOP), -1)
-    lists[_codes(table["user_id"]), table["rank"].to_numpy() - 1] = _codes(table["item_id"])
-    return sample.map_at(lists)
-
-
-def _codes(ids: pa.Array | pa.ChunkedArray) -> np.ndarray:
-    return ids.cast(pa.int32()).to_numpy()
+    return sample.map_of_table(Lake(home.lake).get("recommendations"), TOP)

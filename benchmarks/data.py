@@ -52,6 +52,22 @@ class Sample:
         precisions = (hits * hits.cumsum(axis=1) / np.arange(1, n + 1)).sum(axis=1)
         return float((precisions[wanted > 0] / np.minimum(wanted[wanted > 0], n)).mean())
 
+    def map_of_table(self, table: pa.Table, n: int) -> float:
+        """The same, for a published table with `user_id`, `item_id` and `rank`."""
+        user, item, rank = (as_codes(table[name]) for name in ("user_id", "item_id", "rank"))
+        lists = np.full((self.train.n_users, n), -1)
+        lists[user, rank - 1] = item
+        return self.map_at(lists)
+
+
+def as_ids(count: int) -> pa.Array:
+    """Ids that sort as their codes do."""
+    return pa.array([f"{code:07}" for code in range(count)])
+
+
+def as_codes(ids: pa.Array | pa.ChunkedArray) -> np.ndarray:
+    return ids.cast(pa.int32()).to_numpy()
+
 
 @lru_cache(maxsize=2)
 def generate(size: Size, seed: int = 0) -> Sample:
@@ -81,6 +97,6 @@ def generate(size: Size, seed: int = 0) -> Sample:
         stars += 0.5 / trait * random.normal(size=size.users)[user] * random.normal(size=size.items)[item]
     rating = np.round(stars + random.normal(0, 0.6, wanted)).clip(1, 5).astype(np.float32)
 
-    user_ids, item_ids = (pa.array([f"{code:07}" for code in range(count)]) for count in (size.users, size.items))
+    user_ids, item_ids = as_ids(size.users), as_ids(size.items)
     events, held = Events(user_ids, item_ids, user, item, rating), random.random(wanted) < HELD_OUT
     return Sample(events.select(~held), events.select(held))

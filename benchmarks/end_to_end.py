@@ -5,6 +5,7 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +14,7 @@ import pyarrow.parquet as pq
 from pyarrow import csv
 
 from benchmarks import plain_pyspark
-from benchmarks.als import ITERATIONS, RANK, SETTINGS, TOP
+from benchmarks.als import MODEL, TOP
 from benchmarks.data import Size, generate
 from benchmarks.measuring import Measured, command
 from benchmarks.race import OURS, Entrant, Race
@@ -21,14 +22,8 @@ from shortlist.lake import Lake
 
 
 def races(size: Size, threads: int) -> Iterator[Race]:
-    sample, (alpha, regularisation) = generate(size), SETTINGS[OURS]
-    train, model = sample.train, f"als:rank={RANK},iterations={ITERATIONS},{alpha=},{regularisation=}"
-
-    def quality(table: pa.Table) -> float:
-        user, item, rank = (table[name].cast(pa.int32()).to_numpy() for name in ("user_id", "item_id", "rank"))
-        lists = np.full((train.n_users, TOP), -1)
-        lists[user, rank - 1] = item
-        return sample.map_at(lists)
+    sample = generate(size)
+    train, quality = sample.train, partial(sample.map_of_table, n=TOP)
 
     with tempfile.TemporaryDirectory() as scratch:
         file, out = Path(scratch, "ratings.csv"), Path(scratch, "out")
@@ -40,7 +35,7 @@ def races(size: Size, threads: int) -> Iterator[Race]:
             return command([sys.executable, *arguments], {"SHORTLIST_THREADS": str(threads)})
 
         def with_ours() -> Measured:
-            measured = afresh("-m", "shortlist", "run", file, "--model", model, "--top", TOP, "--home", out)
+            measured = afresh("-m", "shortlist", "run", file, "--model", MODEL, "--top", TOP, "--home", out)
             return replace(measured, value=Lake(out / "lake").get("recommendations"))
 
         def with_script() -> Measured:

@@ -13,7 +13,7 @@ from time import perf_counter
 import numpy as np
 import pyarrow as pa
 
-from benchmarks.data import Sample, Size
+from benchmarks.data import Sample, Size, as_ids
 from shortlist.anonymity import group_customers, traits
 from shortlist.evaluation import TEST, SplitSpec, make_folds
 from shortlist.models import retail
@@ -71,7 +71,7 @@ def generate(size: Size, seed: int = 0) -> Sample:
     user, item = user[visits], item[visits]
 
     weekday = np.where(random.random(size.rows) < 0.4, day[user], random.integers(7, size=size.rows))
-    user_ids, item_ids = (pa.array([f"{code:07}" for code in range(count)]) for count in (size.users, size.items))
+    user_ids, item_ids = as_ids(size.users), as_ids(size.items)
     transactions = {
         "user_id": pa.DictionaryArray.from_arrays(user, user_ids),
         "item_id": pa.DictionaryArray.from_arrays(item, item_ids),

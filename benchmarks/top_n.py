@@ -8,12 +8,10 @@ from irspack.utils.id_mapping import retrieve_recommend_from_score
 from scipy.sparse import csr_matrix
 from threadpoolctl import threadpool_limits
 
-from benchmarks.als import RANK, TOP, fit_ours
+from benchmarks.als import RANK, TOP, fit_ours, lists_from
 from benchmarks.data import Size, generate
 from benchmarks.mllib import local_mllib
 from benchmarks.race import OURS, Entrant, Race
-from shortlist.models.als import Als, AlsConfig
-from shortlist.models.recommender import Recommender
 from shortlist.models.threads import even_blocks
 
 
@@ -23,11 +21,6 @@ def races(size: Size, threads: int) -> Iterator[Race]:
     fitted = fit_ours(data)
     users, items, seen = fitted.user_factors, fitted.item_factors, csr_matrix(data.binary)
     everyone = np.arange(data.n_users)
-
-    def with_ours() -> np.ndarray:
-        model = Als(AlsConfig(rank=RANK))  # a new one, so that sorting the items is timed too
-        model.keep_factors(users, items)
-        return Recommender(model, data).top(everyone, TOP).items
 
     def with_implicit() -> np.ndarray:
         with threadpool_limits(1, "blas"):
@@ -46,7 +39,7 @@ def races(size: Size, threads: int) -> Iterator[Race]:
         return lists
 
     entrants = [
-        Entrant(OURS, with_ours, sample.map_at),
+        Entrant(OURS, lambda: lists_from(data, users, items), sample.map_at),
         Entrant("implicit", with_implicit, sample.map_at),
         Entrant("irspack", with_irspack, lambda lists: sample.map_at(np.array(lists)[:, :, 0].astype(np.int32))),
     ]
