@@ -13,7 +13,8 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 # Hypothesis also draws constants from whichever of our modules are imported, which depends on the order of the tests.
-providers._get_local_constants = lambda: providers._local_constants
+# It has no setting against that. Unlike an assignment, this fails if a later version renames the function.
+pytest.MonkeyPatch().setattr(providers, "_get_local_constants", providers.Constants)
 
 
 @pytest.hookimpl(tryfirst=True)
