@@ -61,7 +61,7 @@ def _document(text: Text) -> Callable[[], Iterator[Rows]]:
         limit = limits.JSON_DOCUMENT_BYTES // limits.MB
         raise InputError(f"{text.name}: a JSON list is limited to {limit} MB. Export it as JSON Lines.")
     try:
-        rows = [(at, json.dumps(row)) for at, row in enumerate(json.loads(document), 1)]
+        rows = [(at, json.dumps(row)) for at, row in enumerate(_decoder.decode(document), 1)]
     except (ValueError, RecursionError):
         raise InputError(f"{text.name}: it is not valid JSON, or is cut short. Export it again.") from None
     if not rows:
