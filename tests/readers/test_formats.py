@@ -59,6 +59,8 @@ def test_a_packed_file_is_read_whole_or_refused(read, pack):
     assert read(pack(parquet(user=[1], item=[2]))) == [("1", "2", None)]
     with pytest.raises(InputError, match="damaged or cut short"):
         read(pack(CSV)[:-30])
+    with pytest.raises(InputError, match="line 502: the text is not UTF-8"):
+        read(pack(CSV + b"1,caf\xe9,4\n"))
 
 
 @pytest.mark.parametrize("pack", [PACKERS[0], PACKERS[-1]])
@@ -141,6 +143,10 @@ def test_a_json_key_counts_however_late_it_first_appears(read, small_blocks, lat
 def test_a_json_list_may_be_one_long_line(read, monkeypatch):
     monkeypatch.setattr("shortlist.readers.limits.LINE_BYTES", 100)
     assert read("[" + ",".join(['{"user": 1, "item": "a"}'] * 20) + "]", "line") == list(range(1, 21))
+
+
+def test_a_json_list_keeps_numbers_as_written(read):
+    assert read('[{"user": 1, "item": 1.1}, {"user": 1, "item": 1.10}]', "item_id") == ["1.1", "1.10"]
 
 
 def test_a_workbook_is_read_from_the_sheet_with_the_table(read):
