@@ -1,12 +1,15 @@
+import tomllib
+from pathlib import Path
+
 import pytest
 
-from shortlist.config.source import ItemTableSettings, UserTableSettings
+from shortlist.config.source import ItemTableSettings, SourceSettings, UserTableSettings
 from shortlist.errors import InputError
 from shortlist.readers import ITEM_SCHEMA, read_items, read_users
 
 
-def items(read, content, name="items.csv", **settings):
-    table = read_items(read.write(content, name), ItemTableSettings(**settings), read.folder).table
+def items(read, content, **settings):
+    table = read_items(read.write(content), ItemTableSettings(**settings), read.folder).table
     assert table.schema == ITEM_SCHEMA
     return table.to_pylist(maps_as_pydicts="strict")
 
@@ -35,17 +38,16 @@ def test_a_catalogue_row_has_its_details_tags_and_other_columns(read):
 
 
 @pytest.mark.parametrize(
-    ("name", "text"),
+    "content",
     [
-        ("movies.csv", 'movieId,title,genres\n1,"Misérables, Les (1995)",Action|Western\n2,Up,(no genres listed)\n'),
-        ("movies.dat", "1::Misérables, Les (1995)::Action|Western\n2::Up::\n"),
-        ("u.item", f"1|Misérables, Les (1995)|01-Jan-1995||http://x/?a,b|0|1{'|0' * 16}|1\n2|Up|||{'|0' * 19}\n"),
-        ("movies.csv", """id,title,genres\n1,"Misérables, Les (1995)","['Action', 'Western']"\n2,Up,[]\n"""),
+        'movieId,title,genres\n1,"Misérables, Les (1995)",Action|Western\n2,Up,(no genres listed)\n'.encode(),
+        "1::Misérables, Les (1995)::Action|Western\n2::Up::\n".encode("latin-1"),
+        f"1|Misérables, Les (1995)|01-Jan-1995||http://x/?a,b|0|1{'|0' * 16}|1\n2|Up|||{'|0' * 19}\n".encode("latin-1"),
+        """id,title,genres\n1,"Misérables, Les (1995)","['Action', 'Western']"\n2,Up,[]\n""".encode(),
     ],
 )
-def test_every_movielens_edition_gives_titles_and_genres(read, name, text):
-    content = text.encode("utf-8" if name.endswith(".csv") else "latin-1")
-    rows = [(row["item_id"], row["title"], row["tags"]) for row in items(read, content, name)]
+def test_every_movielens_edition_gives_titles_and_genres(read, content):
+    rows = [(row["item_id"], row["title"], row["tags"]) for row in items(read, content)]
     assert rows == [("1", "Misérables, Les (1995)", {"Action": 1, "Western": 1}), ("2", "Up", {})]
 
 
@@ -92,3 +94,12 @@ def test_attributes_can_be_chosen_and_keep_their_first_spelling(read):
     assert users(read, "AGE;user\n35;007\n", **learned.model_dump())[0]["attributes"] == {"Age": "35"}
     with pytest.raises(InputError, match=r"no column 'agee'.*users\.attributes"):
         users(read, content, attributes=["agee"])
+
+
+@pytest.mark.parametrize(
+    "path", sorted(Path(__file__).parents[2].glob("examples/*/shortlist.toml")), ids=lambda p: p.parent.name
+)
+def test_the_examples_hold_valid_settings(path):
+    sections = {"source": SourceSettings, "items": ItemTableSettings, "users": UserTableSettings}
+    parsed = [sections[name].parse(values, str(path)) for name, values in tomllib.loads(path.read_text()).items()]
+    assert isinstance(parsed[0], SourceSettings)

@@ -72,21 +72,18 @@ def test_block_edges_change_nothing(read, small_blocks):
     assert len(list(read.file.batches())) > 1
 
 
-@pytest.mark.parametrize(
-    ("item", "encoding"),
-    [("Café £5", "cp1252"), ("Dvořák", "cp1250"), ("Müller", "mac_roman"), ("Москва", "cp1251"), ("北京烤鸭", "gbk")],
-)
-def test_an_encoding_is_never_guessed(read, item, encoding, small_blocks):
-    text = "user,item\r\n" + "1,plain\r\n" * 20 + f"2,{item}\r\n"
-    with pytest.raises(InputError, match=r"line 22: the text is not UTF-8.*source\.encoding"):
-        read(text.encode(encoding))
-    assert read(text.encode(encoding), "item_id", encoding=encoding)[-1] == item
-    assert read(text, "item_id", encoding=encoding)[-1] == item
-    assert "unreadable" in read(text.encode(encoding), "problem", encoding="utf-8")[-1]
+@pytest.mark.parametrize("item", ["Café", "£5 voucher", "€", "São João", "“Müller”", "Añejo®", "½ price"])
+def test_windows_1252_needs_no_setting(read, item, small_blocks):
+    text = "user,item\n" + "1,plain\n" * 20 + f"2,{item}\n"
+    assert read(text.encode("cp1252"), "item_id")[-1] == item
 
 
-def test_a_replacement_character_is_sound_utf_8(read):
-    assert read("user,item\n1,Caf\ufffd\n", "item_id", encoding="cp1252") == ["Caf\ufffd"]
+@pytest.mark.parametrize(("item", "encoding"), [("Москва", "cp1251"), ("Łódź", "cp1250"), ("北京烤鸭", "gbk")])
+def test_other_encodings_are_set_aside_until_named(read, item, encoding):
+    text = f"user,item\n1,{item}\n"
+    assert "encoding" in read(text.encode(encoding), "problem")[0]
+    assert read(text.encode(encoding), "item_id", encoding=encoding) == [item]
+    assert read(text, "item_id", encoding=encoding) == [item]
 
 
 def test_a_spare_delimiter_is_forgiven_unless_cells_may_have_moved(read):

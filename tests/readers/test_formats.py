@@ -59,8 +59,6 @@ def test_a_packed_file_is_read_whole_or_refused(read, pack):
     assert read(pack(parquet(user=[1], item=[2]))) == [("1", "2", None)]
     with pytest.raises(InputError, match="damaged or cut short"):
         read(pack(CSV)[:-30])
-    with pytest.raises(InputError, match="line 502: the text is not UTF-8"):
-        read(pack(CSV + b"1,caf\xe9,4\n"))
 
 
 @pytest.mark.parametrize("pack", [PACKERS[0], PACKERS[-1]])

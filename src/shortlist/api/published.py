@@ -8,7 +8,6 @@ import pyarrow as pa
 from shortlist.api.options import overrides
 from shortlist.api.runs import execute_job
 from shortlist.api.tables import format_of, write_rows
-from shortlist.config.source import SourceSettings
 from shortlist.errors import InputError
 from shortlist.home import Home, PathLike
 from shortlist.pipeline import rating_champion
@@ -41,7 +40,7 @@ def predict_file(pairs: PathLike, out: PathLike, *, home: PathLike | None = None
     try:
         wanted = read_pairs(pairs, settings.source)
     except InputError:  # pairs need not come under the source's column names
-        wanted = read_pairs(pairs, SourceSettings(encoding=settings.source.encoding))
+        wanted = read_pairs(pairs)
     return write_rows(predictions(wanted, place, changes), Path(out), private=True)
 
 

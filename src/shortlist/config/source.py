@@ -42,7 +42,7 @@ class FileSettings(Section):
     columns: list[str] = Field(default_factory=list)
     """The source's column names, in order. They name the columns of a file that has no header."""
     encoding: str | None = None
-    """The encoding of text that is not UTF-8, such as `cp1252`. UTF-16 with a byte-order mark needs no setting."""
+    """The encoding of text that is not UTF-8, such as `cp1251`. UTF-16 and Windows-1252 need no setting."""
     sheet: str | list[str] | None = None
     """The sheet to read, in a workbook where several could be meant. A list, or `*` for all, reads them as one."""
     member: str | None = None

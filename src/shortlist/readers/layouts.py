@@ -1,17 +1,11 @@
-"""Published tables whose columns have no names or misleading ones, or whose text is not UTF-8."""
+"""Published tables whose columns have no names, or misleading ones."""
 
 from collections.abc import Sequence
-from pathlib import PurePath
 
 MOVIELENS_GENRES = [
     *("unknown", "Action", "Adventure", "Animation", "Children's", "Comedy", "Crime", "Documentary", "Drama"),
     *("Fantasy", "Film-Noir", "Horror", "Musical", "Mystery", "Romance", "Sci-Fi", "Thriller", "War", "Western"),
 ]
-
-
-def known_encoding(file: str) -> str | None:
-    """MovieLens' older catalogues are in Latin-1."""
-    return "cp1252" if PurePath(file).name in ("u.item", "movies.dat") else None
 
 
 def headerless_items(row: Sequence[str]) -> list[str] | None:

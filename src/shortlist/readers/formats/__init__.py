@@ -16,7 +16,6 @@ from shortlist.readers.formats.json_rows import open_json
 from shortlist.readers.formats.packing import Source, refusing_damage, unpack
 from shortlist.readers.formats.text import Text
 from shortlist.readers.formats.workbook import open_workbook
-from shortlist.readers.layouts import known_encoding
 from shortlist.readers.table import Chunk, Table
 
 _ARFF = re.compile(r"(\s*%[^\r\n]*)*+\s*@(relation|attribute)\s", re.I)
@@ -58,7 +57,7 @@ def _open(path: Path, settings: FileSettings, section: str, cleanup: ExitStack) 
 
 
 def _open_text(source: Source, settings: FileSettings, section: str) -> Table:
-    text = Text(source, settings.encoding or known_encoding(settings.member or source.name), section)
+    text = Text(source, settings.encoding)
     if not text.start.strip():
         raise InputError(f"{source.name}: the file is empty.")
     if len(_CONTROL.findall(text.start[:4096])) > len(text.start[:4096]) / 10 or _DOCUMENT.match(text.start):

@@ -1,7 +1,7 @@
 """A text file as blocks of whole lines in UTF-8."""
 
 import codecs
-import io
+import re
 from collections.abc import Iterator
 
 import numpy as np
@@ -13,6 +13,8 @@ from shortlist.readers.formats.packing import Source
 
 BLOCK_BYTES = 4 * limits.MB
 _SAMPLE_BYTES = 256 * 1024
+# What other scripts look like in Windows-1252: words with no plain letter, and symbols inside words.
+_NOT_WESTERN = re.compile(r"[¡-ÿ]{3}|[²-¾÷ÿ][¡-ÿ]|\ufffd|[£¥¯³¹¾][a-zà-ÿ]|[a-z][¿ŽŸ]")
 
 
 def _mark_unreadable(error: UnicodeError) -> tuple[str, int]:
@@ -28,8 +30,8 @@ codecs.register_error(_MARK, _mark_unreadable)
 class Text:
     """Lines end in a line feed, whatever they ended in. `start` is enough to tell the format by."""
 
-    def __init__(self, source: Source, encoding: str | None, section: str) -> None:
-        self.name, self._source, self._given, self._section = source.name, source, encoding, section
+    def __init__(self, source: Source, encoding: str | None) -> None:
+        self.name, self._source, self._given = source.name, source, encoding
         self._encoding: str | None = None
         start = next(self._pieces(_SAMPLE_BYTES), b"")
         self.start = start.decode("utf-8-sig", "replace")
@@ -90,24 +92,24 @@ class Text:
 
     def _as_utf8(self, data: bytes) -> bytes:
         if not data.isascii():
-            self._encoding = self._encoding or self._encoding_of(data)
+            self._encoding = self._encoding or _encoding_of(data, self._given)
             data = data.replace(codecs.BOM_UTF8, b"").decode(self._encoding, _MARK).encode()
         return data.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in data else data
 
-    def _encoding_of(self, data: bytes) -> str:
-        """UTF-8 proves itself, even with damaged bytes. No other encoding does, so any other must be given."""
-        text = data.decode("utf-8", "ignore")
-        sound, damaged = len(text) - len(text.encode("ascii", "ignore")), len(data) - len(text.encode())
-        if self._given and b"\0" not in "a".encode(self._given):
-            return "utf-8" if sound >= 10 * damaged else self._given
-        if sound >= damaged:
-            return "utf-8"
-        with io.TextIOWrapper(self._source.open(), "utf-8", _MARK) as lines:
-            number = next(number for number, line in enumerate(lines, 1) if "\0" in line)
-        raise InputError(
-            f"{self.name}, line {number}: the text is not UTF-8. Save it as UTF-8, or set {self._section}.encoding in "
-            'shortlist.toml: "cp1252" for Latin-1 or Western European Windows, or "utf-8" to set damaged rows aside.'
-        )
+
+def _encoding_of(data: bytes, given: str | None) -> str:
+    """UTF-8 proves itself, even with a few damaged bytes. Other text is in the given encoding, or else Windows-1252.
+
+    If it makes no sense in that, it stays UTF-8, so that its rows are set aside as unreadable and not misread.
+    """
+    lines = re.findall(rb"(?m)^[\x00-\x09\x0b-\x7f]*+[^\n]+", data)[:5000]
+    text = b"".join(lines).decode("utf-8", "replace")
+    damaged = text.count("\ufffd")
+    sound = len(text) - len(text.encode("ascii", "ignore")) - damaged
+    if given and b"\0" not in "a".encode(given):
+        return "utf-8" if sound >= 10 * damaged else given
+    foreign = sum(bool(_NOT_WESTERN.search(line.decode("cp1252", "replace"))) for line in lines)
+    return "utf-8" if sound >= damaged or foreign > len(lines) / 5 else "cp1252"
 
 
 def line_offsets(block: bytes) -> np.ndarray:
