@@ -37,7 +37,7 @@ def time_peers(file: Path, split: str, trials: int) -> dict[str, float]:
     held = make_folds(events, SplitSpec.parse(split), seed=0)[0] == TEST
     train = events.select(~held)
     holdout = Holdout.build(train, events.select(held), 0, Policy())
-    truth = csr_matrix(holdout.truth, dtype=float)
+    truth = csr_matrix(holdout.truths.held[0].get().pairs, dtype=float)
     truth.data[:] = 1
     truth = csr_matrix(truth.multiply(holdout.data.per_user[:, None] > 0))
     truth.eliminate_zeros()

@@ -145,7 +145,7 @@ def test_new_users_and_items_are_folded_in_a_block_at_a_time(both_ways, clubs, m
     trained = Recommender.fit(ModelSpec.parse(model).build(), Dataset.from_events(both_ways(older)[0]))
     trained.save(tmp_path)
     whole, dealt = both_ways(clubs)
-    expected = trained.for_dataset(Dataset.from_events(whole)).recommend(n=5).to_pandas()
+    expected = lists_of(RecommenderBlocks.refreshed(tmp_path, Policy(), EventBlocks.of(whole)))
     assert_same_rows(lists_of(RecommenderBlocks.refreshed(tmp_path, Policy(), dealt)), expected)
 
 

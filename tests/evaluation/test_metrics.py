@@ -10,7 +10,7 @@ from scipy.stats import rankdata
 
 from shortlist.errors import InputError
 from shortlist.evaluation import Metric, ranking_metrics, rating_metrics
-from shortlist.evaluation.ranking import Coverage, area_under_curve, novelty
+from shortlist.evaluation.ranking import Coverage, areas_under_curve, novelty
 
 
 def truth_of(*rows, n_items=12):
@@ -92,8 +92,9 @@ def test_coverage_novelty_and_auc():
     lists = np.array([[0, 1], [1, -1]])
     assert Coverage.share([Coverage.of(lists, np.array([True, True, False, True, True]))]) == 0.5
     assert novelty(lists, np.arange(2), np.array([8, 2, 1]), n_users=8).overall == pytest.approx((0 + 2 + 2) / 3)
-    scores = np.array([3, 1, 1, 2, -np.inf, 9])
-    assert area_under_curve(scores, np.array([0, 1]), np.isin(range(6), [2, 3, 4])) == (3 + 1.5) / 6
+    scores, everything = np.array([[3, 1, 1, 2, np.nan, 9]] * 2), np.ones(8, bool)
+    truth, seen = csr_array([[1, 1, 0, 0, 0, 0, 0, 0], [0, 0, 0, 0, 0, 0, 0, 1]]), csr_array(np.eye(8)[[5, 5]])
+    assert areas_under_curve(scores, everything, everything, truth, seen).tolist() == [(5 + 3.5) / 10, 1 / 6]
 
 
 def test_the_worked_example_of_rating_metrics():

@@ -25,7 +25,8 @@ def bench_with(**options):
 )
 def test_the_truth_and_the_lists_follow_the_repeat_policy(repeat, truth):
     bench = bench_with(repeat=repeat)
-    assert bench.events.frame.item_ids.take(bench.test(0).get().truth.indices).to_pylist() == truth
+    holdout = bench.test(0).get()
+    assert holdout.data.nobody.item_ids.take(holdout.truths.held[0].get().pairs.indices).to_pylist() == truth
     assert assess(ModelSpec.parse("popular"), bench, TuningSettings()).test["precision@3"] == len(truth) / 3
     assert bench.everything().whole.repeat == repeat
 

@@ -13,9 +13,9 @@ from threadpoolctl import threadpool_info
 from shortlist.errors import InputError
 from shortlist.models.events import NO_TIME
 from shortlist.models.grid import Layout
-from shortlist.models.least_squares import TO_CONVERGENCE, Rows, gramian, solve_implicit, solve_rows
+from shortlist.models.least_squares import TO_CONVERGENCE, Regressions, gramian, solve_implicit, solve_rows
 from shortlist.models.nonnegative import solve_nonnegative
-from shortlist.models.recency import Calendar, age_in_history
+from shortlist.models.recency import Clock, age_in_history, as_moments
 from shortlist.models.simd import aligned_zeros, padded
 from shortlist.models.threads import balanced_blocks, run_blocks, thread_count, using_threads
 
@@ -25,7 +25,7 @@ from shortlist.models.threads import balanced_blocks, run_blocks, thread_count, 
 def test_rows_are_solved_as_a_dense_solver_solves_them(kind, seed, rank):
     random = np.random.default_rng(seed)
     weights = csr_array(random.random((8, 50)) * (random.random((8, 50)) < np.linspace(0, 1, 8)[:, None]), dtype="f")
-    rows = Rows(weights, random.normal(size=weights.nnz).astype("f"), random.uniform(0.5, 2, 8))
+    rows = Regressions(weights, random.normal(size=weights.nnz).astype("f"), random.uniform(0.5, 2, 8))
     items = random.normal(size=(50, rank))
     fixed, found = padded(items), aligned_zeros(8, rank)
     if kind == "explicit":
@@ -89,8 +89,8 @@ def test_pairs_of_one_moment_have_one_age():
 
 def test_a_mistyped_year_or_a_missing_time_does_not_age_the_rest():
     times = np.array([*range(1000), 10**15, NO_TIME])
-    ages = Calendar.of(times).age(times)
-    assert ages[[0, 500, 999, 1000, 1001]] == pytest.approx([2, 1, 0, 0, 1], abs=0.03)
+    ages = Clock.of(times).ages(as_moments(times))
+    assert ages[[0, 500, 999, 1000, 1001]] == pytest.approx([2, 1, 0, 0, np.nan], abs=0.03, nan_ok=True)
 
 
 def test_a_second_process_compiles_nothing():

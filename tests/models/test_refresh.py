@@ -2,12 +2,19 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pytest
 
-from shortlist.config.rules import RulesSettings
-from shortlist.models import Dataset, Events, ModelSpec, Recommender, Rules
+from shortlist.models import Events, ModelSpec, Recommender
+from shortlist.models.blocks.events import EventBlocks
+from shortlist.models.blocks.recommender import RecommenderBlocks
+from shortlist.models.policy import Policy
 
 
 def fit(spec, data):
     return Recommender.fit(ModelSpec.parse(spec).build(), data)
+
+
+def refreshed(recommender, table, folder):
+    recommender.save(folder)
+    return RecommenderBlocks.refreshed(folder, Policy(), EventBlocks.of(Events.from_arrow(table))).shared
 
 
 def listed(recommender, user, n=200):
@@ -22,7 +29,7 @@ def test_newer_data_under_other_codes(planted, tmp_path, spec):
     added = [{"user_id": u, "item_id": i, "rating": 5.0, "amount": 9.0, "timestamp": moment} for u, i in added]
     kept = planted.train.filter(pc.not_equal(planted.train["user_id"], "user 123"))
     table = pa.concat_tables([kept, pa.Table.from_pylist(added, kept.schema)])
-    trained.for_dataset(Dataset.from_events(Events.from_arrow(table))).save(tmp_path)
+    refreshed(trained, table, tmp_path).save(tmp_path)
     newer = Recommender.load(tmp_path)
 
     assert listed(newer, "user 7", 5) == listed(trained.for_histories(table), "user 7", 5)
@@ -34,18 +41,6 @@ def test_newer_data_under_other_codes(planted, tmp_path, spec):
     assert "a novelty" not in listed(newer.for_histories(table), "a newcomer")
     assert "a novelty" in newer.similar_items(2)["item_id"].to_pylist()
     assert not any(b"user 123" in file.read_bytes() for file in tmp_path.iterdir())
-    assert "a novelty" not in listed(newer.for_dataset(planted.dataset()), "user 7")
+    assert "a novelty" not in listed(refreshed(newer, planted.train, tmp_path), "user 7")
     if newer.model.predicts_ratings:
         assert newer.predict(["user 7"], ["a novelty"]).tolist() == [5]
-
-
-def test_rules_follow_the_newer_catalogue(dataset_of):
-    def data_with(**stock):
-        catalogue = pa.table({"item_id": list(stock), "stock": list(stock.values())})
-        return dataset_of([("ann", "tea"), ("bo", "jam")], catalogue=catalogue)
-
-    old, new = data_with(tea=1, jam=1), data_with(tea=1, jam=0, bun=4, ale=4)
-    rules = Rules.build(RulesSettings(available="stock", deny=["ale"]), old.item_ids, old.catalogue)
-    trained = fit("als:rank=2", old).with_rules(rules)
-    assert listed(trained, "ann") == ["jam"]
-    assert listed(trained.for_dataset(new), "ann") == ["bun"]

@@ -17,8 +17,8 @@ from shortlist.models.ranking.candidates import fuse, weigh
 from shortlist.models.ranking.descriptions import by_id
 from shortlist.models.ranking.links import Sources
 from shortlist.models.recommender import Recommender
-from shortlist.models.retail.products import Rows
 from shortlist.models.rules import Rules
+from shortlist.models.sparse.products import Rows
 from shortlist.models.threads import using_threads
 
 USERS, ITEMS, STEPS = 400, 300, 12

@@ -6,9 +6,9 @@ from scipy.sparse import csr_array, random_array
 
 from shortlist.models.best import Best, as_bits
 from shortlist.models.retail.block_search import BlockSearch
-from shortlist.models.retail.cooccurrence import Cooccurrence, Formula
-from shortlist.models.retail.products import Rows, product_rows
 from shortlist.models.retail.tree_search import TreeSearch
+from shortlist.models.sparse.cooccurrence import Cooccurrence, Formula
+from shortlist.models.sparse.products import Rows, product_rows
 from shortlist.models.threads import using_threads
 
 SEEDS = st.integers(0, 2**16)

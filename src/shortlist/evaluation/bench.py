@@ -79,7 +79,7 @@ class Bench:
         self._kept.clear()
 
     def everything(self) -> DataBlocks:
-        return DataBlocks.under(self.policy, self.events)
+        return DataBlocks.under(self.policy, self.events.chosen_first())
 
     def fit(self, model: Model[Any], data: DataBlocks) -> RecommenderBlocks:
         self._prepare(model)

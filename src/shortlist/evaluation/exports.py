@@ -6,10 +6,10 @@ from typing import Literal
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numba import njit
 
 from shortlist.errors import InputError
 from shortlist.evaluation.folds import TEST
+from shortlist.models.compiled import kernel
 from shortlist.models.dataset import Dataset
 from shortlist.models.events import Events
 
@@ -65,7 +65,7 @@ def write_similarity_file(data: Dataset, side: Literal["user", "item"], path: Pa
     return ids.take(order)
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _as_lines(cells: np.ndarray) -> np.ndarray:
     text, end = np.empty(7 * cells.size + len(cells), np.uint8), 0
     for row in cells:

@@ -5,15 +5,13 @@ from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from shortlist.evaluation.truth import Truth
 from shortlist.models.blocks.data import DataBlocks
 from shortlist.models.blocks.events import EventBlocks
-from shortlist.models.blocks.matrices import stacked
 from shortlist.models.blocks.tasks import Blocks, Held
-from shortlist.models.dataset import Dataset, count_codes
-from shortlist.models.events import Events
+from shortlist.models.dataset import Dataset
+from shortlist.models.events import Events, count_codes
 from shortlist.models.hashing import id_hashes
 from shortlist.models.policy import Policy
 
@@ -51,8 +49,10 @@ class Holdout:
 
     @classmethod
     def build(cls, train: Events | EventBlocks, held: Events | EventBlocks, seed: int, policy: Policy) -> Self:
-        data = DataBlocks.under(policy, EventBlocks.of(train))
-        truths, outlines = zip(*EventBlocks.of(held).each(_truth, data.blocks.held), strict=True)
+        """The items may get other codes, by the training events alone, since ties go to the lower code."""
+        data = DataBlocks.under(policy, EventBlocks.of(train).chosen_first())
+        held = EventBlocks.of(held).recoded(data.nobody.item_ids)
+        truths, outlines = zip(*held.each(_truth, data.blocks.held), strict=True)
         has_truth, per_item, most, scale = [], np.zeros(data.n_items, np.int64), 0, (np.inf, -np.inf)
         for outline in (part.get() for part in outlines):
             has_truth.append(outline.has_truth)
@@ -62,11 +62,6 @@ class Holdout:
         users = np.flatnonzero(np.concatenate(has_truth)).astype(np.int32)
         cold = float(per_item[data.popularity == 0].sum() / max(per_item.sum(), 1))
         return cls(data, data.blocks.like(truths), seed, users, Held(context), cold)
-
-    @property
-    def truth(self) -> csr_array:
-        """All of it, in this process."""
-        return stacked([block.get().pairs for block in self.truths.held])
 
     @cached_property
     def known_users(self) -> np.ndarray:

@@ -9,12 +9,12 @@ import numpy as np
 
 from shortlist.evaluation.holdout import Context
 from shortlist.evaluation.metrics import ERROR_METRICS, Metric, PerUser
-from shortlist.evaluation.ranking import Coverage, area_under_curve, hit_metrics, novelty
+from shortlist.evaluation.ranking import Coverage, areas_under_curve, hit_metrics, novelty
 from shortlist.evaluation.ratings import error_metrics, order_metrics
 from shortlist.evaluation.truth import RatedPairs, Truth
 from shortlist.models.base import SCORES_PER_BLOCK
 from shortlist.models.recommender import Recommender
-from shortlist.models.threads import one_blas_thread
+from shortlist.models.threads import even_blocks, run_blocks
 
 Marks: TypeAlias = dict[str, PerUser | Coverage]
 
@@ -78,22 +78,13 @@ class Paper:
         return pairs.users, pairs.bounds, pairs.ratings, predictions, self.context.scale
 
     def _auc(self, users: np.ndarray) -> PerUser:
-        model, data, truth, known = (
-            self.recommender.model,
-            self.recommender.data,
-            self.truth.pairs,
-            self.context.known_items,
-        )
-        scorable = known if model.scores_cold_items else self.context.popularity > 0
-        areas, step = [], max(SCORES_PER_BLOCK // max(data.n_items, 1), 1)
-        for start in range(0, len(users), step):
-            block = users[start : start + step]
-            with one_blas_thread:
-                scores = model.score(data, block + self.first)
-            scores[np.isnan(scores) | ~scorable] = -np.inf
-            for user, row in zip(block, scores, strict=True):
-                relevant, others = truth.indices[truth.indptr[user] : truth.indptr[user + 1]], known.copy()
-                seen = data.seen.indices[slice(*data.seen.indptr[user + self.first :][:2])]
-                others[relevant] = others[seen] = False
-                areas.append(area_under_curve(row, relevant, others))
-        return PerUser.mean_of(users, np.array(areas))
+        recommender = self.recommender
+        judged, known = recommender.fallback.judged_by(recommender.model), self.context.known_items
+
+        def areas(part: slice) -> np.ndarray:
+            codes = users[part] + self.first
+            scores, seen = recommender.scores(codes), recommender.data.seen[codes]
+            return areas_under_curve(scores, judged, known, self.truth.pairs[users[part]], seen)
+
+        parts = even_blocks(len(users), max(SCORES_PER_BLOCK // len(recommender.fallback.learnt), 1))
+        return PerUser.mean_of(users, np.concatenate([np.empty(0), *run_blocks(areas, parts)]))

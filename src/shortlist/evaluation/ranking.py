@@ -4,11 +4,11 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
-from numba import njit
 from scipy.sparse import csr_array
 
 from shortlist.errors import InputError
 from shortlist.evaluation.metrics import HIT_METRICS, PerUser, summarise
+from shortlist.models.compiled import kernel
 
 
 def ranking_metrics(
@@ -89,15 +89,27 @@ def novelty(lists: np.ndarray, users: np.ndarray, popularity: np.ndarray, n_user
     return PerUser(users, surprise[lists].sum(axis=1), np.count_nonzero(lists >= 0, axis=1).astype(np.float64))
 
 
-def area_under_curve(scores: np.ndarray, relevant: np.ndarray, others: np.ndarray) -> float:
-    """The chance that a `relevant` item outscores one in the mask `others`; a tie counts half."""
-    rivals, own = np.sort(scores[others]), scores[relevant]
-    if not (len(rivals) and len(own)):
-        return np.nan
-    return float((rivals.searchsorted(own, "left") + rivals.searchsorted(own, "right")).mean() / (2 * len(rivals)))
+def areas_under_curve(
+    scores: np.ndarray, judged: np.ndarray, known: np.ndarray, truth: csr_array, seen: csr_array
+) -> np.ndarray:
+    """For each row, the chance that an item of its truth outscores another known and unseen one; a tie counts half.
+
+    `scores` covers the first items, and is overwritten. Items without a score, or not `judged`, tie last.
+    """
+    width, areas = scores.shape[1], np.full(len(scores), np.nan)
+    scores[np.isnan(scores) | ~judged[:width]] = -np.inf
+    for at, row in enumerate(scores):
+        relevant, others = truth.indices[truth.indptr[at] : truth.indptr[at + 1]], known.copy()
+        others[relevant] = others[seen.indices[seen.indptr[at] : seen.indptr[at + 1]]] = False
+        if len(relevant) and (count := np.count_nonzero(others)):
+            own = np.where(relevant < width, row.take(relevant, mode="clip"), -np.inf)
+            rivals = np.sort(row[others[:width] & (row > -np.inf)])
+            last = (count - len(rivals)) * (1 + (own > -np.inf))
+            areas[at] = (last + rivals.searchsorted(own, "left") + rivals.searchsorted(own, "right")).mean() / 2 / count
+    return areas
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _count_hits(
     lists: np.ndarray,
     users: np.ndarray,
@@ -145,7 +157,7 @@ def _count_hits(
     return values
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _falling_within_rows(values: np.ndarray, indptr: np.ndarray) -> np.ndarray:
     ordered = values.copy()
     for row in range(len(indptr) - 1):

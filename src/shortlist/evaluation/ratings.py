@@ -1,11 +1,11 @@
 """Metrics of predicted ratings, as the PREA toolkit defines them (Lee, Sun and Lebanon, 2012)."""
 
 import numpy as np
-from numba import njit
 
 from shortlist.errors import InputError
 from shortlist.evaluation.metrics import PerUser, summarise
 from shortlist.evaluation.ranking import exponential_gains
+from shortlist.models.compiled import kernel
 from shortlist.models.ratings.asymmetry import asymmetric_loss
 
 HALF_LIFE = 5
@@ -70,7 +70,7 @@ def order_metrics(
     }
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _sum_errors(
     bounds: np.ndarray, ratings: np.ndarray, predictions: np.ndarray, low: float, high: float
 ) -> np.ndarray:
@@ -84,7 +84,7 @@ def _sum_errors(
     return sums
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@kernel
 def _compare_orders(
     bounds: np.ndarray,
     level: np.ndarray,
@@ -145,7 +145,7 @@ def _compare_orders(
     return values
 
 
-@njit(cache=True, nogil=True, inline="always")
+@kernel
 def _add(tally: np.ndarray, level: int, count: int) -> None:
     """`tally` is a Fenwick tree of counts by level, which keeps Kendall's distance from being quadratic."""
     node = level + 1
@@ -154,7 +154,7 @@ def _add(tally: np.ndarray, level: int, count: int) -> None:
         node += node & -node
 
 
-@njit(cache=True, nogil=True, inline="always")
+@kernel
 def _count_below(tally: np.ndarray, level: int) -> int:
     count, node = 0, level
     while node > 0:

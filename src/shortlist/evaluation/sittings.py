@@ -13,7 +13,6 @@ from shortlist.models.blocks.data import DataBlocks
 from shortlist.models.blocks.recommender import RecommenderBlocks, Served
 from shortlist.models.blocks.tasks import Held
 from shortlist.models.rules import Rules
-from shortlist.models.threads import one_blas_thread
 
 
 @dataclass(frozen=True)
@@ -42,6 +41,5 @@ def _has_diverged(served: Served, span: slice) -> bool:
     users = first + np.flatnonzero(np.diff(data.counts.indptr[first : first + span.stop - span.start + 1]))[:2]
     if not len(users):
         return False
-    with one_blas_thread:
-        scores = recommender.model.score(data, users)[:, recommender.fallback.learnt]
+    scores = recommender.scores(users)[:, recommender.fallback.learnt]
     return bool((np.isnan(scores) | np.isposinf(scores)).mean() > 0.25)

@@ -5,10 +5,10 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
-from numba import njit
 from scipy.sparse import csr_array
 
 from shortlist.evaluation.ranking import graded_gains
+from shortlist.models.compiled import kernel
 from shortlist.models.dataset import Dataset
 from shortlist.models.events import Events
 
@@ -54,10 +54,6 @@ class Truth:
         return np.flatnonzero(np.diff(self.pairs.indptr)).astype(np.int32)
 
     @cached_property
-    def known_users(self) -> np.ndarray:
-        return self.users[self.has_history[self.users]]
-
-    @cached_property
     def rated(self) -> RatedPairs:
         return RatedPairs.of(self.pairs, self.users)
 
@@ -67,7 +63,7 @@ class Truth:
         return self._gains[lowest]
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _absent_from(indptr: np.ndarray, indices: np.ndarray, other_indptr: np.ndarray, other: np.ndarray) -> np.ndarray:
     """A mask of the entries of one sparse matrix that another lacks. Both have sorted columns."""
     absent = np.empty(len(indices), np.bool_)

@@ -14,8 +14,8 @@ from shortlist.models.blocks.model import BlockModel
 from shortlist.models.blocks.tasks import Held
 from shortlist.models.dataset import Dataset
 from shortlist.models.factors import FactorModel, random_factors
-from shortlist.models.least_squares import TO_CONVERGENCE, Rows, solve_implicit
-from shortlist.models.recency import Calendar, age_in_history
+from shortlist.models.least_squares import TO_CONVERGENCE, Regressions, solve_implicit
+from shortlist.models.recency import Clock, age_in_history, as_moments
 from shortlist.models.simd import aligned_zeros, padded
 
 _LAST_STEPS = 4
@@ -59,8 +59,8 @@ class Als(BlockModel[AlsConfig], FactorModel[AlsConfig]):
     def fit_blocks(self, data: DataBlocks, seed: int) -> None:
         config, per_user, ratings, timed = self.config, data.per_user, data.ratings, data.nobody.time is not None
         self.rating_scale = [ratings.lowest, ratings.mean, ratings.highest] if ratings.count else None
-        calendar = Calendar.of(data.times()) if timed and config.trend else None
-        weights, sums = zip(*data.blocks.each(partial(self._weigh, calendar)), strict=True)
+        clock = Clock.of(data.times()) if timed and config.trend else None
+        weights, sums = zip(*data.blocks.each(partial(self._weigh, clock)), strict=True)
         mean_strength, mean_boost = (float(total) / data.n_pairs for total in np.sum(sums, axis=0))
         mean_weight = config.alpha / _density(per_user, data.popularity)
         self.weight_scale = mean_weight / mean_strength
@@ -93,20 +93,21 @@ class Als(BlockModel[AlsConfig], FactorModel[AlsConfig]):
     def explain(self, data: Dataset, users: np.ndarray, items: np.ndarray) -> np.ndarray:
         return self._contributions.largest(self._equations(data.of_users(users)), self.user_factors[users], items)
 
-    def _weigh(self, calendar: Calendar | None, data: Dataset) -> tuple[Held[csr_array], tuple[float, float]]:
+    def _weigh(self, clock: Clock | None, data: Dataset) -> tuple[Held[csr_array], tuple[float, float]]:
         """The pairs' strengths with the boost of the trend, and the sums of the strengths and of the boosts."""
         strength = self._strength(data)
         total = float(strength.sum(dtype=np.float64))
-        if calendar is None or data.time is None:
+        if clock is None or data.time is None:
             return Held(data.matrix(strength)), (total, len(strength))
-        boost = 1 + self.config.trend * np.exp2(calendar.age(data.time) / -_TREND_HALF_LIFE)
+        ages = np.nan_to_num(clock.ages(as_moments(data.time)).astype(np.float32), copy=False, nan=1)
+        boost = 1 + self.config.trend * np.exp2(ages / -_TREND_HALF_LIFE)
         return Held(data.matrix(strength * boost)), (total, float(boost.sum(dtype=np.float64)))
 
-    def _scaled_rows(self, scale: float, mean_row_weight: float, weights: csr_array) -> Rows:
+    def _scaled_rows(self, scale: float, mean_row_weight: float, weights: csr_array) -> Regressions:
         weights.data *= np.float32(scale)
         return self._rows(weights, mean_row_weight)
 
-    def _equations(self, data: Dataset) -> Rows:
+    def _equations(self, data: Dataset) -> Regressions:
         return self._histories(data, self._strength(data) * np.float32(self.weight_scale))
 
     def _strength(self, data: Dataset) -> np.ndarray:
@@ -119,7 +120,7 @@ class Als(BlockModel[AlsConfig], FactorModel[AlsConfig]):
             strength *= (0.2 + 0.8 * np.clip((rating - lowest) / (highest - lowest), 0, 1)) ** 2
         return strength
 
-    def _histories(self, data: Dataset, weights: np.ndarray) -> Rows:
+    def _histories(self, data: Dataset, weights: np.ndarray) -> Regressions:
         """The users' rows as their lists are made from them. No row depends on another, so fold-in gives the same."""
         if data.time is not None and self.config.recency:
             indptr, sizes = data.counts.indptr, np.diff(data.counts.indptr)
@@ -128,9 +129,9 @@ class Als(BlockModel[AlsConfig], FactorModel[AlsConfig]):
             weights = weights * boost / np.repeat(means, sizes)
         return self._rows(data.matrix(weights), self.user_weight)
 
-    def _rows(self, weights: csr_array, mean_row_weight: float) -> Rows:
+    def _rows(self, weights: csr_array, mean_row_weight: float) -> Regressions:
         ridge = self.penalty * np.sqrt((1 + weights.sum(axis=1) / mean_row_weight) / 2)
-        return Rows(weights, weights.data, ridge)
+        return Regressions(weights, weights.data, ridge)
 
 
 def _density(per_user: np.ndarray, per_item: np.ndarray) -> float:

@@ -12,7 +12,7 @@ from shortlist.models.blocks.data import DataBlocks
 from shortlist.models.blocks.matrices import transposed
 from shortlist.models.blocks.model import BlockModel
 from shortlist.models.factors import random_factors
-from shortlist.models.least_squares import Rows
+from shortlist.models.least_squares import Regressions
 from shortlist.models.nonnegative import solve_nonnegative
 from shortlist.models.simd import aligned_zeros
 
@@ -56,7 +56,7 @@ class ExplicitAls(BlockModel[ExplicitAlsConfig], BiasedFactors[ExplicitAlsConfig
         share = 0.5 if self.config.nonnegative else 1  # the bound already does part of the work
         return share * self.config.regularisation * np.sqrt(counts + PRIOR_RATINGS)
 
-    def solve(self, rows: Rows, fixed: np.ndarray, side: np.ndarray, steps: int) -> None:
+    def solve(self, rows: Regressions, fixed: np.ndarray, side: np.ndarray, steps: int) -> None:
         if self.config.nonnegative:
             solve_nonnegative(rows, fixed, side, self.config.rank, steps)
         else:

@@ -7,8 +7,8 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from shortlist.models.compiled import kernel
-from shortlist.models.retail.products import Rows, multiply_row
 from shortlist.models.simd import LANES, first_lane, load, reaching, splat
+from shortlist.models.sparse.products import Rows, multiply_row
 
 _LARGEST = np.finfo(np.float32).max
 _EMPTY = np.iinfo(np.int64).min

@@ -9,7 +9,7 @@ from shortlist.models.base import ConfigT, RatingModel
 from shortlist.models.blocks.data import DataBlocks
 from shortlist.models.dataset import Dataset
 from shortlist.models.factors import FactorModel
-from shortlist.models.least_squares import TO_CONVERGENCE, Rows, solve_rows
+from shortlist.models.least_squares import TO_CONVERGENCE, Regressions, solve_rows
 from shortlist.models.simd import aligned_zeros, padded
 
 BIAS_FEATURE = 2.0
@@ -46,9 +46,9 @@ class BiasedFactors(FactorModel[ConfigT], RatingModel[ConfigT]):
         fixed[:, rank] = BIAS_FEATURE
         targets = ratings.data - (other[:, rank] * BIAS_FEATURE)[ratings.indices]
         weights = csr_array((np.ones_like(targets), ratings.indices, ratings.indptr), ratings.shape)
-        self.solve(Rows(weights, targets, self.ridge(np.diff(ratings.indptr))), fixed, side, steps)
+        self.solve(Regressions(weights, targets, self.ridge(np.diff(ratings.indptr))), fixed, side, steps)
 
-    def solve(self, rows: Rows, fixed: np.ndarray, side: np.ndarray, steps: int) -> None:
+    def solve(self, rows: Regressions, fixed: np.ndarray, side: np.ndarray, steps: int) -> None:
         solve_rows(rows, fixed, side, steps)
 
     def keep_items(self, data: Dataset | DataBlocks, items: np.ndarray, rank: int) -> None:

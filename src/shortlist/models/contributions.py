@@ -12,7 +12,7 @@ Like the split of Hu, Koren and Volinsky (2008) the terms add up to the score, b
 import numpy as np
 
 from shortlist.models.compiled import kernel
-from shortlist.models.least_squares import Rows, gramian
+from shortlist.models.least_squares import Regressions, gramian
 
 _ENTRIES_PER_TILE = 128
 
@@ -23,7 +23,7 @@ class Contributions:
         self._spread, self._axes = spread.clip(min=0).astype(np.float32), axes.astype(np.float32)
         self._turned = item_factors @ self._axes
 
-    def largest(self, histories: Rows, user_factors: np.ndarray, items: np.ndarray) -> np.ndarray:
+    def largest(self, histories: Regressions, user_factors: np.ndarray, items: np.ndarray) -> np.ndarray:
         """For a row of items for each history, the item with the largest positive term, or -1."""
         block, items = histories.block(slice(0, len(items))), np.ascontiguousarray(items, np.int32)
         return _largest(*block, self._turned, self._spread, user_factors @ self._axes, items)

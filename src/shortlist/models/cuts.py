@@ -1,8 +1,8 @@
 """Where the splits by time cut: once for everybody, or once for each user."""
 
 import numpy as np
-from numba import njit
 
+from shortlist.models.compiled import kernel
 from shortlist.models.events import NO_TIME
 
 NEVER = np.iinfo(np.int64).max
@@ -28,7 +28,7 @@ def cut_by_share(time: np.ndarray, share: float, before: int = NEVER) -> int:
     return before if leaves_nothing else int(moment)
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def latest_of_each_user(
     user: np.ndarray, time: np.ndarray, hashes: np.ndarray, among: np.ndarray, share: float, count: int
 ) -> np.ndarray:
@@ -64,7 +64,7 @@ def latest_of_each_user(
     return held
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _select(keys: np.ndarray, size: int, rank: int) -> int:
     """The value at `rank` among the first `size` keys, which it reorders. Quickselect without branches or copies."""
     low, high, state = 0, size, 1
@@ -87,7 +87,7 @@ def _select(keys: np.ndarray, size: int, rank: int) -> int:
             return pivot
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def count_returning_users(user: np.ndarray, item: np.ndarray, time: np.ndarray, start: int, stop: int) -> int:
     """How many users have an event before `start`, and meet an item for the first time from then until `stop`."""
     count, known, explores = 0, False, False

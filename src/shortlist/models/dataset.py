@@ -10,7 +10,7 @@ from scipy.sparse import csr_array
 
 from shortlist.config.rules import Repeat
 from shortlist.models.compiled import kernel
-from shortlist.models.events import NO_TIME, Events
+from shortlist.models.events import NO_TIME, Events, count_codes
 from shortlist.models.policy import Policy
 
 
@@ -162,15 +162,6 @@ def _only(pairs: csr_array, kept: np.ndarray, width: int | None = None) -> csr_a
     indptr = np.concatenate([[0], np.cumsum(kept)])[pairs.indptr].astype(pairs.indptr.dtype)
     shape = pairs.shape if width is None else (pairs.shape[0], width)
     return csr_array((pairs.data[kept], pairs.indices[kept], indptr), shape=shape)
-
-
-@kernel
-def count_codes(codes: np.ndarray, size: int) -> np.ndarray:
-    """`np.bincount`, without its 64-bit copy of the codes."""
-    counts = np.zeros(size, np.int64)
-    for code in codes:
-        counts[code] += 1
-    return counts
 
 
 @kernel

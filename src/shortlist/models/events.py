@@ -102,11 +102,8 @@ class Events:
     def recoded(self, item_ids: pa.Array) -> Self:
         """The same events under other item codes, which must cover these."""
         events = replace(self, item_ids=item_ids, item=encode(self.item_ids, item_ids)[self.item])
-        return events.select(events._order()).with_catalogue(self.catalogue, self.item_ids)
-
-    def with_catalogue(self, catalogue: pa.Table | None, item_ids: pa.Array) -> Self:
-        """These events with a catalogue that has a row for each of some other item ids."""
-        return self.with_details(None if catalogue is None else catalogue.append_column("item_id", item_ids))
+        catalogue = None if self.catalogue is None else self.catalogue.append_column("item_id", self.item_ids)
+        return events.select(events._order()).with_details(catalogue)
 
     def with_details(self, catalogue: pa.Table | None) -> Self:
         """These events with a catalogue that is keyed by `item_id`."""
@@ -178,6 +175,15 @@ def _aligned(catalogue: pa.Table, item_ids: pa.Array) -> pa.Table:
     listed = table["listed"].fill_null(False) if "listed" in table.column_names else rows.is_valid()
     details = {name: table[name] for name in table.column_names if name != "item_id"}
     return pa.table(details | {"listed": listed})
+
+
+@kernel
+def count_codes(codes: np.ndarray, size: int) -> np.ndarray:
+    """`np.bincount`, without its 64-bit copy of the codes."""
+    counts = np.zeros(size, np.int64)
+    for code in codes:
+        counts[code] += 1
+    return counts
 
 
 @kernel

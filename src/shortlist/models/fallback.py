@@ -26,10 +26,11 @@ class Fallback:
     highest: float
 
     @classmethod
-    def of(cls, data: Dataset | DataBlocks, *, with_ratings: bool) -> Self:
+    def of(cls, data: Dataset | DataBlocks, *, with_ratings: bool, trained: int | None = None) -> Self:
+        """`trained` is how many of the first items the model was given, if not all."""
         data, popular = DataBlocks.of(data), Popular(ModelConfig())
         popular.fit_blocks(data, seed=0)
-        items = popular, data.known_items, data.popularity > 0
+        items = popular, data.known_items, data.popularity[:trained] > 0
         if not (with_ratings and (ratings := data.ratings).count):
             return cls(*items, np.empty(0), 0.0, 0.0, 0.0)
         return cls(*items, _means(ratings.item_sums, ratings.per_item), ratings.mean, ratings.lowest, ratings.highest)

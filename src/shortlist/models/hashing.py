@@ -4,8 +4,8 @@ from hashlib import blake2b
 
 import numpy as np
 import pyarrow as pa
-from numba import njit
 
+from shortlist.models.compiled import kernel
 from shortlist.models.events import Events
 
 
@@ -41,7 +41,7 @@ def below(hashes: np.ndarray, share: float) -> np.ndarray:
     return hashes < np.uint64(min(int(share * 2**64), 2**64 - 1))
 
 
-@njit(cache=True, nogil=True, inline="always")
+@kernel
 def _mix(bits: np.uint64) -> np.uint64:
     """The finaliser of SplitMix64: every input bit reaches every output bit."""
     bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
@@ -49,7 +49,7 @@ def _mix(bits: np.uint64) -> np.uint64:
     return bits ^ (bits >> np.uint64(31))
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _hash_texts(bounds: np.ndarray, characters: np.ndarray, salt: np.uint64) -> np.ndarray:
     hashes = np.empty(len(bounds) - 1, np.uint64)
     for row in range(len(hashes)):
@@ -60,7 +60,7 @@ def _hash_texts(bounds: np.ndarray, characters: np.ndarray, salt: np.uint64) -> 
     return hashes
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _hash_pairs(user: np.ndarray, item: np.ndarray, users: np.ndarray, items: np.ndarray) -> np.ndarray:
     hashes = np.empty(len(user), np.uint64)
     for at in range(len(user)):
@@ -68,7 +68,7 @@ def _hash_pairs(user: np.ndarray, item: np.ndarray, users: np.ndarray, items: np
     return hashes
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _stir_in(hashes: np.ndarray, column: np.ndarray) -> None:
     for at in range(len(hashes)):
         hashes[at] = _mix(hashes[at] + np.uint64(column[at]))

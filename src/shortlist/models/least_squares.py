@@ -30,7 +30,7 @@ _AHEAD = 16
 
 
 @dataclass(frozen=True)
-class Rows:
+class Regressions:
     """The regressions of one side. `targets` lines up with `weights.data`; `ridge` is above zero for each row."""
 
     weights: csr_array
@@ -44,7 +44,7 @@ class Rows:
 
 
 def solve_rows(
-    rows: Rows, fixed: np.ndarray, factors: np.ndarray, steps: int, shared: np.ndarray | None = None
+    rows: Regressions, fixed: np.ndarray, factors: np.ndarray, steps: int, shared: np.ndarray | None = None
 ) -> None:
     """Improve `factors` in place, on threads. `shared` is given as its diagonal."""
     diagonal = np.zeros((1, fixed.shape[1]), np.float32)
@@ -55,7 +55,7 @@ def solve_rows(
 
 
 def solve_implicit(
-    rows: Rows | Blocks[Rows], fixed: np.ndarray, factors: np.ndarray, rank: int, steps: int
+    rows: Regressions | Blocks[Regressions], fixed: np.ndarray, factors: np.ndarray, rank: int, steps: int
 ) -> np.ndarray:
     """As `solve_rows`, with every absent entry a zero of weight 1, which makes `shared` the Gramian of `fixed`.
 

@@ -14,7 +14,7 @@ from shortlist.models.blocks.model import BlockModel
 from shortlist.models.blocks.tasks import Blocks
 from shortlist.models.dataset import Dataset
 from shortlist.models.factors import FactorModel
-from shortlist.models.least_squares import TO_CONVERGENCE, Rows, gramian, solve_implicit, solve_rows
+from shortlist.models.least_squares import TO_CONVERGENCE, Regressions, gramian, solve_implicit, solve_rows
 from shortlist.models.nonnegative import solve_nonnegative
 from shortlist.models.simd import aligned_zeros, padded
 
@@ -77,11 +77,11 @@ class MllibAls(BlockModel[MllibAlsConfig], FactorModel[MllibAlsConfig], RatingMo
             return super().explain(data, users, items)
         return self._contributions.largest(self._equations(data.of_users(users)), self.user_factors[users], items)
 
-    def _equations(self, data: Dataset) -> Rows:
+    def _equations(self, data: Dataset) -> Regressions:
         """The equations that MLlib itself solves for a user."""
         config, values = self.config, self._values(data)
         weights = config.alpha * values.data if config.implicit else np.ones_like(values.data)
-        return Rows(
+        return Regressions(
             csr_array((weights, values.indices, values.indptr), values.shape),
             1 + weights if config.implicit else values.data,
             config.regularisation * np.diff(values.indptr).clip(min=1),

@@ -3,13 +3,18 @@
 import numpy as np
 
 from shortlist.models.compiled import kernel
-from shortlist.models.least_squares import Rows
+from shortlist.models.least_squares import Regressions
 from shortlist.models.simd import LANES, load, splat, store, total
 from shortlist.models.threads import balanced_blocks, run_blocks
 
 
 def solve_nonnegative(
-    rows: Rows, fixed: np.ndarray, factors: np.ndarray, bounded: int, sweeps: int, shared: np.ndarray | None = None
+    rows: Regressions,
+    fixed: np.ndarray,
+    factors: np.ndarray,
+    bounded: int,
+    sweeps: int,
+    shared: np.ndarray | None = None,
 ) -> None:
     """Improve `factors` in place, on threads. Columns from `bounded` on, such as a bias, may be negative."""
     matrix = np.zeros((fixed.shape[1],) * 2, np.float32) if shared is None else shared.astype(np.float32)

@@ -9,21 +9,30 @@ from shortlist.models.events import NO_TIME
 from shortlist.models.threads import balanced_blocks, run_blocks
 
 
-class Calendar(NamedTuple):
-    """The present is a high quantile and not the maximum, so that a few mistyped years change nothing."""
+class Clock(NamedTuple):
+    """Measures ages against the data, so that no setting depends on its span."""
 
-    median: int
-    present: int
+    present: float
+    """The last time that is not far beyond all the others, so that a few mistyped years change nothing."""
+    median_age: float
 
     @classmethod
-    def of(cls, time: np.ndarray) -> Self | None:
+    def of(cls, time: np.ndarray) -> Self:
         dated = time[time != NO_TIME]
-        return cls(*np.quantile(dated, [0.5, 0.99], method="lower", overwrite_input=True)) if len(dated) else None
+        if not len(dated):
+            return cls(0.0, 1.0)
+        median, late = np.quantile(dated, [0.5, 0.99], method="lower").tolist()
+        present = int(dated[dated <= late + (late - median) // 4].max())
+        return cls(float(present), float(max(1, present - median)))
 
-    def age(self, time: np.ndarray) -> np.ndarray:
-        """Each time's age, where the median age is 1. A missing time has that age too."""
-        age = (self.present - np.where(time == NO_TIME, self.median, time).clip(max=self.present)).astype(np.float32)
-        return age / np.float32(max(1, self.present - self.median))
+    def ages(self, moments: np.ndarray) -> np.ndarray:
+        """0 for the present or later, and 1 for the median."""
+        return (self.present - moments).clip(min=0) / self.median_age
+
+
+def as_moments(time: np.ndarray) -> np.ndarray:
+    """Times as floats, with NaN for none."""
+    return np.where(time == NO_TIME, np.nan, time)
 
 
 def age_in_history(indptr: np.ndarray, time: np.ndarray) -> np.ndarray:

@@ -1,5 +1,6 @@
 """A fitted model with all that models share: ids, rules, top-N, reasons, the fallback, saving and loading."""
 
+from copy import copy
 from dataclasses import asdict, fields, replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -13,10 +14,11 @@ from shortlist.errors import InputError
 from shortlist.models import storage
 from shortlist.models.base import Model, RatingModel
 from shortlist.models.blocks.data import DataBlocks
+from shortlist.models.blocks.events import worth_leaving_out
 from shortlist.models.blocks.model import refusal
 from shortlist.models.choosing import Lists, Owners, Source, choose
 from shortlist.models.dataset import Dataset
-from shortlist.models.events import Events, encode, followed_by_others, sorted_ids
+from shortlist.models.events import Events, encode, sorted_ids
 from shortlist.models.fallback import Fallback
 from shortlist.models.ids import Ids, as_codes, as_text
 from shortlist.models.limits import Limits
@@ -33,7 +35,8 @@ _ROWS_PER_BATCH = 2**15
 class Recommender:
     """Lists and predicted ratings from a fitted model and the data whose users it serves.
 
-    The items that the model was trained on have the first codes of `data`. Any others came after it.
+    The items that the model was trained on have the first codes of `data`. Any others came after it, or nobody
+    had chosen them.
     """
 
     def __init__(
@@ -45,10 +48,13 @@ class Recommender:
 
     @classmethod
     def fit(cls, model: Model[Any], data: Dataset, seed: int = 0) -> Self:
-        require_learnable(model, DataBlocks.of(data))
+        require_learnable(model, blocks := DataBlocks.of(data))
+        view = data.of_first_items(items_to_train_on(model, blocks))
         with one_blas_thread:
-            model.fit(data, seed)
-        return cls(model, data)
+            model.fit(view, seed)
+        fitted = cls(model, data, Fallback.of(blocks, with_ratings=model.predicts_ratings, trained=view.n_items))
+        fitted._view = view
+        return fitted
 
     @classmethod
     def folded(cls, model: Model[Any], data: Dataset, fallback: Fallback, rules: Rules | None = None) -> Self:
@@ -60,7 +66,9 @@ class Recommender:
 
     def with_rules(self, rules: Rules | None) -> Self:
         """The same model under these rules, in place of any that it had."""
-        return type(self)(self.model, self.data, self.fallback, rules)
+        ruled = copy(self)
+        ruled.rules, ruled._limits = rules, Limits.of(rules, self.data.item_ids)
+        return ruled
 
     @property
     def eligible_items(self) -> np.ndarray:
@@ -71,6 +79,11 @@ class Recommender:
         """The best `n` eligible items for each user code. A code of -1 is a user with no history."""
         users = as_codes(users, self.data.n_users)
         return self._top(users, self.data.user_ids.take(pa.array(users, mask=users < 0)), n)
+
+    def scores(self, users: np.ndarray) -> np.ndarray:
+        """The model's own scores for some user codes and the items that it was trained on, which come first."""
+        with one_blas_thread:
+            return self.model.score(self._view, users)
 
     def _top(self, users: np.ndarray, ids: pa.Array, n: int) -> Lists:
         view, fallback, limits = self._view, self.fallback, self._limits
@@ -155,23 +168,6 @@ class Recommender:
         data = Dataset.under(Policy(repeat=self.data.repeat), events, self.data.now)
         return self.folded(self.model, data, self.fallback, self.rules)
 
-    def for_dataset(self, data: Dataset) -> Self:
-        """A recommender for newer data, under any codes, without retraining. Users who have left it are gone.
-
-        Popularity, the repeat policy and the catalogue that the rules read are the newer data's. Its users keep their
-        codes and its items do not, so read the codes of `top` against the result's own `data`.
-        """
-        if data.events is None:
-            raise InputError("A dataset that was saved and loaded has no events to fold in. Use Dataset.from_events.")
-        item_ids = followed_by_others(self._view.item_ids, data.item_ids)
-        events, rules = data.events.recoded(item_ids), self.rules
-        if events.catalogue is None:
-            events = events.with_catalogue(self.data.catalogue, self.data.item_ids)
-        elif rules is not None:
-            rules = rules.for_catalogue(item_ids, events.catalogue)
-        data = Dataset.under(data.policy, events, data.now)
-        return self.folded(self.model, data, self.fallback.refreshed(data), rules)
-
     def predict(self, user_ids: Ids, item_ids: Ids) -> np.ndarray:
         """A rating for each pair of ids, in the order given."""
         users, items = encode(as_text(user_ids), self.data.user_ids), encode(as_text(item_ids), self.data.item_ids)
@@ -208,6 +204,12 @@ class Recommender:
         data = Dataset(**saved["data"] | {"policy": Policy(**saved["data"]["policy"])})
         rules = None if saved["rules"] is None else Rules.restore(saved["rules"])
         return cls(saved["model"], data, Fallback(**saved["fallback"]), rules)
+
+
+def items_to_train_on(model: Model[Any], data: DataBlocks) -> int:
+    """How many of the first. A long run of items that nobody chose, at the end of the codes, is left out."""
+    needed = data.n_items if model.scores_cold_items else int(np.flatnonzero(data.popularity)[-1]) + 1
+    return needed if worth_leaving_out(needed, data.n_items) else data.n_items
 
 
 def require_learnable(model: Model[Any], data: DataBlocks) -> None:

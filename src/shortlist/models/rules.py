@@ -1,7 +1,7 @@
 """The business's rules about what may be on a list, by id, so that they hold under any codes."""
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from hashlib import sha256
 from typing import Any, Self
 
@@ -60,18 +60,7 @@ class Rules:
             if exclusions is not None and name not in exclusions.column_names:
                 raise InputError(f"The exclusions have no column '{name}'. They need 'user_id' and 'item_id'.")
             pairs[name] = as_text([] if exclusions is None else exclusions[name])
-        rules = cls(
-            settings,
-            _joined(settings.allow, allow) if settings.allow or allow is not None else None,
-            _joined(settings.deny, deny),
-            pa.table(pairs),
-            pa.table({}),
-        )
-        return rules.for_catalogue(item_ids, catalogue)
-
-    def for_catalogue(self, item_ids: pa.Array, catalogue: pa.Table | None) -> Self:
-        """The same rules, with availability, categories and families from another catalogue."""
-        settings, details = self.settings, {"item_id": item_ids.cast(pa.string())}
+        details = {"item_id": item_ids.cast(pa.string())}
         if settings.available:
             details["available"] = _availability(_column(catalogue, settings.available, "available"), settings)
         if settings.max_per_category:
@@ -80,7 +69,8 @@ class Rules:
             details["category"] = _trimmed(catalogue["category"])
         if settings.family:
             details["family"] = _column(catalogue, settings.family, "family")
-        rules = replace(self, details=pa.table(details))
+        allowed = _joined(settings.allow, allow) if settings.allow or allow is not None else None
+        rules = cls(settings, allowed, _joined(settings.deny, deny), pa.table(pairs), pa.table(details))
         if len(item_ids) and not pc.any(rules.eligible(item_ids)).as_py():
             raise InputError(
                 "The rules leave no item to recommend. Check rules.allow, rules.deny and rules.available, and that "

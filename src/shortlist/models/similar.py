@@ -14,7 +14,7 @@ from shortlist.models.blocks.tasks import Held, holding
 from shortlist.models.choosing import Owners, Source, choose
 from shortlist.models.fallback import Fallback
 from shortlist.models.limits import Limits
-from shortlist.models.retail.products import Rows, product_rows
+from shortlist.models.sparse.products import Rows, product_rows
 from shortlist.models.threads import one_blas_thread
 
 _ABOVE_ZERO = np.finfo(np.float32).tiny

@@ -9,8 +9,7 @@ import pyarrow.compute as pc
 
 from shortlist.config.settings import FeatureSettings
 from shortlist.models.blocks.tasks import even_spans
-from shortlist.models.dataset import count_codes
-from shortlist.models.events import NO_TIME, Events
+from shortlist.models.events import NO_TIME, Events, count_codes
 from shortlist.models.retail.histograms import FEATURES, histogram_table
 from shortlist.pipeline.splitting import groups_of, pseudonymous, shared_events
 from shortlist.pipeline.workspace import Workspace

@@ -13,8 +13,7 @@ from scipy.sparse import csr_array
 from shortlist.evaluation import Bench, Metric, PerUser
 from shortlist.evaluation.scoring import can_score, score_all
 from shortlist.models.base import Model
-from shortlist.models.dataset import count_codes
-from shortlist.models.events import encode
+from shortlist.models.events import count_codes, encode
 from shortlist.models.recommender import Recommender
 
 CHECKS = {

@@ -5,8 +5,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from shortlist.models.dataset import count_codes
-from shortlist.models.events import Events
+from shortlist.models.events import Events, count_codes
 from shortlist.pipeline.preparation import identities
 from shortlist.pipeline.splitting import shared_events
 from shortlist.pipeline.workspace import Workspace, log

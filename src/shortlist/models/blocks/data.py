@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from operator import attrgetter
+from operator import attrgetter, methodcaller
 from typing import Any, Self
 
 import numpy as np
@@ -10,12 +10,13 @@ import pyarrow as pa
 from scipy.sparse import csr_array
 
 from shortlist.models.blocks.events import SAMPLED_TIMES, EventBlocks
-from shortlist.models.blocks.matrices import pattern, stacked
+from shortlist.models.blocks.matrices import stacked
 from shortlist.models.blocks.ratings import RatingFacts
 from shortlist.models.blocks.tasks import Blocks
 from shortlist.models.dataset import Dataset, known_among
 from shortlist.models.events import NO_TIME, Events
 from shortlist.models.policy import Policy
+from shortlist.models.sparse.entries import pattern
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,13 @@ class DataBlocks:
             common = data.popularity >= policy.min_per_item
             if not data.popularity[~common].any():
                 return data
+
+    def of_first_items(self, count: int) -> Self:
+        """As `Dataset.of_first_items`. The events behind several blocks stay as they are."""
+        if count == self.n_items:
+            return self
+        narrow = methodcaller("of_first_items", count)
+        return replace(self, blocks=self.blocks.map(narrow), nobody=narrow(self.nobody))
 
     @property
     def is_whole(self) -> bool:

@@ -9,13 +9,14 @@ import numpy as np
 import pyarrow as pa
 
 from shortlist.models.blocks.tasks import Blocks, Held, holding
-from shortlist.models.events import NO_TIME, Events
+from shortlist.models.events import NO_TIME, Events, count_codes, followed_by_others
 from shortlist.models.hashing import below, pair_hashes
 
 R = TypeVar("R")
 
 SAMPLED_TIMES = 2_000_000
 """Quantiles of time are exact up to so many events. Beyond that they come from a sample of this size."""
+_MOST_KEPT, _FEWEST_ITEMS_TO_THIN = 0.8, 1000
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,15 @@ class EventBlocks:
         """As `Events.recoded`."""
         if item_ids.equals(self.frame.item_ids):
             return self
-        return replace(self, frame=self.frame.recoded(item_ids), blocks=self.map(partial(_recoded, Held(item_ids))))
+        blocks = self.map(partial(_recoded, Held(item_ids)))
+        return replace(self, frame=self.frame.recoded(item_ids), blocks=blocks, masks=None)
+
+    def chosen_first(self) -> Self:
+        """If many items have no event here, they get the last codes, and so can be left out of training."""
+        chosen, ids = self.map(_events_per_item).summed() > 0, self.frame.item_ids
+        if not worth_leaving_out(int(np.count_nonzero(chosen)), len(ids)):
+            return self
+        return self.recoded(followed_by_others(ids.filter(chosen), ids))
 
     @cached_property
     def times(self) -> np.ndarray:
@@ -87,6 +96,11 @@ class EventBlocks:
             yield _framed(self.frame, held.get(), span, mask)
 
 
+def worth_leaving_out(kept: int, items: int) -> bool:
+    """Whether dropping all but some of the items saves more than the copy costs."""
+    return kept < _MOST_KEPT * items and items >= _FEWEST_ITEMS_TO_THIN
+
+
 def bare(events: Events) -> Events:
     """A block without what its frame has."""
     nobody = pa.array([], pa.string())
@@ -108,6 +122,10 @@ def _on_events(
     work: Callable[..., R], frame: Held[Events], events: Events, span: slice, mask: Held[np.ndarray] | None, *rest: Any
 ) -> R:
     return work(_framed(frame.get(), events, span, mask), *rest)
+
+
+def _events_per_item(events: Events) -> np.ndarray:
+    return count_codes(events.item, events.n_items)
 
 
 def _recoded(item_ids: Held[pa.Array], events: Events) -> Events:

@@ -20,11 +20,6 @@ def stacked(rows: Sequence[csr_array]) -> csr_array:
     return rows[0] if len(rows) == 1 else vstack(rows, format="csr")
 
 
-def pattern(matrix: csr_array) -> csr_array:
-    """Where the entries are, in the least memory."""
-    return csr_array((np.ones(matrix.nnz, bool), matrix.indices, matrix.indptr), matrix.shape)
-
-
 def _columns(spans: Sequence[slice], rows: csr_array) -> list[Held[csr_array]]:
     columns = rows.T.tocsr()
     return [Held(columns if len(spans) == 1 else columns[span]) for span in spans]

@@ -22,7 +22,7 @@ from shortlist.models.factors import FactorModel
 from shortlist.models.fallback import Fallback
 from shortlist.models.limits import Limits
 from shortlist.models.policy import Policy
-from shortlist.models.recommender import Recommender, require_learnable
+from shortlist.models.recommender import Recommender, items_to_train_on, require_learnable
 from shortlist.models.rules import Rules
 from shortlist.models.similar import similar_items
 from shortlist.models.threads import one_blas_thread
@@ -56,13 +56,17 @@ class RecommenderBlocks:
         if data.is_whole or not (isinstance(model, BlockModel) and learns_in_blocks(model)):
             return cls(Recommender.fit(model, data.whole, seed), data)
         require_learnable(model, data)
+        trained = items_to_train_on(model, data)
         with one_blas_thread:
-            model.fit_blocks(data, seed)
-        return cls._apart(model, data, Fallback.of(data, with_ratings=model.predicts_ratings))
+            model.fit_blocks(data.of_first_items(trained), seed)
+        return cls._apart(model, data, Fallback.of(data, with_ratings=model.predicts_ratings, trained=trained))
 
     @classmethod
     def refreshed(cls, folder: Path, policy: Policy, events: EventBlocks) -> Self:
-        """A saved model for newer events, as `Recommender.for_dataset` gives it. Its own pairs are not read."""
+        """A saved model for newer events, under any codes, without retraining and without its rules.
+
+        Its own pairs are not read, so users who have left the data are gone.
+        """
         model, trained = storage.load(folder, "model"), storage.load(folder, "data", "item_ids")
         data = DataBlocks.under(policy, events.recoded(followed_by_others(trained, events.frame.item_ids)))
         fallback = Fallback(**storage.load(folder, "fallback")).refreshed(data)

@@ -1,14 +1,19 @@
 """Checks of what publishing asks of a model: reasons, similar items, rules, repeats and newer data."""
 
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
 import numpy as np
 import pyarrow as pa
 
 from shortlist.config.rules import RulesSettings
 from shortlist.models.best import Best, as_bits
+from shortlist.models.blocks.events import EventBlocks
+from shortlist.models.blocks.recommender import RecommenderBlocks
 from shortlist.models.conformance.checks import TOP, Subject, expect
 from shortlist.models.conformance.planted import GROUPS, USERS
-from shortlist.models.dataset import Dataset
 from shortlist.models.events import Events
+from shortlist.models.policy import Policy
 from shortlist.models.rules import Rules
 
 
@@ -57,7 +62,9 @@ def takes_newer_data(subject: Subject) -> None:
     novelty = novelty.append_column("user_id", pa.array(["a newcomer", "user 1"]))
     novelty = novelty.append_column("item_id", pa.array(["a novelty"] * 2)).select(planted.train.column_names)
     events = Events.from_arrow(pa.concat_tables([planted.train, novelty]), catalogue=planted.catalogue)
-    newer = subject.fitted.for_dataset(Dataset.from_events(events, repeat="always"))
+    with TemporaryDirectory() as folder:
+        subject.fitted.save(folder)
+        newer = RecommenderBlocks.refreshed(Path(folder), Policy(repeat="always"), EventBlocks.of(events)).shared
     expect(len(newer.recommend(n=TOP)) == (USERS + 1) * TOP, "some user got no full list")
 
 

@@ -6,8 +6,8 @@ from scipy.sparse import csr_array
 from shortlist.models.best import Best, as_bits
 from shortlist.models.dataset import Dataset
 from shortlist.models.ranking.histories import halved
-from shortlist.models.ratings.products import per_entry, row_sums, with_values
-from shortlist.models.retail.products import Rows
+from shortlist.models.sparse.entries import per_entry, row_sums, with_values
+from shortlist.models.sparse.products import Rows
 
 _BIAS = 0.5
 _RIDGE = 2.0  # times the mean eigenvalue

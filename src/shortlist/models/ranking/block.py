@@ -9,8 +9,8 @@ from shortlist.models.dataset import Dataset
 from shortlist.models.ranking import audiences
 from shortlist.models.ranking.histories import Histories, halved
 from shortlist.models.ranking.stage import Stage
-from shortlist.models.ranking.trending import Clock
-from shortlist.models.ratings.products import per_entry, with_values
+from shortlist.models.recency import Clock
+from shortlist.models.sparse.entries import per_entry, with_values
 
 _LATELY = 0.2  # a half-life, as a share of the median age
 _CONTEMPORARY = 0.1  # likewise

@@ -8,10 +8,10 @@ from scipy.optimize import nnls
 from scipy.sparse import csr_array
 
 from shortlist.models.best import Best
-from shortlist.models.causes import largest_links
 from shortlist.models.compiled import kernel
 from shortlist.models.ranking.block import Block
-from shortlist.models.retail.products import Rows
+from shortlist.models.sparse.causes import largest_links
+from shortlist.models.sparse.products import Rows
 
 _FROM_LINKS = {
     "ease": ("worth", "last 16"),

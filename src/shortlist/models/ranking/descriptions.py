@@ -7,7 +7,7 @@ from scipy.sparse import csr_array, eye_array
 
 from shortlist.models.dataset import Dataset
 from shortlist.models.ratings.terms import term_counts, tf_idf
-from shortlist.models.retail.cooccurrence import Cooccurrence, Formula
+from shortlist.models.sparse.cooccurrence import Cooccurrence, Formula
 
 _NEIGHBOURS = 50
 _MOST_HOLDERS = 2000  # a term that more items have says little, and costs the square of their number

@@ -10,10 +10,11 @@ from scipy.sparse import csr_array, vstack
 from shortlist.models.base import Range, SearchSpace
 from shortlist.models.compiled import kernel
 from shortlist.models.dataset import Dataset
-from shortlist.models.ranking.histories import HISTORY_SPACE, MOST_NEIGHBOURS, FromHistory, HistoryConfig
+from shortlist.models.ranking.histories import HISTORY_SPACE, FromHistory, HistoryConfig
 from shortlist.models.ranking.inverse import invert
-from shortlist.models.ratings.products import per_entry, with_values
-from shortlist.models.retail.products import Rows, add_row
+from shortlist.models.sparse.entries import per_entry, with_values
+from shortlist.models.sparse.model import MOST_NEIGHBOURS
+from shortlist.models.sparse.products import Rows, add_row
 from shortlist.models.threads import even_blocks, run_blocks
 
 _ITEMS_PER_BLOCK = 64

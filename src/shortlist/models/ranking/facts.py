@@ -8,8 +8,8 @@ from shortlist.models.dataset import Dataset
 from shortlist.models.events import Events
 from shortlist.models.ranking.histories import halved, log_spend
 from shortlist.models.ranking.trending import recent_shares
-from shortlist.models.ratings.products import per_entry, row_sums
 from shortlist.models.recency import age_in_history
+from shortlist.models.sparse.entries import per_entry, row_sums
 
 PERIODS = 64
 _HALF_LIVES = {"now": 0.01, "recent": 0.04, "season": 0.15, "long": 0.5}  # of the median age

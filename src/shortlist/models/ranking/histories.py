@@ -9,12 +9,10 @@ from scipy.sparse import csr_array
 
 from shortlist.models.base import ModelConfig
 from shortlist.models.dataset import Dataset
-from shortlist.models.events import NO_TIME
-from shortlist.models.ratings.products import per_entry, row_sums, with_values
-from shortlist.models.recency import age_in_history
-from shortlist.models.retail.sparse import ItemToItem
+from shortlist.models.recency import age_in_history, as_moments
+from shortlist.models.sparse.entries import per_entry, row_sums, with_values
+from shortlist.models.sparse.model import ItemToItem
 
-MOST_NEIGHBOURS = 5000
 _MOST_HALVINGS = 40  # so that no weight is rounded to nothing
 
 
@@ -81,10 +79,6 @@ class Histories:
 def halved(times: np.ndarray) -> np.ndarray:
     """1, halved so many times. NaN counts as very many."""
     return np.exp2(-np.fmin(times, _MOST_HALVINGS))
-
-
-def as_moments(time: np.ndarray) -> np.ndarray:
-    return np.where(time == NO_TIME, np.nan, time)
 
 
 def log_spend(amount: np.ndarray) -> np.ndarray:

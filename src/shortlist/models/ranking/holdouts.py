@@ -8,8 +8,7 @@ import numpy as np
 
 from shortlist.models.blocks.events import EventBlocks
 from shortlist.models.cuts import NEVER, count_returning_users, cut_by_share, latest_of_each_user
-from shortlist.models.dataset import count_codes
-from shortlist.models.events import Events
+from shortlist.models.events import Events, count_codes
 from shortlist.models.hashing import event_hashes, pair_hashes
 
 Kind = Literal["date", "latest", "pairs"]

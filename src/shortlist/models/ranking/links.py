@@ -6,8 +6,8 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from shortlist.models.compiled import kernel
-from shortlist.models.retail.products import Rows
 from shortlist.models.simd import LANES, aligned_zeros, load, padded, splat, store
+from shortlist.models.sparse.products import Rows
 
 _SQUARES, _COUNT = LANES - 2, LANES - 1
 _MARKS = padded(np.eye(LANES, dtype=np.float32)[[_SQUARES, _COUNT]])

@@ -8,11 +8,12 @@ from scipy.sparse import csr_array
 
 from shortlist.models.base import Range, SearchSpace
 from shortlist.models.blocks.data import DataBlocks
-from shortlist.models.blocks.matrices import pattern
 from shortlist.models.blocks.model import BlockModel
 from shortlist.models.dataset import Dataset
-from shortlist.models.ranking.histories import HISTORY_SPACE, MOST_NEIGHBOURS, FromHistory, HistoryConfig
-from shortlist.models.retail.cooccurrence import Formula, nearest_in_blocks
+from shortlist.models.ranking.histories import HISTORY_SPACE, FromHistory, HistoryConfig
+from shortlist.models.sparse.cooccurrence import Formula, nearest_in_blocks
+from shortlist.models.sparse.entries import pattern
+from shortlist.models.sparse.model import MOST_NEIGHBOURS
 
 
 class ItemKnnConfig(HistoryConfig):

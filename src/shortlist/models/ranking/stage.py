@@ -16,11 +16,11 @@ from shortlist.models.ranking import audiences, facts
 from shortlist.models.ranking.descriptions import categories
 from shortlist.models.ranking.ease import Ease, EaseConfig
 from shortlist.models.ranking.episodes import Episodes
-from shortlist.models.ranking.histories import FromHistory, as_moments
+from shortlist.models.ranking.histories import FromHistory
 from shortlist.models.ranking.neighbours import Rp3Beta, Rp3BetaConfig
 from shortlist.models.ranking.transitions import Transitions, TransitionsConfig
-from shortlist.models.ranking.trending import Clock
-from shortlist.models.retail.products import Rows
+from shortlist.models.recency import Clock, as_moments
+from shortlist.models.sparse.products import Rows
 
 _MANY_PAIRS = 2_000_000
 _MANY_ITEMS, _VERY_MANY_ITEMS = 30_000, 150_000
@@ -56,7 +56,7 @@ class Stage:
     @classmethod
     def fit(cls, data: Dataset, described: dict[str, csr_array], seed: int) -> Self:
         lean = data.counts.nnz > _MANY_PAIRS  # scoring takes time in proportion to the pairs times the neighbours
-        short = lean or data.n_items > _VERY_MANY_ITEMS  # every item has vectors, even if nobody chose it
+        short = lean or data.n_items > _VERY_MANY_ITEMS
         als = Als(AlsConfig(rank=64 if short else 128, iterations=6))
         others = {} if short else {name: Als(config) for name, config in _OTHER_FACTORS.items()}
         for number, model in enumerate((als, *others.values())):

@@ -10,9 +10,10 @@ from shortlist.models.base import Range, SearchSpace
 from shortlist.models.compiled import kernel
 from shortlist.models.dataset import Dataset
 from shortlist.models.events import NO_TIME
-from shortlist.models.ranking.histories import HISTORY_SPACE, MOST_NEIGHBOURS, FromHistory, HistoryConfig
+from shortlist.models.ranking.histories import HISTORY_SPACE, FromHistory, HistoryConfig
 from shortlist.models.ranking.trending import needs_times
-from shortlist.models.retail.cooccurrence import Cooccurrence, Formula
+from shortlist.models.sparse.cooccurrence import Cooccurrence, Formula
+from shortlist.models.sparse.model import MOST_NEIGHBOURS
 
 _MOST_LINKS = 40_000_000  # from a moment to an item near it; beyond this, only the latest pairs are learnt from
 

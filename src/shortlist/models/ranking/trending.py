@@ -1,36 +1,15 @@
 """What is popular now."""
 
-from typing import ClassVar, NamedTuple, Self
+from typing import ClassVar
 
 import numpy as np
 from pydantic import Field
 
 from shortlist.models.base import ModelConfig, Range, SearchSpace
 from shortlist.models.dataset import Dataset
-from shortlist.models.events import NO_TIME
 from shortlist.models.popular import Popular
-from shortlist.models.ranking.histories import as_moments, halved
-
-
-class Clock(NamedTuple):
-    """Measures ages against the data, so that no setting depends on its span."""
-
-    present: float
-    """The last time that is not far beyond all the others, so that a few mistyped years change nothing."""
-    median_age: float
-
-    @classmethod
-    def of(cls, time: np.ndarray) -> Self:
-        dated = time[time != NO_TIME]
-        if not len(dated):
-            return cls(0.0, 1.0)
-        median, late = np.quantile(dated, [0.5, 0.99], method="lower").tolist()
-        present = int(dated[dated <= late + (late - median) // 4].max())
-        return cls(float(present), float(max(1, present - median)))
-
-    def ages(self, moments: np.ndarray) -> np.ndarray:
-        """0 for the present or later, and 1 for the median."""
-        return (self.present - moments).clip(min=0) / self.median_age
+from shortlist.models.ranking.histories import halved
+from shortlist.models.recency import Clock, as_moments
 
 
 def recent_shares(items: np.ndarray, ages: np.ndarray, half_life: float, n_items: int) -> np.ndarray:

@@ -9,9 +9,10 @@ from scipy.sparse import csr_array
 from scipy.special import ndtri
 
 from shortlist.models.base import ConfigT, ModelConfig, Range, RatingModel, SearchSpace
-from shortlist.models.dataset import Dataset, count_codes
+from shortlist.models.dataset import Dataset
+from shortlist.models.events import count_codes
 from shortlist.models.factors import FactorModel
-from shortlist.models.ratings.products import pattern, per_entry, row_counts, row_means, row_sums, with_values
+from shortlist.models.sparse.entries import ones, per_entry, row_counts, row_means, row_sums, with_values
 
 
 def midpoint(ratings: csr_array) -> float:
@@ -130,7 +131,7 @@ class Biases(Additive[BiasesConfig]):
     }
 
     def item_levels(self, ratings: csr_array) -> np.ndarray:
-        config, rated, centred = self.config, pattern(ratings), ratings.data - np.float32(self.mean)
+        config, rated, centred = self.config, ones(ratings), ratings.data - np.float32(self.mean)
         by_item, per_user, per_item = rated.T, row_counts(ratings), count_codes(ratings.indices, ratings.shape[1])
         user_sums, item_sums = row_sums(ratings, centred), np.bincount(ratings.indices, centred, len(per_item))
         users = np.zeros(len(per_user))

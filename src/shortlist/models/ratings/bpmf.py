@@ -15,7 +15,7 @@ from shortlist.models.least_squares import TO_CONVERGENCE
 from shortlist.models.ratings.feedback import feedback
 from shortlist.models.ratings.gibbs import Side, likeliest, regression, traits, whitening
 from shortlist.models.ratings.limits import too_large
-from shortlist.models.ratings.products import per_entry, with_values
+from shortlist.models.sparse.entries import per_entry, with_values
 
 _RUNS = 6
 _BURN_IN = 0.15

@@ -10,12 +10,13 @@ from scipy.sparse import csr_array, eye_array
 
 from shortlist.models.base import SCORES_PER_BLOCK, ModelConfig, Range, RatingModel, SearchSpace
 from shortlist.models.best import Best
-from shortlist.models.causes import largest_products
 from shortlist.models.dataset import Dataset
 from shortlist.models.ratings.baselines import Biases, fitted_biases
-from shortlist.models.ratings.products import by_user, pattern, per_entry, picked_products, row_sums, with_values
+from shortlist.models.ratings.products import by_user, picked_products
 from shortlist.models.ratings.terms import term_counts, tf_idf
-from shortlist.models.retail.products import Rows
+from shortlist.models.sparse.causes import largest_products
+from shortlist.models.sparse.entries import ones, per_entry, row_sums, with_values
+from shortlist.models.sparse.products import Rows
 from shortlist.models.threads import even_blocks
 
 _LEAST_LIKING = 0.05
@@ -88,7 +89,7 @@ class Content(RatingModel[ContentConfig]):
         def average(block: np.ndarray, rows: np.ndarray, pairs: np.ndarray) -> np.ndarray:
             sums, weights = (
                 picked_products(self.vectors, items[pairs], (own @ self.vectors).toarray(), rows)
-                for own in (residuals[block], pattern(residuals[block]))
+                for own in (residuals[block], ones(residuals[block]))
             )
             return sums / (weights + self.config.regularisation)
 

@@ -11,10 +11,10 @@ from shortlist.models.base import ModelConfig, Range, RatingModel, SearchSpace
 from shortlist.models.biased import PRIOR_RATINGS
 from shortlist.models.dataset import Dataset
 from shortlist.models.factors import FactorModel, random_factors
-from shortlist.models.least_squares import Rows, solve_rows
+from shortlist.models.least_squares import Regressions, solve_rows
 from shortlist.models.nonnegative import solve_nonnegative
-from shortlist.models.ratings.products import pattern, per_entry, row_counts, with_values
 from shortlist.models.simd import aligned_zeros, padded
+from shortlist.models.sparse.entries import ones, per_entry, row_counts, with_values
 
 _STEPS = 2
 _LAST_STEPS = 20
@@ -74,7 +74,7 @@ class Factorised(FactorModel[ConfigT], RatingModel[ConfigT]):
         """Improve the rows' vectors in place, given those of the columns."""
         targets = ratings.data - (self.typical * fixed.sum(axis=1)).take(ratings.indices)
         side[:, : self.config.rank] -= self.typical
-        solve_rows(Rows(pattern(ratings), targets, self.ridge(ratings)), fixed, side, steps)
+        solve_rows(Regressions(ones(ratings), targets, self.ridge(ratings)), fixed, side, steps)
         side[:, : self.config.rank] += self.typical
 
     def _scaled(self, data: Dataset) -> csr_array:
@@ -118,7 +118,8 @@ class Nmf(Svd):
         real, ridge = rows.indices < len(fixed), per_entry(rows, self.ridge(ratings).astype(np.float32))
         weights, targets = np.where(real, np.float32(1), ridge), np.where(real, rows.data, ridge * self.typical)
         axes = padded(np.vstack([fixed, np.eye(rank, fixed.shape[1], dtype=np.float32)]))
-        solve_nonnegative(Rows(with_values(rows, weights), targets, np.full(len(side), 1e-6)), axes, side, rank, steps)
+        regressions = Regressions(with_values(rows, weights), targets, np.full(len(side), 1e-6))
+        solve_nonnegative(regressions, axes, side, rank, steps)
 
 
 class PmfConfig(FactorisedConfig):

@@ -7,8 +7,8 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from shortlist.models.compiled import kernel
-from shortlist.models.ratings.products import per_entry, row_counts, with_values
 from shortlist.models.simd import LANES, load, splat, store
+from shortlist.models.sparse.entries import per_entry, row_counts, with_values
 
 
 def feedback(ratings: csr_array) -> csr_array:

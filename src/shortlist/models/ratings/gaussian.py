@@ -10,10 +10,12 @@ from pydantic import Field
 from scipy.sparse import csr_array
 
 from shortlist.models.base import ModelConfig, RatingModel
-from shortlist.models.dataset import Dataset, count_codes
+from shortlist.models.dataset import Dataset
+from shortlist.models.events import count_codes
 from shortlist.models.ratings.baselines import fitted_biases
 from shortlist.models.ratings.limits import too_slow
-from shortlist.models.ratings.products import per_entry, picked_products, row_counts, with_values
+from shortlist.models.ratings.products import picked_products
+from shortlist.models.sparse.entries import per_entry, row_counts, with_values
 from shortlist.models.threads import even_blocks, run_blocks
 
 MOST_RATINGS = 400

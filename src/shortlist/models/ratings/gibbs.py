@@ -10,10 +10,11 @@ import numpy as np
 from scipy.linalg import eigh, solve_triangular
 from scipy.sparse import csr_array
 
-from shortlist.models.least_squares import Rows, solve_rows
+from shortlist.models.least_squares import Regressions, solve_rows
 from shortlist.models.ratings.feedback import feedback, update_links
-from shortlist.models.ratings.products import errors, row_counts, row_sums, with_values
+from shortlist.models.ratings.products import errors
 from shortlist.models.simd import aligned_zeros, padded
+from shortlist.models.sparse.entries import row_counts, row_sums, with_values
 from shortlist.models.threads import even_blocks, run_blocks
 
 _STEPS = 4
@@ -108,7 +109,8 @@ def likeliest(
     """Each row's likeliest vector, under a prior at its centre with the covariance `axes @ axes.T`."""
     left = precisions * errors(targets, padded(centres), padded(fixed))
     moves = aligned_zeros(*centres.shape)
-    solve_rows(Rows(with_values(targets, precisions), left, np.ones(len(moves))), padded(fixed @ axes), moves, steps)
+    regressions = Regressions(with_values(targets, precisions), left, np.ones(len(moves)))
+    solve_rows(regressions, padded(fixed @ axes), moves, steps)
     return centres + moves[:, : len(axes)] @ axes.T
 
 

@@ -10,7 +10,6 @@ from pydantic import Field
 from scipy.sparse import csr_array, vstack
 
 from shortlist.models.base import ModelConfig, Range, RatingModel, SearchSpace
-from shortlist.models.causes import largest_links
 from shortlist.models.dataset import Dataset
 from shortlist.models.ratings.baselines import (
     Additive,
@@ -22,9 +21,10 @@ from shortlist.models.ratings.baselines import (
     midpoint,
 )
 from shortlist.models.ratings.limits import meetings, too_slow
-from shortlist.models.ratings.products import pattern, row_counts
 from shortlist.models.ratings.similarity import Measure, Similarity, Vectors
-from shortlist.models.retail.products import Rows
+from shortlist.models.sparse.causes import largest_links
+from shortlist.models.sparse.entries import ones, row_counts
+from shortlist.models.sparse.products import Rows
 from shortlist.models.threads import balanced_blocks, run_blocks
 
 _ENTRIES_PER_BLOCK = 2**13
@@ -151,7 +151,7 @@ class UserBased(Neighbours):
         nearest = self._similarity.nearest(self.compared(data.ratings, self.votes)[users], self.config.neighbours + 1)
         heard = np.unique(nearest.indices)
         weights, votes = nearest[:, heard], self.trained_votes[heard]
-        return self.scores(users, weights @ votes, weights @ pattern(votes))
+        return self.scores(users, weights @ votes, weights @ ones(votes))
 
 
 class ItemBased(Neighbours):
@@ -184,7 +184,7 @@ class ItemBased(Neighbours):
 
     def score(self, data: Dataset, users: np.ndarray) -> np.ndarray:
         votes = self.votes[users]
-        return self.scores(users, votes @ self.influence, pattern(votes) @ self.influence)
+        return self.scores(users, votes @ self.influence, ones(votes) @ self.influence)
 
     def explain(self, data: Dataset, users: np.ndarray, items: np.ndarray) -> np.ndarray:
         """The rating that pulls furthest upwards. An item that is listed for its own mean alone has none."""

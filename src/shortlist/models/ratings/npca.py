@@ -17,7 +17,8 @@ from shortlist.models.ratings.gaussian import (
     sample,
     solved,
 )
-from shortlist.models.ratings.products import per_entry, picked_products
+from shortlist.models.ratings.products import picked_products
+from shortlist.models.sparse.entries import per_entry
 from shortlist.models.threads import even_blocks, run_blocks
 
 _RATINGS_PER_STEP = 2**18

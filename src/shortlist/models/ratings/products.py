@@ -1,4 +1,4 @@
-"""Sparse arithmetic that several rating models share."""
+"""Products at chosen pairs of user and item, which several rating models need."""
 
 from collections.abc import Callable
 
@@ -8,36 +8,6 @@ from scipy.sparse import csr_array
 from shortlist.models.compiled import kernel
 from shortlist.models.simd import LANES, load, splat, total
 from shortlist.models.threads import balanced_blocks, even_blocks, run_blocks
-
-
-def with_values(matrix: csr_array, values: np.ndarray) -> csr_array:
-    """A float32 matrix with the same pattern."""
-    return csr_array((values.astype(np.float32, copy=False), matrix.indices, matrix.indptr), shape=matrix.shape)
-
-
-def pattern(matrix: csr_array) -> csr_array:
-    return with_values(matrix, np.ones(matrix.nnz, np.float32))
-
-
-def row_counts(matrix: csr_array) -> np.ndarray:
-    return np.diff(matrix.indptr)
-
-
-def per_entry(matrix: csr_array, row_values: np.ndarray) -> np.ndarray:
-    """Each row's value, once for each of its entries."""
-    return np.repeat(row_values, row_counts(matrix))
-
-
-def row_sums(matrix: csr_array, values: np.ndarray) -> np.ndarray:
-    """The sum in each row of values that line up with the entries."""
-    sums, filled = np.zeros(matrix.shape[0]), row_counts(matrix) > 0
-    sums[filled] = np.add.reduceat(values, matrix.indptr[:-1][filled], dtype=np.float64)
-    return sums
-
-
-def row_means(matrix: csr_array, otherwise: float) -> np.ndarray:
-    counts = row_counts(matrix)
-    return np.where(counts > 0, row_sums(matrix, matrix.data) / counts.clip(min=1), otherwise)
 
 
 def errors(ratings: csr_array, left: np.ndarray, right: np.ndarray) -> np.ndarray:

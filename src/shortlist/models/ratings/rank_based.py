@@ -14,8 +14,9 @@ from shortlist.models.dataset import Dataset
 from shortlist.models.ratings.asymmetry import asymmetric_losses, highest_dislike
 from shortlist.models.ratings.baselines import fitted_biases
 from shortlist.models.ratings.limits import meetings, too_slow
-from shortlist.models.ratings.products import by_user, per_entry, row_counts, with_values
+from shortlist.models.ratings.products import by_user
 from shortlist.models.ratings.similarity import Similarity
+from shortlist.models.sparse.entries import per_entry, row_counts, with_values
 
 _PLACES = 64
 _TYPICAL_RATINGS = 5

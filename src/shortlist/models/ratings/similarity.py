@@ -7,7 +7,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from shortlist.models.compiled import kernel
-from shortlist.models.ratings.products import per_entry, row_means, row_sums, with_values
+from shortlist.models.sparse.entries import per_entry, row_means, row_sums, with_values
 
 Measure = Literal["pearson", "cosine", "msd", "mad"]
 

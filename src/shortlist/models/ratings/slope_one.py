@@ -9,7 +9,8 @@ from shortlist.models.base import ModelConfig, RatingModel
 from shortlist.models.compiled import kernel
 from shortlist.models.dataset import Dataset
 from shortlist.models.ratings.limits import meetings, too_large, too_slow
-from shortlist.models.ratings.products import pattern, picked_products, row_counts
+from shortlist.models.ratings.products import picked_products
+from shortlist.models.sparse.entries import ones, row_counts
 from shortlist.models.threads import balanced_blocks, run_blocks
 
 _building = Lock()
@@ -36,7 +37,7 @@ class SlopeOne(RatingModel[ModelConfig]):
 
     def predict(self, data: Dataset, users: np.ndarray, items: np.ndarray) -> np.ndarray:
         (leads, raters), ratings = self._tables, data.ratings[:, self.items]
-        rated, rows = pattern(ratings), np.searchsorted(self.items, items).clip(max=len(self.items) - 1)
+        rated, rows = ones(ratings), np.searchsorted(self.items, items).clip(max=len(self.items) - 1)
         sums = picked_products(ratings, users, raters, rows) + picked_products(rated, users, leads, rows)
         weights = picked_products(rated, users, raters, rows)
         return sums / np.where((weights > 0) & (self.items[rows] == items), weights, np.nan)

@@ -11,8 +11,9 @@ from shortlist.models.biased import BIAS_FEATURE, PRIOR_RATINGS, BiasedFactors
 from shortlist.models.dataset import Dataset
 from shortlist.models.factors import random_factors
 from shortlist.models.ratings.feedback import feedback, update_links
-from shortlist.models.ratings.products import errors, row_counts, with_values
+from shortlist.models.ratings.products import errors
 from shortlist.models.simd import aligned_zeros, padded
+from shortlist.models.sparse.entries import row_counts, with_values
 
 _STEPS = 3
 

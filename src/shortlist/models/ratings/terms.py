@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy.sparse import csr_array, hstack
 
-from shortlist.models.ratings.products import per_entry, row_sums, with_values
+from shortlist.models.sparse.entries import per_entry, row_sums, with_values
 
 _BETWEEN_WORDS = r"[^\pL\pM\pN]+"
 

@@ -5,8 +5,8 @@ from scipy.sparse import csr_array, eye_array
 
 from shortlist.models.best import Best, as_bits
 from shortlist.models.compiled import kernel
-from shortlist.models.dataset import count_codes
-from shortlist.models.retail.products import Rows, add_row
+from shortlist.models.events import count_codes
+from shortlist.models.sparse.products import Rows, add_row
 from shortlist.models.threads import even_blocks
 
 _POINTS_PER_TILE = 2048

@@ -8,13 +8,13 @@ from pydantic import Field
 from scipy.sparse import csr_array
 
 from shortlist.models.base import Range, SearchSpace
-from shortlist.models.causes import largest_links
 from shortlist.models.dataset import Dataset
-from shortlist.models.retail.businesses import MOST_NEIGHBOURS, tanimoto
-from shortlist.models.retail.cooccurrence import Cooccurrence
+from shortlist.models.retail.businesses import tanimoto
 from shortlist.models.retail.customers import CustomerKnn, CustomerKnnConfig
-from shortlist.models.retail.histograms import as_shares
-from shortlist.models.retail.sparse import ItemToItem
+from shortlist.models.sparse.causes import largest_links
+from shortlist.models.sparse.cooccurrence import Cooccurrence
+from shortlist.models.sparse.entries import as_shares
+from shortlist.models.sparse.model import MOST_NEIGHBOURS, ItemToItem
 
 
 class BotticelliConfig(CustomerKnnConfig):

@@ -10,11 +10,10 @@ from scipy.sparse import csr_array
 from shortlist.models.base import ModelConfig, Range, SearchSpace
 from shortlist.models.blocks.data import DataBlocks
 from shortlist.models.blocks.model import BlockModel
-from shortlist.models.dataset import Dataset, count_codes
-from shortlist.models.retail.cooccurrence import Formula, nearest_in_blocks
-from shortlist.models.retail.sparse import ItemToItem
-
-MOST_NEIGHBOURS = 5000
+from shortlist.models.dataset import Dataset
+from shortlist.models.events import count_codes
+from shortlist.models.sparse.cooccurrence import Formula, nearest_in_blocks
+from shortlist.models.sparse.model import MOST_NEIGHBOURS, ItemToItem
 
 
 class CommonCustomersConfig(ModelConfig):

@@ -9,12 +9,11 @@ from scipy.sparse import csr_array
 
 from shortlist.models.base import ModelConfig, Range, SearchSpace
 from shortlist.models.best import Best
-from shortlist.models.causes import largest_links
 from shortlist.models.dataset import Dataset
-from shortlist.models.retail.businesses import MOST_NEIGHBOURS
-from shortlist.models.retail.cooccurrence import Cooccurrence, Formula
-from shortlist.models.retail.products import SparseRow
-from shortlist.models.retail.sparse import ItemToItem, offer_rows
+from shortlist.models.sparse.causes import largest_links
+from shortlist.models.sparse.cooccurrence import Cooccurrence, Formula
+from shortlist.models.sparse.model import MOST_NEIGHBOURS, ItemToItem, offer_rows
+from shortlist.models.sparse.products import SparseRow
 
 
 class CovarianceConfig(ModelConfig):

@@ -14,10 +14,11 @@ from shortlist.models.best import Best
 from shortlist.models.dataset import Dataset
 from shortlist.models.events import encode
 from shortlist.models.retail.block_search import BlockSearch
-from shortlist.models.retail.histograms import TOP_BUSINESSES, Measure, as_shares, histograms, wallets
-from shortlist.models.retail.products import Rows, SparseRow, product_rows
-from shortlist.models.retail.sparse import SparseModel
+from shortlist.models.retail.histograms import TOP_BUSINESSES, Measure, histograms, wallets
 from shortlist.models.retail.tree_search import TreeSearch
+from shortlist.models.sparse.entries import as_shares
+from shortlist.models.sparse.model import SparseModel
+from shortlist.models.sparse.products import Rows, SparseRow, product_rows
 from shortlist.models.threads import even_blocks, run_blocks
 
 _QUERIES_PER_BLOCK = 256

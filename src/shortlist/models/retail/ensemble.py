@@ -12,11 +12,12 @@ from scipy.sparse import coo_array, csr_array
 
 from shortlist.models.base import ModelConfig, Range, SearchSpace
 from shortlist.models.best import Best, as_bits
+from shortlist.models.blocks.data import DataBlocks
 from shortlist.models.dataset import Dataset
-from shortlist.models.recommender import Recommender
+from shortlist.models.recommender import require_learnable
 from shortlist.models.registry import ModelSpec
-from shortlist.models.retail.products import SparseRow
-from shortlist.models.retail.sparse import SparseModel, offer_rows
+from shortlist.models.sparse.model import SparseModel, offer_rows
+from shortlist.models.sparse.products import SparseRow
 
 MOST_MEMBERS = 16
 
@@ -60,7 +61,10 @@ class Ensemble(SparseModel[EnsembleConfig]):
     }
 
     def fit(self, data: Dataset, seed: int) -> None:
-        self.members = [Recommender.fit(spec.build(), data, seed).model for spec in member_specs(self.config.members)]
+        self.members = [spec.build() for spec in member_specs(self.config.members)]
+        for member in self.members:
+            require_learnable(member, DataBlocks.of(data))
+            member.fit(data, seed)
         self.unchosen = as_bits(data.popularity == 0)
 
     def fold_in(self, data: Dataset) -> Self:

@@ -11,6 +11,7 @@ from scipy.sparse import csr_array
 from shortlist.models.compiled import kernel
 from shortlist.models.dataset import Dataset
 from shortlist.models.events import NO_TIME, Events, encode, sorted_ids
+from shortlist.models.sparse.entries import as_shares, per_entry, row_sums
 
 Measure = Literal["count", "spend"]
 
@@ -62,7 +63,7 @@ def wallets(data: Dataset, by: Measure = "count") -> csr_array:
     values = data.counts.data.astype(np.float64)
     if by == "spend" and data.amount is not None:
         spent = data.amount.clip(min=0).astype(np.float64)
-        values = np.where(_row_totals(data.matrix(spent)) > 0, spent, values)
+        values = np.where(per_entry(data.counts, row_sums(data.counts, spent)) > 0, spent, values)
     return as_shares(data.matrix(values))
 
 
@@ -72,16 +73,6 @@ def largest(matrix: csr_array, count: int) -> csr_array:
     _zero_the_smallest(kept.indptr, kept.data, count)
     kept.eliminate_zeros()
     return kept
-
-
-def _row_totals(matrix: csr_array) -> np.ndarray:
-    """For each entry, the sum of its row."""
-    return np.repeat(matrix.sum(axis=1), np.diff(matrix.indptr))
-
-
-def as_shares(matrix: csr_array) -> csr_array:
-    """The same pattern, with rows that sum to 1."""
-    return csr_array((matrix.data / _row_totals(matrix), matrix.indices, matrix.indptr), shape=matrix.shape)
 
 
 def _detail(data: Dataset, name: str) -> pa.Array:

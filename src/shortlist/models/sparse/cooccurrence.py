@@ -11,7 +11,7 @@ from scipy.sparse import csr_array, vstack
 from shortlist.models.blocks.matrices import stacked
 from shortlist.models.blocks.tasks import Blocks, Held, even_spans, holding
 from shortlist.models.compiled import kernel
-from shortlist.models.retail.products import Rows, multiply_row
+from shortlist.models.sparse.products import Rows, multiply_row
 from shortlist.models.threads import balanced_blocks, run_blocks
 
 _LOW_BITS = 2**31 - 1

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from shortlist.models.compiled import kernel
-from shortlist.models.retail.products import Rows
+from shortlist.models.sparse.products import Rows
 
 
 def largest_links(histories: csr_array, links: Rows, items: np.ndarray, less: np.ndarray | None = None) -> np.ndarray:

@@ -9,9 +9,11 @@ from scipy.sparse import csr_array
 
 from shortlist.models.base import ConfigT, Model
 from shortlist.models.best import Best
-from shortlist.models.causes import largest_links
 from shortlist.models.dataset import Dataset
-from shortlist.models.retail.products import Rows, SparseRow, product_rows
+from shortlist.models.sparse.causes import largest_links
+from shortlist.models.sparse.products import Rows, SparseRow, product_rows
+
+MOST_NEIGHBOURS = 5000
 
 
 class SparseModel(Model[ConfigT]):
