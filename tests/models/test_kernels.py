@@ -2,6 +2,7 @@ import os
 import subprocess
 import sys
 
+import lightgbm
 import numpy as np
 import pytest
 from hypothesis import given
@@ -18,6 +19,7 @@ from shortlist.models.nonnegative import solve_nonnegative
 from shortlist.models.recency import Clock, age_in_history, as_moments
 from shortlist.models.simd import aligned_zeros, padded
 from shortlist.models.threads import balanced_blocks, run_blocks, thread_count, using_threads
+from shortlist.models.trees import Forests, trees_of
 
 
 @pytest.mark.parametrize("kind", ["explicit", "implicit", "nonnegative"])
@@ -106,3 +108,13 @@ for spec in ("als:rank={}", "als-explicit:nonnegative=true,rank={}", "sgd:rank={
         log = subprocess.run(command, env=os.environ | environment, capture_output=True, text=True, check=True).stdout
     assert "data loaded" in log
     assert "data saved" not in log
+
+
+def test_trees_as_arrays_give_what_lightgbm_does():
+    random = np.random.default_rng(0)
+    inputs = random.normal(size=(3000, 4)).round(1).astype(np.float32)
+    inputs[random.random(3000) < 0.2, :2] = np.nan
+    labels = np.nan_to_num(inputs, nan=1).sum(axis=1) + 2 * np.isnan(inputs[:, 1])
+    booster = lightgbm.train({"verbosity": -1, "num_threads": 1}, lightgbm.Dataset(inputs, labels), 20)
+    inputs[::7, 2:] = np.nan  # where training met no gap
+    assert Forests.of([trees_of(booster)]).sums(inputs.T)[0] == pytest.approx(booster.predict(inputs), abs=1e-4)

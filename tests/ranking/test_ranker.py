@@ -46,7 +46,7 @@ def share_of_hits(recommender, wanted, n):
 
 
 def test_it_learns_what_its_holdout_asks(fit, walks, ranker):
-    assert ranker.model.trees.startswith("tree")
+    assert len(ranker.model.trees.nodes) > 1
     assert share_of_hits(ranker, walks[1], 3) > 0.95
     assert share_of_hits(fit("ease", walks[0]), walks[1], 1) < 0.7 < share_of_hits(ranker, walks[1], 1)
 
@@ -55,7 +55,7 @@ def test_its_trees_are_quiet_and_the_same_on_any_threads(fit, walks, ranker, cap
     with using_threads(2):
         again = fit("ranker:holdout=latest,cuts=2,candidates=70", walks[0])
     again.save(tmp_path)
-    assert again.model.trees == ranker.model.trees
+    assert np.array_equal(again.model.trees.nodes, ranker.model.trees.nodes)
     assert Recommender.load(tmp_path).recommend() == ranker.recommend()
     assert capfd.readouterr() == ("", "")
 

@@ -20,7 +20,7 @@ __all__ = ["ALIAS", "CHAMPION", "MLFLOW_PORT", "RATING_CHAMPION", "Run", "Tracke
 
 MLFLOW_PORT = 5000
 ALIAS = "champion"
-_SERVING_NEEDS = ("lightgbm", "numba", "numpy", "pandas", "pyarrow", "pydantic", "scipy", "threadpoolctl")
+_SERVING_NEEDS = ("numba", "numpy", "pandas", "pyarrow", "pydantic", "scipy", "threadpoolctl")
 
 
 @dataclass(frozen=True)

@@ -32,8 +32,8 @@ def recent_audience(data: Dataset, user_tastes: np.ndarray, ages: np.ndarray, ha
     """
     recent = with_values(data.counts, halved(ages / half_life))
     activity = row_sums(recent, recent.data)
-    say = np.sqrt(activity)
-    gramian = (user_tastes.T * say) @ user_tastes
+    say = np.sqrt(activity).astype(np.float32)
+    gramian = ((user_tastes.T * say) @ user_tastes).astype(np.float64)
     gramian += np.eye(len(gramian)) * _RIDGE * gramian.diagonal().mean()
     shares = user_tastes * (say / (activity + 0.5)).astype(np.float32)[:, None]
     return recent.T @ (shares @ np.linalg.inv(gramian).astype(np.float32))

@@ -15,6 +15,7 @@ from shortlist.models.sparse.entries import per_entry, with_values
 _LATELY = 0.2  # a half-life, as a share of the median age
 _CONTEMPORARY = 0.1  # likewise
 _PEERS, _EPISODES = 80, 250
+_FAINTEST = 2**-6  # older items hardly move a cosine, and cost as much to follow as the latest
 
 
 class Block:
@@ -61,7 +62,8 @@ class Block:
     def episodes(self) -> dict[str, csr_array]:
         """The episodes most like the end of each history: at any time, at about the same time, and of late."""
         contexts, _, ages = self.stage.episode_rows
-        own = audiences.profiles(self.histories.shares(self.histories.weights(8)), self.stage.rarity)
+        weights = self.histories.weights(8)
+        own = audiences.profiles(with_values(self.histories.pairs, weights * (weights >= _FAINTEST)), self.stage.rarity)
         cosines = audiences.nearest(own, contexts, len(ages), _EPISODES)
         likeness, ages = cosines.data**2, ages[cosines.indices]
         apart = np.abs(ages - per_entry(cosines, np.nan_to_num(self.away)))

@@ -5,9 +5,11 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.sparse import csr_array
 
+from shortlist.models.compiled import kernel
 from shortlist.models.ranking.block import Block
 from shortlist.models.ranking.facts import PERIODS
 from shortlist.models.ranking.links import Sources
+from shortlist.models.simd import LANES, load, prefetch, splat, total
 
 Columns = Iterator[tuple[str, np.ndarray]]
 """Named features, each of which broadcasts to users by candidates."""
@@ -120,7 +122,25 @@ def _times(block: Block, items: np.ndarray) -> Columns:
 
 def _products(vectors: np.ndarray, items: np.ndarray, *users: np.ndarray) -> np.ndarray:
     """For each of some sets of users' vectors, their products with their candidates'."""
-    return (vectors[items] @ np.stack(users, axis=2, dtype=np.float32)).transpose(2, 0, 1)
+    return _multiply(np.ascontiguousarray(vectors, np.float32), items, np.array(users, np.float32, order="C"))
+
+
+@kernel
+def _multiply(vectors: np.ndarray, items: np.ndarray, users: np.ndarray) -> np.ndarray:
+    width, products = vectors.shape[1], np.empty((len(users), *items.shape), np.float32)
+    whole, own = width - width % LANES, users.reshape(-1, width)
+    for row in range(len(items)):
+        for place in range(items.shape[1]):
+            item = max(items[row, place], 0)
+            prefetch(vectors, max(items[row, min(place + 4, items.shape[1] - 1)], 0), 0)
+            for kind in range(len(users)):
+                user, lanes, rest = kind * len(items) + row, splat(0), np.float32(0)
+                for at in range(0, whole, LANES):
+                    lanes = lanes + load(vectors, item, at) * load(own, user, at)
+                for at in range(whole, width):
+                    rest += vectors[item, at] * own[user, at]
+                products[kind, row, place] = total(lanes) + rest
+    return products
 
 
 def _by_label(view: csr_array, labels: np.ndarray, n_labels: int) -> csr_array:

@@ -34,12 +34,10 @@ class Sources:
     def follow(self, links: Rows, n_items: int, candidates: np.ndarray) -> Linked:
         """`candidates` has a row for each user, padded with -1."""
         users, width = candidates.shape
-        sums, strongest = aligned_zeros(users * (width + LANES), LANES), np.zeros((users, width + LANES), np.float32)
-        # Other items add to spare places, as a test could not be predicted; to several, so that none is waited on.
-        places = (width + np.arange(n_items) % LANES).astype(np.uint32)
-        _add_links(self._pairs, self._weights, _MARKS, links, candidates, places, sums, strongest)
-        lanes = sums.reshape(users, -1, LANES)[:, :width].transpose(2, 0, 1)
-        return Linked(dict(zip(self._names, lanes, strict=False)), lanes[_SQUARES], lanes[_COUNT], strongest[:, :width])
+        sums, strongest = aligned_zeros(users * width, LANES), np.zeros((users, width), np.float32)
+        _add_links(self._pairs, self._weights, _MARKS, links, candidates, n_items, sums, strongest)
+        lanes = sums.reshape(users, width, LANES).transpose(2, 0, 1)
+        return Linked(dict(zip(self._names, lanes, strict=False)), lanes[_SQUARES], lanes[_COUNT], strongest)
 
 
 @kernel
@@ -49,23 +47,27 @@ def _add_links(
     marks: np.ndarray,
     links: Rows,
     candidates: np.ndarray,
-    places: np.ndarray,
+    n_items: int,
     sums: np.ndarray,
     strongest: np.ndarray,
 ) -> None:
     width, squares, count = candidates.shape[1], load(marks, 0, 0), load(marks, 1, 0)
+    places, hits = np.zeros(n_items + 1, np.uint16), np.empty(n_items + 1, np.uint64)  # the last takes the padding
     for row in range(len(candidates)):
-        first, own = np.uint64(row * (width + LANES)), strongest[row]
         for column, item in enumerate(candidates[row]):
-            if item >= 0:
-                places[item] = column
+            places[item] = column + 1
         for pair in range(pairs.starts[row], pairs.starts[row + 1]):
-            weight, source = load(weights, pair, 0), pairs.columns[pair]
+            weight, source, found = load(weights, pair, 0), pairs.columns[pair], np.uint64(0)
+            # Most links miss the candidates. Each is written and then overwritten, as a test could not be predicted.
             for at in range(np.uint64(links.starts[source]), np.uint64(links.starts[source + 1])):
-                place, value = places[links.columns[at]], links.values[at] if len(links.values) else np.float32(1)
-                terms = (weight + squares * splat(value)) * splat(value) + count
-                store(sums, first + place, 0, load(sums, first + place, 0) + terms)
-                own[place] = max(own[place], value)
+                hits[found] = at
+                found += np.uint64(places[links.columns[at]] != 0)
+            for hit in range(found):
+                at = hits[hit]
+                place = np.uint64(places[links.columns[at]] - 1)
+                value = links.values[at] if len(links.values) else np.float32(1)
+                line = np.uint64(row * width) + place
+                store(sums, line, 0, load(sums, line, 0) + (weight + squares * splat(value)) * splat(value) + count)
+                strongest[row, place] = max(strongest[row, place], value)
         for item in candidates[row]:
-            if item >= 0:
-                places[item] = width + item % LANES
+            places[item] = 0

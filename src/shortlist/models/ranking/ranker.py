@@ -2,7 +2,7 @@
 
 from copy import copy
 from functools import cached_property
-from typing import Any, ClassVar, Literal, Self
+from typing import ClassVar, Literal, Self
 
 import numpy as np
 from pydantic import Field
@@ -11,7 +11,7 @@ from scipy.sparse import csr_array
 from shortlist.models.base import Model, ModelConfig, Range, SearchSpace
 from shortlist.models.best import Best, as_bits
 from shortlist.models.dataset import Dataset
-from shortlist.models.ranking import holdouts, trees
+from shortlist.models.ranking import boosting, holdouts
 from shortlist.models.ranking.blend import Blend
 from shortlist.models.ranking.block import Block
 from shortlist.models.ranking.candidates import fuse, main_causes, propose
@@ -20,6 +20,7 @@ from shortlist.models.ranking.examples import Examples, exams
 from shortlist.models.ranking.features import describe
 from shortlist.models.ranking.stage import Stage
 from shortlist.models.threads import even_blocks
+from shortlist.models.trees import Forests
 
 _USERS_PER_BLOCK = 512
 _FEWEST_TO_BLEND, _FEWEST_FOR_TREES = 100, 1000  # chosen candidates
@@ -68,15 +69,14 @@ class Ranker(Model[RankerConfig]):
         self.unknown = as_bits(data.popularity == 0)
         self.weights: dict[str, float] | None = None
         self.blend: tuple[np.ndarray, ...] | None = None
-        self.trees: str | None = None
+        self.trees: tuple[np.ndarray, ...] | None = None
         self._learn(self._examples(data, described, seed), seed)
         self._stage = Stage.fit(data, described, seed)
         self.stage = self._stage.state()
-        vars(self).pop("_booster", None)
 
     def _examples(self, data: Dataset, described: dict[str, csr_array], seed: int) -> list[Examples]:
         config, parts = self.config, []
-        count = config.cuts or min(max(_PAIRS_IN_ALL_CUTS // data.counts.nnz, 1), _MOST_CUTS[self.kind])
+        count = config.cuts or min(max(_PAIRS_IN_ALL_CUTS // Stage.cost(data), 1), _MOST_CUTS[self.kind])
         for exam in exams(data, self.kind, count, described, self.width, seed):
             self.weights = self.weights or exam.source_weights()
             parts += exam.examples(self.weights, seed)
@@ -93,7 +93,7 @@ class Ranker(Model[RankerConfig]):
         if config.iterations or chosen >= _FEWEST_FOR_TREES:
             start = _BLEND_AT_START * np.concatenate([blend.score(part.features) for part in parts])
             iterations = config.iterations or min(chosen // _CHOSEN_PER_TREE, 200)
-            self.trees = trees.train(examples, start, iterations, config.learning_rate, config.leaves, seed)
+            self.trees = boosting.train(examples, start, iterations, config.learning_rate, config.leaves, seed)
 
     def fold_in(self, data: Dataset) -> Self:
         model = copy(self)
@@ -123,16 +123,9 @@ class Ranker(Model[RankerConfig]):
         table = describe(block, items, points)[1]
         scores = Blend(*self.blend).score(table.reshape(len(table), -1).T).reshape(items.shape)
         scores[items < 0] = -np.inf
-        return items, scores if self.trees is None else self._corrected(scores * _BLEND_AT_END[self.kind], table)
-
-    def _corrected(self, scores: np.ndarray, table: np.ndarray) -> np.ndarray:
-        """Trees are slow, so they see the blend's best alone. The others move down as far as any of those does."""
-        rows, finalists = np.arange(len(scores))[:, None], np.argsort(-scores, axis=1, kind="stable")[:, :_FINALISTS]
-        features = np.ascontiguousarray(table[:, rows, finalists].reshape(len(table), -1).T)
-        changes = self._booster.predict(features, raw_score=True, num_threads=1).reshape(finalists.shape)
-        corrected = scores + changes.min(axis=1, keepdims=True).astype(np.float32)
-        corrected[rows, finalists] = scores[rows, finalists] + changes
-        return corrected
+        if self.trees is not None:
+            scores = _corrected(scores * _BLEND_AT_END[self.kind], table, Forests(*self.trees))
+        return items, scores
 
     def explain(self, data: Dataset, users: np.ndarray, items: np.ndarray) -> np.ndarray:
         return main_causes(Block(self._stage, data, users), items, self.weights)
@@ -148,7 +141,12 @@ class Ranker(Model[RankerConfig]):
     def _stage(self) -> Stage:
         return Stage(**self.stage)
 
-    @cached_property
-    def _booster(self) -> Any:
-        assert self.trees is not None
-        return trees.load(self.trees)
+
+def _corrected(scores: np.ndarray, table: np.ndarray, trees: Forests) -> np.ndarray:
+    """The trees see the blend's best alone. The others move down as far as any of those does."""
+    rows, finalists = np.arange(len(scores))[:, None], np.argsort(-scores, axis=1, kind="stable")[:, :_FINALISTS]
+    features = table.reshape(len(table), -1).take((rows * scores.shape[1] + finalists).ravel(), axis=1)
+    changes = trees.sums(features).reshape(finalists.shape)
+    corrected = scores + changes.min(axis=1, keepdims=True)
+    corrected[rows, finalists] = scores[rows, finalists] + changes
+    return corrected

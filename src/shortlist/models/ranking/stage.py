@@ -20,10 +20,12 @@ from shortlist.models.ranking.histories import FromHistory
 from shortlist.models.ranking.neighbours import Rp3Beta, Rp3BetaConfig
 from shortlist.models.ranking.transitions import Transitions, TransitionsConfig
 from shortlist.models.recency import Clock, as_moments
+from shortlist.models.sparse.entries import row_counts
 from shortlist.models.sparse.products import Rows
 
 _MANY_PAIRS = 2_000_000
 _MANY_ITEMS, _VERY_MANY_ITEMS = 30_000, 150_000
+_INVERSION_STEPS_PER_PAIR = 500_000
 _OTHER_FACTORS = {
     "broad": AlsConfig(rank=16, iterations=5, alpha=0.15, trend=0, recency=0),
     "fine": AlsConfig(rank=160, iterations=5, alpha=0.1, regularisation=1.2, trend=0, recency=0),
@@ -52,6 +54,12 @@ class Stage:
     traits_of: pa.Array | None = None
     """The user of each row of `traits`."""
     leanings: np.ndarray | None = None
+
+    @staticmethod
+    def cost(data: Dataset) -> int:
+        """Of fitting one, in pairs. Its `ease` inverts a matrix of the users or of the items, whichever are fewer."""
+        side = min(np.count_nonzero(row_counts(data.counts)), np.count_nonzero(data.popularity), EaseConfig().max_items)
+        return int(data.counts.nnz + int(side) ** 3 // _INVERSION_STEPS_PER_PAIR)
 
     @classmethod
     def fit(cls, data: Dataset, described: dict[str, csr_array], seed: int) -> Self:

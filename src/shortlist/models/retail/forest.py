@@ -9,14 +9,11 @@ from scipy.sparse import csr_array, csr_matrix
 
 from shortlist.models.base import Model, ModelConfig, Range, SearchSpace
 from shortlist.models.best import Best
-from shortlist.models.compiled import kernel
 from shortlist.models.dataset import Dataset
 from shortlist.models.threads import even_blocks, run_blocks
+from shortlist.models.trees import Forests, lone_leaf, trees_of
 
 _FORESTS_PER_BLOCK = 25
-_NODE = np.dtype([("input", np.int32), ("value", np.float32), ("above", np.int32)])
-"""A leaf has an input of -1, and its value is a probability. Otherwise a count up to the value leads to the next
-node, and a higher one so many nodes on as `above` says."""
 
 
 class ForestConfig(ModelConfig):
@@ -62,11 +59,7 @@ class RandomForest(Model[ForestConfig]):
         seeds = random.integers(2**31 - 1, size=len(self.businesses)).tolist()
         blocks = even_blocks(len(self.businesses), _FORESTS_PER_BLOCK)
         grown = run_blocks(lambda block: self._grow(inputs, labels, block, seeds[block.start]), blocks)
-        forests = [forest for block in grown for forest in block]
-        trees = [tree for forest in forests for tree in forest]
-        self.nodes = np.concatenate(trees)
-        self.roots = np.cumsum([0, *map(len, trees[:-1])])
-        self.first_trees = np.cumsum([0, *map(len, forests)])
+        self.forests: tuple[np.ndarray, ...] = Forests.of([forest for block in grown for forest in block])
 
     def score(self, data: Dataset, users: np.ndarray) -> np.ndarray:
         scores = np.full((len(users), data.n_items), -np.inf, np.float32)
@@ -77,8 +70,8 @@ class RandomForest(Model[ForestConfig]):
         best.offer(self._chances(data, users), np.arange(len(users)), self.businesses)
 
     def _chances(self, data: Dataset, users: np.ndarray) -> np.ndarray:
-        by_input = data.counts[users][:, self.inputs].T.toarray(order="C")
-        return _mean_of_leaves(self.nodes, self.roots, self.first_trees, by_input).T
+        forests, by_input = Forests(*self.forests), data.counts[users][:, self.inputs].T.toarray(order="C")
+        return forests.sums(by_input).T / np.diff(forests.first_trees).astype(np.float32)
 
     def _grow(self, inputs: csr_array, labels: csr_array, block: slice, seed: int) -> list[list[np.ndarray]]:
         """The trees of a run of businesses. They share a booster, which takes longer to set up than a forest to grow.
@@ -98,10 +91,9 @@ class RandomForest(Model[ForestConfig]):
                     booster.update(fobj=lambda *_, gradients=-visited: (gradients, ones))
             cuts.append(0 if booster is None else booster.num_trees())
             rates.append(visited.mean())
-        dumped = [] if booster is None else booster.dump_model()["tree_info"]
-        trees = [np.array(_flatten(tree["tree_structure"]), _NODE) for tree in dumped]
+        trees = [] if booster is None else trees_of(booster)
         forests = ([tree for tree in trees[start:stop] if len(tree) > 1] for start, stop in pairwise(cuts))
-        return [forest or [np.array([(-1, rate, 0)], _NODE)] for forest, rate in zip(forests, rates, strict=True)]
+        return [forest or [lone_leaf(rate)] for forest, rate in zip(forests, rates, strict=True)]
 
     def _booster(self, inputs: csr_array, seed: int) -> Any:
         """None if the customers are too few or too much alike for any question, which LightGBM takes as an error."""
@@ -128,26 +120,3 @@ class RandomForest(Model[ForestConfig]):
         binned = lightgbm.Dataset(csr_matrix(inputs), np.zeros(inputs.shape[0]), params=settings).construct()
         varied = any(binned.feature_num_bin(column) > 1 for column in range(inputs.shape[1]))
         return lightgbm.Booster(settings, binned) if varied and inputs.shape[0] >= 2 * config.min_leaf else None
-
-
-def _flatten(node: dict[str, Any]) -> list[tuple[int, float, int]]:
-    if "leaf_value" in node:
-        return [(-1, node["leaf_value"], 0)]
-    below, above = _flatten(node["left_child"]), _flatten(node["right_child"])
-    return [(node["split_feature"], node["threshold"], 1 + len(below)), *below, *above]
-
-
-@kernel
-def _mean_of_leaves(nodes: np.ndarray, roots: np.ndarray, first_trees: np.ndarray, by_input: np.ndarray) -> np.ndarray:
-    chances = np.zeros((len(first_trees) - 1, by_input.shape[1]), np.float32)
-    for forest in range(len(chances)):
-        trees = roots[first_trees[forest] : first_trees[forest + 1]]
-        for root in trees:
-            for user in range(by_input.shape[1]):
-                at = root
-                while nodes[at]["input"] >= 0:
-                    node = nodes[at]
-                    at += node["above"] if by_input[node["input"], user] > node["value"] else 1
-                chances[forest, user] += nodes[at]["value"]
-        chances[forest] /= len(trees)
-    return chances

@@ -1,15 +1,16 @@
 """Gradient-boosted trees that correct an order of candidates. LightGBM is imported late, as that takes a second."""
 
-from typing import Any
-
 import numpy as np
 
 from shortlist.models.ranking.examples import Examples
 from shortlist.models.threads import thread_count
+from shortlist.models.trees import Forests, trees_of
 
 
-def train(examples: Examples, start: np.ndarray, iterations: int, learning_rate: float, leaves: int, seed: int) -> str:
-    """Trees, as text, that add to the scores in `start` to give the odds of being chosen."""
+def train(
+    examples: Examples, start: np.ndarray, iterations: int, learning_rate: float, leaves: int, seed: int
+) -> Forests:
+    """One forest, whose trees add to the scores in `start` to give the odds of being chosen."""
     import lightgbm
 
     settings = {
@@ -33,11 +34,4 @@ def train(examples: Examples, start: np.ndarray, iterations: int, learning_rate:
     odds = (weights[chosen].sum() + 1) / (np.count_nonzero(~chosen) + 1)
     start = start - examples.of_group(start) / np.repeat(sizes, sizes) + np.log(odds)
     rows = lightgbm.Dataset(features, chosen, weight=weights, init_score=start, params=settings)
-    text = lightgbm.train(settings, rows, iterations).model_to_string()
-    return text[: text.index("\nparameters:")]  # these name the number of threads, which is no part of the model
-
-
-def load(text: str) -> Any:
-    import lightgbm
-
-    return lightgbm.Booster(model_str=text)
+    return Forests.of([trees_of(lightgbm.train(settings, rows, iterations))])
