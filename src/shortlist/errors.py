@@ -12,6 +12,10 @@ class InputError(ShortlistError):
     """Bad input or config. The message names the cause and the fix. Exit status 2."""
 
 
+class WrongColumns(InputError):
+    """A file lacks a column that is needed, or has several that could be it."""
+
+
 class Unreachable(ShortlistError, ConnectionError):
     """A shared service did not answer. It may soon, so a step that meets this is tried again."""
 

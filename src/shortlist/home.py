@@ -39,8 +39,9 @@ class Home:
 
     @classmethod
     def at(cls, folder: str | Path | None = None) -> Self:
-        """The home at a folder, at `SHORTLIST_HOME`, or at the default place. It need not exist yet."""
-        home = cls(Path(folder or os.environ.get("SHORTLIST_HOME") or DEFAULT_HOME).expanduser().resolve())
+        """The home at a folder, at `SHORTLIST_HOME`, or else in or under the current one. It need not exist yet."""
+        default = "." if cls(Path()).exists and not Path(DEFAULT_HOME).exists() else DEFAULT_HOME
+        home = cls(Path(folder or os.environ.get("SHORTLIST_HOME") or default).expanduser().resolve())
         if unusable := [character for character in _UNUSABLE_IN_PATH if character in str(home.root)]:
             raise InputError(f"A home's path cannot contain '{unusable[0]}': {home.root}. Choose another with --home.")
         if home.root.exists() and not home.root.is_dir():

@@ -1,4 +1,4 @@
-"""Delta tables in a folder or on S3: read and written through Spark, or directly as Arrow with no engine."""
+"""Delta tables in a folder or on S3, read and written as Arrow with no engine."""
 
 import json
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+from uuid import uuid4
 
 import pyarrow as pa
 from deltalake import ColumnProperties, CommitProperties, DeltaTable, QueryBuilder, WriterProperties, write_deltalake
@@ -17,7 +18,6 @@ from shortlist.schema import RESTRICTED
 
 if TYPE_CHECKING:
     import pyarrow.dataset as ds
-    from pyspark.sql import DataFrame, SparkSession
 
 OWNER = "owner"
 """The file that ties the lake to its home."""
@@ -110,7 +110,7 @@ class Lake:
         elif min(batches) > _last_batch(delta):  # far quicker than looking for rows to replace
             write(delta, data, mode="append")
         else:
-            write(delta, data, mode="overwrite", predicate=_among(batches))
+            write(delta, data, mode="overwrite", predicate=among(batches))
 
     def ensure(self, table: str, schema: pa.Schema) -> None:
         if not self.exists(table):
@@ -123,6 +123,16 @@ class Lake:
         """Make a folder with the rights of its zone. S3 has no folders, and leaves rights to the bucket's policy."""
         if isinstance(self.root, Path):
             (self.root / folder).mkdir(mode=0o700 if folder in (*RESTRICTED, STAGING) else 0o777, exist_ok=True)
+
+    @contextmanager
+    def scratch(self) -> Iterator[str]:
+        """A private folder, which goes when the block is left."""
+        self.prepare(STAGING)
+        self.files().create_dir(folder := f"{STAGING}/{uuid4().hex}")
+        try:
+            yield folder
+        finally:
+            self.remove_folder(folder)
 
     def delete(self, table: str, predicate: str) -> None:
         self._delta(table).delete(predicate)
@@ -201,45 +211,6 @@ class Lake:
         return self.root.options() if isinstance(self.root, S3Folder) else None
 
 
-@dataclass(frozen=True)
-class SparkLake:
-    """The lake as an engine sees it."""
-
-    lake: Lake
-    spark: "SparkSession"
-    location: str
-    """The lake's root, in a form that the engine can open."""
-
-    def read(self, table: str) -> "DataFrame":
-        return self.spark.read.format("delta").load(f"{self.location}/{table}")
-
-    def write(
-        self, table: str, frame: "DataFrame", *, batches: Collection[int] | None = None, note: Note | None = None
-    ) -> None:
-        """As `Lake.put`. With `batches`, the table must exist."""
-        self.lake.prepare(table)
-        options = {"overwriteSchema": "true"} if batches is None else {"replaceWhere": _among(batches)}
-        if note:
-            options["userMetadata"] = json.dumps(note)
-        frame.write.format("delta").mode("overwrite").options(**options).save(f"{self.location}/{table}")
-
-    @contextmanager
-    def staged(self, name: str, table: pa.Table) -> Iterator["DataFrame"]:
-        """Hand a table of any size to the engine, as a private file under the lake."""
-        import pyarrow.parquet as pq
-
-        folder, files = f"{STAGING}/{name}", self.lake.files()
-        self.lake.prepare(STAGING)
-        files.create_dir(folder)
-        try:
-            pq.write_table(
-                table, f"{folder}/rows.parquet", filesystem=files, store_schema=False, row_group_size=1 << 19
-            )
-            yield self.spark.read.parquet(f"{self.location}/{folder}/")  # without the slash, Sail finds nothing on S3
-        finally:
-            self.lake.remove_folder(folder)
-
-
 def _properties(schema: pa.Schema) -> dict[str, str]:
     """Statistics of the batch alone: others put ids in the log, and Sail misreads a column that they show constant."""
     return {"delta.dataSkippingStatsColumns": "batch"} if "batch" in schema.names else {}
@@ -257,5 +228,5 @@ def _noting(note: Note) -> CommitProperties:
     return CommitProperties(custom_metadata={"userMetadata": json.dumps(note)})
 
 
-def _among(batches: Collection[int]) -> str:
+def among(batches: Collection[int]) -> str:
     return f"batch IN ({', '.join(str(int(batch)) for batch in sorted(batches))})"

@@ -1,5 +1,7 @@
 """The tables of the lake: their names, their zone and, where it is fixed, their columns."""
 
+import re
+
 import pyarrow as pa
 
 MOMENT = pa.timestamp("us", "UTC")
@@ -44,3 +46,8 @@ QUARANTINE = pa.schema(
         "batch": pa.int64(),
     }
 )
+
+
+def as_stored(typed_id: str) -> str:
+    """An id as the readers would have taken it from a column of numbers."""
+    return re.sub(r"^(\d+)\.0$", r"\1", typed_id.strip())

@@ -1,5 +1,7 @@
 """Data in blocks gives what the same data gives whole."""
 
+from dataclasses import replace
+
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -8,12 +10,13 @@ from hypothesis import strategies as st
 
 from shortlist.config.rules import RulesSettings
 from shortlist.errors import InputError
-from shortlist.evaluation import Bench, SplitSpec, TuningSettings, assess, default_split, make_folds
+from shortlist.evaluation import TEST, TRAIN, Bench, SplitSpec, TuningSettings, assess, default_split, make_folds
 from shortlist.evaluation.folds import folds_in_blocks
 from shortlist.models.blocks.data import DataBlocks
 from shortlist.models.blocks.events import EventBlocks
 from shortlist.models.blocks.recommender import RecommenderBlocks
 from shortlist.models.dataset import Dataset
+from shortlist.models.events import Events, sorted_ids
 from shortlist.models.policy import Policy
 from shortlist.models.recommender import Recommender
 from shortlist.models.registry import ModelSpec
@@ -167,3 +170,27 @@ def test_a_fault_of_storage_stops_a_search_and_is_not_blamed_on_the_settings(bot
     with pytest.MonkeyPatch.context() as patch, pytest.raises(OSError, match="disk is full"):
         patch.setattr("shortlist.evaluation.attempts.score_one", fail)
         assess(ModelSpec("item-knn"), bench, TuningSettings(trials=3))
+
+
+@pytest.mark.parametrize("model", ["als:rank=8", "als-explicit:rank=7", "rp3beta", "ensemble"])
+def test_a_large_item_table_is_left_out_of_training_and_changes_no_list(both_ways, clubs, model):
+    (whole, dealt), spec = both_ways(clubs), ModelSpec.parse(model)
+    table = pa.table({"item_id": [f"i{code}" for code in range(3000)]})
+    ids = sorted_ids(table["item_id"])
+    dealt = dealt.recoded(ids)
+    listed = whole.recoded(ids).with_details(table), replace(dealt, frame=dealt.frame.with_details(table))
+    plain = benches(whole, whole, "pairs")[0]
+    expected = plain.fit(spec.build(), plain.everything())
+    expected_map = assess(spec, plain, TuningSettings()).test["map@20"]
+    for bench in benches(*listed, "pairs"):
+        fitted = bench.fit(spec.build(), bench.everything())
+        assert len(fitted.shared.fallback.learnt) == whole.n_items
+        assert_same_rows(lists_of(fitted), lists_of(expected))
+        assert len(fitted.similar_items(2)) == 2 * 3000
+        assert assess(spec, bench, TuningSettings()).test["map@20"] == pytest.approx(expected_map, rel=1e-3)
+
+
+def test_an_item_that_is_only_in_the_truth_wins_no_tie():
+    table = pa.table({"item_id": [f"i{code:04}" for code in range(2000)]})
+    events = Events.from_arrow(pa.table({"user_id": ["a", "a"], "item_id": ["i0000", "i1999"]}), catalogue=table)
+    assert assess(ModelSpec("popular"), Bench(events, [np.array([TRAIN, TEST])]), TuningSettings()).test["map@20"] == 0

@@ -12,6 +12,8 @@ from scipy.sparse import csr_array
 from threadpoolctl import threadpool_info
 
 from shortlist.errors import InputError
+from shortlist.models.barred import as_bits
+from shortlist.models.best import Best
 from shortlist.models.events import NO_TIME
 from shortlist.models.grid import Layout
 from shortlist.models.least_squares import TO_CONVERGENCE, Regressions, gramian, solve_implicit, solve_rows
@@ -118,3 +120,15 @@ def test_trees_as_arrays_give_what_lightgbm_does():
     booster = lightgbm.train({"verbosity": -1, "num_threads": 1}, lightgbm.Dataset(inputs, labels), 20)
     inputs[::7, 2:] = np.nan  # where training met no gap
     assert Forests.of([trees_of(booster)]).sums(inputs.T)[0] == pytest.approx(booster.predict(inputs), abs=1e-4)
+
+
+def test_a_bar_holds_for_its_own_user_alone_anywhere_in_a_large_catalogue():
+    random, users, width = np.random.default_rng(0), np.array([2, -1, 0, 2]), 5000
+    seen, banned = random.random((3, width)) < [[0.5], [0.1], [0.001]], random.random(width) < 0.1
+    best = Best(csr_array(seen), users, as_bits(banned), width)
+    best.fresh(1).exclude(np.arange(400, dtype=np.int32).reshape(4, -1))
+    best.exclude(np.array([[width - 1], [-1], [7], [1024]], np.int32))
+    best.offer(np.ones((4, width)), np.arange(4), np.arange(width))
+    barred = seen[users] & (users >= 0)[:, None] | banned
+    barred[[0, 2, 3], [width - 1, 7, 1024]] = True
+    assert [row[row >= 0].tolist() for row in best.lists()[0]] == [np.flatnonzero(~row).tolist() for row in barred]

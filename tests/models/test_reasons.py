@@ -33,6 +33,15 @@ def test_a_cause_is_found_anywhere_in_a_long_history(dataset_of):
     assert (row["item_id"], row["because_item_id"]) == ("x tonic", "x gin")
 
 
+@pytest.mark.parametrize("spec", ["als:rank=2", "rp3beta", "ease"])
+def test_a_disliked_item_is_never_the_reason(spec):
+    rows = [(f"fan {fan}", item, 5.0) for fan in range(9) for item in ("up", "wall-e")]
+    rows += [("ann", "up", 0.5), ("ann", "heat", 4.0), ("ann", "alien", 5.0)]
+    table = pa.table(list(zip(*rows, strict=True)), ["user_id", "item_id", "rating"])
+    [row] = fit(spec, Dataset.from_events(Events.from_arrow(table))).recommend(["ann"]).to_pylist()
+    assert row["item_id"] == "wall-e" and row["because_item_id"] != "up"
+
+
 @pytest.mark.parametrize(("columns", "verb"), [(["amount"], "bought"), (["rating"], "rated"), ([], "chose")])
 def test_reasons_suit_the_data_and_use_titles(planted, columns, verb):
     table = planted.train.select(["user_id", "item_id", *columns])

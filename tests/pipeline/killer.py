@@ -14,13 +14,14 @@ from pathlib import Path
 import great_expectations  # noqa: F401
 
 from shortlist.home import Home
-from shortlist.lake import Lake, SparkLake
+from shortlist.lake import Lake
 from shortlist.pipeline.admission import admit
 from shortlist.pipeline.arrivals import RowDigest
 from shortlist.pipeline.attributes import load_attributes
 from shortlist.pipeline.landing import land
 from shortlist.pipeline.requests import Request
 from shortlist.pipeline.workspace import Workspace
+from shortlist.spark_lake import SparkLake
 
 
 def ingest(folder):

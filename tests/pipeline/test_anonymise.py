@@ -26,7 +26,7 @@ def test_weekdays_are_local_and_amounts_are_binned_alike_on_both_engines(any_sho
 def test_the_quick_count_of_a_crowd_never_exceeds_the_true_one(any_shop):
     sizes = [*range(1, 80), 300, 2000]
     rows = pa.table({"item_id": np.repeat(sizes, sizes), "customer": [f"c{n}" for n in range(sum(sizes))]})
-    with any_shop.workspace() as work, work.tables.staged("twice", pa.concat_tables([rows, rows])) as staged:
+    with any_shop.workspace() as work, work.tables.staged(pa.concat_tables([rows, rows])) as staged:
         for wanted in (10, 100):
             least = dict(anonymise.least_crowds(staged, "item_id", wanted).collect())
             assert all(min(size, wanted) / 2 <= least[size] <= size for size in sizes)

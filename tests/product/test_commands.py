@@ -54,6 +54,7 @@ def test_looking_up_a_list_imports_nothing_heavy_and_takes_any_id_as_text(rating
     assert shown.splitlines()[4].split() == [str(latest.bookId), str(latest.rating), day]
     packages, shown = imports_of("similar", 7, "--home", tmp_path / "home")
     assert not packages & HEAVY and "Items like 7" in shown
+    assert "Did you mean '1001'?" in imports_of("recommend", "1001.0", "--home", tmp_path / "home")[1]
 
 
 def test_a_command_validates_files_in_a_second_process(files, tmp_path):
@@ -102,3 +103,12 @@ def test_a_second_run_compiles_nothing(files, tmp_path):
     shortlist.run(files / "ratings.csv", home=tmp_path / "first", models=["als"])
     command = [sys.executable, "-c", COUNT_COMPILATIONS, files / "ratings.csv", tmp_path / "second"]
     assert subprocess.check_output(command, text=True) == "[]\n"
+
+
+def test_ctrl_c_ends_a_run_with_one_line(files, tmp_path):
+    (tmp_path / "mine.py").write_text(
+        "import signal\n" + OWN_MODEL.replace("pass", "signal.raise_signal(signal.SIGINT)")
+    )
+    command = [sys.executable, "-m", "shortlist", "run", files / "ratings.csv", "--model", "mine:Blank"]
+    done = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path)
+    assert done.returncode == 130 and "Interrupted" in done.stderr.splitlines()[-1] and "Traceback" not in done.stderr

@@ -34,6 +34,8 @@ def test_new_histories_get_lists_with_titles(ratings, files):
     lists = model.recommend(n=2, histories=pd.DataFrame({"user": "guest", "item": [2, 6, 10, 14]}))
     assert (lists.item_id % 4).tolist() == [2, 2]
     assert lists.title.tolist() == [f"Book {item}" for item in lists.item_id]
+    alike = model.similar(7, n=3)
+    assert alike.item_id.tolist() == [7] * 3 and alike.title.tolist() == [f"Book {n}" for n in alike.similar_item_id]
 
 
 def test_evaluating_a_frame_starts_no_engine(files):

@@ -71,3 +71,43 @@ def test_the_demo_never_uses_a_home_with_settings_of_its_own(tmp_path):
     (tmp_path / "shortlist.toml").write_text("top = 5")
     with pytest.raises(InputError, match="of its own"):
         demo(tmp_path)
+
+
+@pytest.mark.parametrize(("text", "message"), [("[source]\ntop = 5", "at the top"), ("deny = []", r"under \[rules\]")])
+def test_a_setting_in_the_wrong_section_is_sent_to_its_own(tmp_path, text, message):
+    (tmp_path / "shortlist.toml").write_text(text)
+    with pytest.raises(InputError, match=message):
+        shortlist.init(tmp_path)
+
+
+def test_another_data_set_changes_no_table(files, tmp_path):
+    home, films, fans = tmp_path / "home", tmp_path / "films.csv", tmp_path / "fans.csv"
+    shortlist.ingest(files / "ratings.csv", items=files / "books.csv", home=home)
+    before = shortlist.table("items", home=home)
+    (tmp_path / "seen.csv").write_text(
+        "userId,bookId,rating,timestamp\n" + "".join(f"fan{n},film{n},4,1600000000\n" for n in range(200))
+    )
+    films.write_text("bookId,title\nfilm1,Heat\n7,Alien\n")
+    fans.write_text("userId,age\nfan1,30\n")
+    with pytest.raises(shortlist.FilesTurnedAway, match=r"films\.csv was refused with seen\.csv"):
+        shortlist.ingest(tmp_path / "seen.csv", items=films, users=fans, home=home)
+    films.write_text("bookId,title\n" + "".join(f"{n},Film {n + 100}\n" for n in range(60)))
+    with pytest.raises(shortlist.FilesTurnedAway, match="quite other titles"):
+        shortlist.ingest(items=films, home=home)
+    assert shortlist.table("items", home=home).equals(before) and shortlist.table("users", home=home).empty
+    with pytest.raises(InputError, match="cannot be taken out"):
+        shortlist.ingest(withdraw="books.csv", home=home)
+    (tmp_path / "sales.csv").write_text("customer,sku,amount\n1,2,3\n")
+    with pytest.raises(InputError, match="a home of its own"):
+        shortlist.ingest(tmp_path / "sales.csv", home=home)
+
+
+def test_an_export_never_replaces_an_input(tmp_path):
+    (sales := tmp_path / "sales.csv").write_text(rows := "user,item\nann,tea\nbo,jam\n")
+    shortlist.ingest(sales, home=tmp_path / "home")
+    (pairs := tmp_path / "pairs.csv").write_text(rows)
+    with pytest.raises(InputError, match="one of your input files"):
+        shortlist.export("interactions", sales, home=tmp_path / "home")
+    with pytest.raises(InputError, match="one of your input files"):
+        shortlist.predict_file(pairs, pairs, home=tmp_path / "home")
+    assert sales.read_text() == pairs.read_text() == rows

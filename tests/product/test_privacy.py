@@ -105,7 +105,8 @@ def test_a_forgotten_customer_is_nowhere_and_stays_out(home, town, tmp_path):
     masks = shortlist.table("anonymised_transactions", home=home).customer
     others = shortlist.table("interactions", home=home).query("user_id != @MARKED").reset_index(drop=True)
     assert any(path.startswith("mlflow/") for path in holders(home, pseudonym))
-    erasure = shortlist.forget(MARKED, home=home)
+    erasure = shortlist.forget(MARKED, "mistyped", home=home)
+    assert erasure.unknown == ["mistyped"]
     assert set(erasure.files) == {str(town.transactions), str(town.customers)}
     assert holders(home, MARKED, TRADE, pseudonym) == set()
     pd.testing.assert_frame_equal(shortlist.table("interactions", home=home), others)

@@ -106,7 +106,7 @@ def test_a_kill_while_the_lists_are_being_written_leaves_the_earlier_ones_whole(
     script = """
 import os, signal, sys
 import shortlist
-from shortlist.lake import SparkLake
+from shortlist.spark_lake import SparkLake
 
 write = SparkLake.write
 

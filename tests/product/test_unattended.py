@@ -68,12 +68,13 @@ def test_under_the_ui_a_dropped_file_becomes_lists_and_ctrl_c_stops_everything(h
     (home.inbox / "ratings.csv").write_bytes((files / "ratings.csv").read_bytes())
     os.utime(home.inbox / "ratings.csv", (1e9, 1e9))
     command = [sys.executable, "-m", "shortlist", "ui", "--home", home.root, *flags]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as ui:
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as ui:
         try:
             assert ui.stdout.readline().split() == ["Dagster", f"http://127.0.0.1:{ports[0]}"]
             wait_for(lambda: webhook.messages)
             assert "bad.csv was refused" in webhook.messages[0]
             assert Lake(home.lake).rows("recommendations") == 2400
+            assert any("published new lists" in line for line in ui.stderr)
             for port, page in zip(ports, ("server_info", "health", "validation/batch-2/nulls.html"), strict=True):
                 assert urlopen(f"http://127.0.0.1:{port}/{page}").status == 200
         finally:

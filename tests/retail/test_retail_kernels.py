@@ -4,7 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.sparse import csr_array, random_array
 
-from shortlist.models.best import Best, as_bits
+from shortlist.models.barred import as_bits
+from shortlist.models.best import Best
 from shortlist.models.retail.block_search import BlockSearch
 from shortlist.models.retail.tree_search import TreeSearch
 from shortlist.models.sparse.cooccurrence import Cooccurrence, Formula

@@ -67,7 +67,7 @@ def _on_files(
 ) -> list[dict[str, Any]]:
     """The same stages as a run, in a home that is thrown away."""
     from shortlist.pipeline import admission, attributes, landing, preparation, privacy, splitting, training
-    from shortlist.pipeline.ledger import Ledger
+    from shortlist.pipeline.ledger import TURNED_AWAY, Ledger
     from shortlist.pipeline.requests import Request
     from shortlist.pipeline.workspace import Workspace
 
@@ -86,7 +86,7 @@ def _on_files(
             attributes.load_attributes(work, "users", users)
             landing.land(work, Request(files))
             admission.admit(work)
-            if reasons := [load.reason for load in Ledger.open(work.lake).loads if load.status in ("refused", "held")]:
+            if reasons := [load.reason for load in Ledger.open(work.lake).loads if load.status in TURNED_AWAY]:
                 raise InputError("\n".join(reasons))
             preparation.write_catalogue(work)
             if users:

@@ -2,7 +2,6 @@
 
 import logging
 import os
-import secrets
 import sqlite3
 import tempfile
 from collections.abc import Callable, Iterator
@@ -21,11 +20,12 @@ from shortlist.engine.executors import Executor, UnfitExecutors, survey
 from shortlist.engine.jvm import check_java, delta_package
 from shortlist.errors import ShortlistError
 from shortlist.home import Home, PathLike
-from shortlist.lake import STAGING, Lake, SparkLake
+from shortlist.lake import Lake
 from shortlist.ownership import lake_of
 from shortlist.pipeline.candidates import check_settings
 from shortlist.postgres import reachable_url
 from shortlist.redaction import redact
+from shortlist.spark_lake import SparkLake
 from shortlist.tracking import store_uri
 
 log = logging.getLogger("shortlist")
@@ -114,20 +114,10 @@ def _home_to_try(home: Home) -> Iterator[Home]:
         yield stand_in.create()
 
 
-@contextmanager
-def _scratch_table(lake: Lake) -> Iterator[str]:
-    lake.prepare(STAGING)
-    name = f"{STAGING}/doctor-{secrets.token_hex(4)}"
-    try:
-        yield name
-    finally:
-        lake.remove_folder(name)
-
-
 def _try_storage(lake: Lake) -> None:
     import pyarrow as pa
 
-    with _scratch_table(lake) as name:
+    with lake.scratch() as name:
         lake.put(name, pa.table({"id": [1]}))
         lake.get(name)
 
@@ -191,7 +181,7 @@ def _check_delta(report: _Report, tables: SparkLake, settings: Settings) -> None
         fix = f"engine.jars, if set, must name the jar of {delta_package()} and those that it depends on"
     else:
         fix = f"A Connect server needs --packages {delta_package()} and Delta's extension and catalog"
-    with report.checking("Delta", fix) as found, _scratch_table(tables.lake) as name:
+    with report.checking("Delta", fix) as found, tables.lake.scratch() as name:
         tables.write(name, tables.spark.range(3))
         if tables.lake.rows(name) != 3:
             raise ShortlistError(f"What the engine wrote is not in {tables.lake.root}. Share it with every worker.")

@@ -6,7 +6,7 @@ from shortlist.api.runs import execute_job
 from shortlist.errors import InputError, ShortlistError
 from shortlist.home import Home, PathLike
 from shortlist.pipeline.champion import Champion
-from shortlist.pipeline.erasure import erase, files_naming, is_stored
+from shortlist.pipeline.erasure import erase, files_naming, is_stored, without_rows
 from shortlist.pipeline.forgotten import Forgotten
 from shortlist.pipeline.workspace import Workspace, log
 
@@ -17,6 +17,8 @@ class Erasure:
     """How many of their rows the trusted tables and the quarantine had."""
     files: list[str]
     """The source files that still name them."""
+    unknown: list[str]
+    """The ids that no loaded row had. They may be mistyped."""
 
 
 def forget(*users: str | int, home: PathLike | None = None) -> Erasure:
@@ -30,13 +32,14 @@ def forget(*users: str | int, home: PathLike | None = None) -> Erasure:
     with Workspace(place) as work:
         published, forgotten = Champion.published(work), Forgotten(place)
         forgotten.add(ids)
+        unknown = without_rows(work, ids)
         if not (forgotten.unfinished or is_stored(work, ids)):  # a mistyped id must not cost the models
             forgotten.save(unfinished=False)
             work.lake.purge()  # files that were vacuumed can live on as old versions
-            return Erasure(0, files_naming(work, ids, ()))
+            return Erasure(0, files_naming(work, ids, ()), unknown)
         log.info("Rebuilding the tables without them")
         lost = erase(work, forgotten)
-        erasure = Erasure(lost.total(), files_naming(work, ids, lost))
+        erasure = Erasure(lost.total(), files_naming(work, ids, lost), unknown)
     if published and published.rejected:
         log.warning("The lists were rolled back, so no model is trained now. `shortlist run` trains one.")
     elif published:

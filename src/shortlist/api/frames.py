@@ -41,15 +41,12 @@ class FittedModel:
             except InputError:  # histories need not come under the training data's column names, or have its values
                 events = frame_to_events(histories, SourceSettings(missing_ids=self.source.missing_ids))
             recommender = recommender.for_histories(events)
-        lists = recommender.recommend(None if users is None else self._as_ids(users), n)
-        if recommender.data.catalogue is not None:
-            titles = recommender.data.catalogue["title"].take(encode(lists["item_id"], recommender.data.item_ids))
-            lists = lists.append_column("title", titles)
-        return self._as_given(lists)
+        return self._as_given(self._titled(recommender.recommend(None if users is None else self._as_ids(users), n)))
 
-    def similar(self, n: int = 20) -> Any:
-        """`item_id, similar_item_id, rank, score` for every item."""
-        return self._as_given(self.recommender.similar_items(n))
+    def similar(self, items: Any = None, n: int = 20) -> Any:
+        """`item_id, similar_item_id, rank, score` for some items, or for all."""
+        rows = self.recommender.similar_items(n, None if items is None else self._as_ids(items))
+        return self._as_given(self._titled(rows, "similar_item_id"))
 
     def predict(self, pairs: Any) -> Any:
         """`user_id, item_id, prediction` for each row of a frame of pairs, in its order."""
@@ -62,6 +59,15 @@ class FittedModel:
         predictions = self.recommender.predict(table["user_id"], table["item_id"])
         return self._as_given(table.append_column("prediction", pa.array(predictions)))
 
+    def __repr__(self) -> str:
+        data = self.recommender.data
+        return f"<FittedModel {self.recommender.model.name}: {data.n_users:,} users, {data.n_items:,} items>"
+
+    def _titled(self, rows: pa.Table, key: str = "item_id") -> pa.Table:
+        if (catalogue := self.recommender.data.catalogue) is None:
+            return rows
+        return rows.append_column("title", catalogue["title"].take(encode(rows[key], self.recommender.data.item_ids)))
+
     def _as_ids(self, users: Any) -> pa.Array:
         """Through the reader, so that 7, 7.0 and "7" are the same user here as in the data."""
         given = [users] if isinstance(users, str | int | float) or not hasattr(users, "__len__") else list(users)
@@ -69,7 +75,7 @@ class FittedModel:
             return pa.array([], pa.string())
         frame = pd.DataFrame({"user_id": pd.Series(given, dtype=object), "item_id": "-"})
         if frame["user_id"].isna().any():
-            raise InputError("Some of the users have no id. Fill them in or leave them out.")
+            raise InputError("Some of the ids are missing. Fill them in or leave them out.")
         return frame_to_events(frame, SourceSettings(missing_ids=[]))["user_id"]
 
     def _as_given(self, table: pa.Table) -> Any:

@@ -4,6 +4,7 @@ from typing import Any
 
 from shortlist.api.tables import open_lake
 from shortlist.home import PathLike
+from shortlist.schema import as_stored
 
 Rows = list[dict[str, Any]]
 
@@ -36,6 +37,21 @@ def history(user: str, latest: int, home: PathLike | None = None) -> Rows:
         known = lake.select("catalogue", f"SELECT item_id, title FROM rows WHERE item_id IN ({items})")
         titles = {row["item_id"]: row["title"] for row in known}
     return [event | {"title": titles.get(event["item_id"])} for event in events]
+
+
+def customer_like(typed: str, home: PathLike | None = None) -> str | None:
+    """One whose id differs from what was typed only in its case, or by a `.0`."""
+    alike = f"lower(user_id) = lower({_text(as_stored(typed))})"
+    return _select(home, "recommendations", f"SELECT min(user_id) AS id FROM rows WHERE rank = 1 AND {alike}")[0]["id"]
+
+
+def items_like(typed: str, most: int, home: PathLike | None = None) -> Rows:
+    """The `item_id` and `title` of some items in which the text occurs."""
+    text = f"lower({_text(as_stored(typed))})"
+    found = f"strpos(lower(item_id), {text}) > 0 OR strpos(lower(title), {text}) > 0"
+    query = f"SELECT item_id, title FROM rows WHERE {found} ORDER BY length(coalesce(title, item_id)) LIMIT {most:d}"
+    lake = open_lake(home, "similar_items")
+    return lake.select("catalogue", query) if lake.exists("catalogue") else []
 
 
 def first_customer(home: PathLike | None = None) -> str | None:

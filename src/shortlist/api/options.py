@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from shortlist.config.source import SourceSettings
+from shortlist.errors import InputError
 from shortlist.home import merged
 
 _SECTION_OF = {
@@ -33,4 +34,6 @@ def as_paths(given: Any) -> list[str]:
         return []
     if isinstance(given, str | Path | int):
         return [str(given)]
+    if hasattr(given, "columns"):
+        raise InputError("A home takes files. Save the frame as one, or use `shortlist.fit`, which takes frames.")
     return [path for part in given for path in as_paths(part)]

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from shortlist.api.options import overrides
 from shortlist.api.runs import execute_job
-from shortlist.api.tables import format_of, write_rows
+from shortlist.api.tables import format_of, require_not_an_input, write_rows
 from shortlist.errors import InputError
 from shortlist.home import Home, PathLike
 from shortlist.pipeline import rating_champion
@@ -22,7 +22,8 @@ def rollback(home: PathLike | None = None) -> str:
     """Restore the previous model's lists and MLflow alias. Returns a description of that model."""
     with Workspace(Home.at(home).require()) as work:
         champion = roll_back(work)
-    return f"{champion.model}, version {champion.model_version}"
+    state = "after an earlier refresh" if champion.refreshed else "as it was trained"
+    return f"{champion.model}, version {champion.model_version}, {state}"
 
 
 def report(home: PathLike | None = None) -> Path:
@@ -37,6 +38,7 @@ def predict_file(pairs: PathLike, out: PathLike, *, home: PathLike | None = None
     settings = place.settings(changes)
     check_settings(settings, place.root)
     format_of(Path(out))
+    require_not_an_input(Path(out), place, Path(pairs))
     try:
         wanted = read_pairs(pairs, settings.source)
     except InputError:  # pairs need not come under the source's column names

@@ -1,18 +1,18 @@
 """Runs of the pipeline on a home."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from shortlist.api.options import as_paths, overrides
 from shortlist.api.tables import table
 from shortlist.config.settings import Settings
-from shortlist.errors import InputError
+from shortlist.errors import InputError, WrongColumns
 from shortlist.home import Home, PathLike
 from shortlist.ownership import lake_of
 from shortlist.pipeline.arrivals import inbox_files, named_files
-from shortlist.pipeline.ledger import Ledger, Load
+from shortlist.pipeline.ledger import TURNED_AWAY, Ledger, Load
 from shortlist.pipeline.requests import find_loaded, open_source
 from shortlist.readers import read_items, read_users
 
@@ -27,7 +27,7 @@ class RunResult:
     home: Path
     run_id: str
     """Dagster's."""
-    loads: list[Load]
+    loads: list[Load] = field(repr=False)
     """What became of each new file."""
     published: bool
     """False after `ingest`, and after a `run` that found nothing new."""
@@ -122,7 +122,7 @@ def _execute(
     run_id = execute_job(home, job, changes, ops, skip_unchanged=skip_unchanged, accept=accept)
     loads = [load for load in Ledger.open(lake).loads if load.run == run_id]
     result = RunResult(home.root, run_id, loads, published=lake.note("recommendations").get("run") == run_id)
-    if reasons := [load.reason for load in loads if load.status in ("refused", "held")]:
+    if reasons := [load.reason for load in loads if load.status in TURNED_AWAY]:
         raise FilesTurnedAway("\n".join(reasons), result)
     return result
 
@@ -162,5 +162,7 @@ def _require_one_readable(files: list[str], settings: Settings) -> None:
                 return
         except InputError as error:
             errors.append(error)
+    if errors and isinstance(errors[0], WrongColumns) and settings.source.columns:
+        raise InputError(f"{errors[0]} If it is of another data set, give it a home of its own with --home.")
     if errors:
         raise errors[0]

@@ -11,7 +11,7 @@ from shortlist.errors import InputError, suggest
 from shortlist.home import Home, PathLike
 from shortlist.lake import Lake
 from shortlist.ownership import lake_of
-from shortlist.schema import RESTRICTED, TABLES
+from shortlist.schema import ANONYMISED, RESTRICTED, TABLES
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -41,6 +41,8 @@ def open_lake(home: PathLike | None, name: str) -> Lake:
     if name not in TABLES:
         raise InputError(f"There is no table '{name}'. {suggest(name, TABLES)}")
     lake = lake_of(Home.at(home).require())
+    if name in ANONYMISED and not lake.exists(name) and lake.exists("splits"):
+        raise InputError(f"The last run made no '{name}': privacy.anonymise is off, or there are too few customers.")
     if not lake.exists(name):
         raise InputError(f"The table '{name}' has not been made yet. `shortlist run` makes it.")
     return lake
@@ -58,6 +60,7 @@ def export(name: str, file: PathLike, *, home: PathLike | None = None) -> int:
 
     `split`, `user_similarity` and `item_similarity` are written as text files for other tools.
     """
+    require_not_an_input(Path(file), Home.at(home).require())
     if name in ("split", "user_similarity", "item_similarity"):
         from shortlist.api.split_files import export_split
 
@@ -65,6 +68,15 @@ def export(name: str, file: PathLike, *, home: PathLike | None = None) -> int:
     format_of(Path(file))
     rows = open_lake(home, name).dataset(name)
     return write_rows(rows, Path(file), private=name in RESTRICTED, order=_ORDER.get(name, rows.schema.names[:1]))
+
+
+def require_not_an_input(target: Path, home: Home, *others: Path) -> None:
+    from shortlist.pipeline.ledger import Ledger
+
+    if target.exists():
+        inputs = [*others, *(Path(load.details.path) for load in Ledger.open(lake_of(home)).loads)]
+        if any(path.exists() and path.samefile(target) for path in inputs):
+            raise InputError(f"{target} is one of your input files, and would be lost. Choose another name.")
 
 
 def format_of(file: Path) -> str:

@@ -12,7 +12,7 @@ from shortlist.expectations.suites import SUITES
 from shortlist.pipeline.admission import admit
 from shortlist.pipeline.attributes import Table, load_attributes
 from shortlist.pipeline.landing import land
-from shortlist.pipeline.ledger import Ledger, Load
+from shortlist.pipeline.ledger import TURNED_AWAY, Ledger, Load
 from shortlist.pipeline.requests import Request
 from shortlist.pipeline.workspace import Workspace
 
@@ -110,7 +110,7 @@ def _suite_check(work: Workspace, ledger: Ledger, name: str, report: Report) -> 
 
 
 def _accepted(table: str, loads: list[Load]) -> dg.AssetCheckResult:
-    reasons = [load.reason for load in loads if load.status in ("refused", "held")]
+    reasons = [load.reason for load in loads if load.status in TURNED_AWAY]
     return dg.AssetCheckResult(
         asset_key=table, check_name=_ACCEPTED, passed=not reasons, metadata=_lines("files", reasons)
     )

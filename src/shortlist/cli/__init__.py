@@ -22,7 +22,7 @@ def main() -> None:
     # The libraries make millions of objects that live to the end. Sweeping them, on import and at exit, takes seconds.
     gc.set_threshold(_OBJECTS_BETWEEN_SWEEPS)
     atexit.register(gc.freeze)
-    if len(sys.argv) > 1 and sys.argv[1] in _TAKE_IN_FILES and "--help" not in sys.argv:
+    if len(sys.argv) > 1 and sys.argv[1] in _TAKE_IN_FILES and not {"--help", "-h"} & {*sys.argv}:
         aside.start()
     from shortlist.cli.commands import app
     from shortlist.cli.show import Progress, complain

@@ -15,6 +15,7 @@ app = typer.Typer(
     help="Ratings or transactions in, recommendation tables out.",
     no_args_is_help=True,
     add_completion=False,
+    context_settings={"help_option_names": ["--help", "-h"]},
     pretty_exceptions_enable=False,
 )
 
@@ -151,7 +152,7 @@ def refresh(
 def predict(
     pairs: Annotated[str, typer.Argument(metavar="PAIRS", help="A file of users and items.")],
     out: Annotated[str, typer.Argument(metavar="OUT", help="Ends with .csv, .parquet or .jsonl.")],
-    model: flags.Models = None,
+    model: flags.RatingModels = None,
     trials: flags.Trials = None,
     spark: flags.Spark = None,
     home: flags.HomeFolder = None,
@@ -246,8 +247,11 @@ def check_model(
 
 
 @app.command()
-def forget(users: Annotated[list[str], typer.Argument(metavar="USER...")], home: flags.HomeFolder = None) -> None:
-    """Erase customers from every table, table history and model, and keep them out of later loads."""
+def forget(users: Annotated[list[str], typer.Argument(metavar="USER")], home: flags.HomeFolder = None) -> None:
+    """Erase customers from every table, table history and model, and keep them out of later loads.
+
+    The models are then trained again. It cannot be undone, and leaves no earlier lists to roll back to.
+    """
     from shortlist.api.forgetting import forget
 
     show.erased(forget(*users, home=home))
@@ -261,7 +265,7 @@ def loads(home: flags.HomeFolder = None) -> None:
 
 @app.command()
 def models(
-    name: Annotated[str | None, typer.Argument(metavar="[NAME]", help="Show its settings.")] = None,
+    name: Annotated[str | None, typer.Argument(metavar="NAME", help="Show its settings.")] = None,
     home: flags.HomeFolder = None,
 ) -> None:
     """List the models, or one model's settings."""

@@ -14,12 +14,10 @@ def _loading(help: str, metavar: str | None = None) -> Any:
 
 
 def _modelling(help: str, metavar: str) -> Any:
-    return Option(metavar=metavar, help=help, rich_help_panel="Models")
+    return Option(metavar=metavar, help=help, rich_help_panel="Models, for this call alone")
 
 
-Files = Annotated[
-    list[str] | None, Argument(metavar="[FILE]...", help="Ratings or transactions: files, folders, globs.")
-]
+Files = Annotated[list[str] | None, Argument(metavar="FILE", help="Ratings or transactions: files, folders, globs.")]
 HomeFolder = Annotated[
     str | None, Option("--home", metavar="DIR", help="The home. Default: SHORTLIST_HOME, or ./shortlist-home.")
 ]
@@ -45,6 +43,7 @@ Reload = Annotated[
 ]
 
 Models = Annotated[list[str] | None, _modelling("A model, such as als or als:rank=64. Repeat it for more.", "SPEC")]
+RatingModels = Annotated[list[str] | None, _modelling("A model of ratings, such as bpmf. Repeat it for more.", "SPEC")]
 Split = Annotated[str | None, _modelling("How to hold data out, such as date, latest or kfold:folds=5.", "SPEC")]
 Top = Annotated[int | None, _modelling("The length of each list. Default: 20.", "N")]
 Trials = Annotated[int | None, _modelling("How many settings to try for each model.", "N")]

@@ -2,8 +2,10 @@
 
 import inspect
 import logging
+import os
 import re
 import shlex
+import shutil
 import sys
 import time
 from collections.abc import Iterable, Mapping, Sequence
@@ -18,6 +20,7 @@ if TYPE_CHECKING:
 
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 _SAMPLE = 10
+_USERS_TO_TRUST = 30
 _UNLIMITED_WIDTH = 10_000
 
 
@@ -85,8 +88,10 @@ def leaderboard(rows: Sequence[Mapping[str, Any]]) -> None:
         return [row["model"], row.get(chosen_by), *figures, row["fit_seconds"], row["score_seconds"]]
 
     title = f"Leaderboard: chosen by {objective} on validation data, then measured on test data"
-    columns = ["model", "validation", others[0], "95% within", *others[1:], "fit s", "lists s"]
+    columns = ["model", "validation", f"test {others[0]}", "95% interval", *others[1:], "fit s", "lists s"]
     table(title if objective else "Leaderboard: too little data to choose by", columns, map(cells, rows))
+    if objective and (users := max(row.get("users") or 0 for row in rows)) < _USERS_TO_TRUST:
+        print(f"Only {users:.0f} users could be tested, so these figures are mostly chance.")
 
 
 def outcome(home: Path) -> None:
@@ -104,7 +109,8 @@ def next_steps(home: Path) -> None:
 
     where = shlex.quote(str(home.relative_to(Path.cwd()) if home.is_relative_to(Path.cwd()) else home))
     steps = (f"recommend {first_customer(home)}", "export recommendations lists.csv", "ui")
-    print("\nNext, try:", *(f"  shortlist {step} --home {where}" for step in steps), sep="\n")
+    command = "shortlist" if shutil.which("shortlist") else os.path.relpath(Path(sys.executable).with_name("shortlist"))
+    print("\nNext, try:", *(f"  {command} {step} --home {where}" for step in steps), sep="\n")
 
 
 def ingested(home: Path) -> None:
@@ -116,21 +122,22 @@ def ingested(home: Path) -> None:
 
 
 def erased(erasure: "Erasure") -> None:
-    found = (
-        f"Erased {erasure.rows:,} rows." if erasure.rows else "No loaded row had such an id: check how it is written."
-    )
-    print(found, "They will be kept out of later loads.")
+    if erasure.rows:
+        print(f"Erased {erasure.rows:,} rows. Exports and backups that were made earlier may still name them.")
+    if erasure.unknown:
+        print(_plain(f"No loaded row has these ids, so check how they are written: {', '.join(erasure.unknown)}"))
+    print("Every id that you named will be kept out of later loads.")
     if erasure.files:
         print("These files are yours, and still name them:", *(f"  {_plain(file)}" for file in erasure.files), sep="\n")
-    print("So may any export or backup made earlier.")
 
 
 def customer(user: str, home: str | None) -> None:
-    from shortlist.api.lookups import fallback_list, history, published_list
+    from shortlist.api.lookups import customer_like, fallback_list, history, published_list
 
     items, events = published_list(user, home), history(user, _SAMPLE, home)
     if not (items or events):
-        _list(f"There is no customer '{user}' in this home. Anyone new gets this list", fallback_list(home))
+        hint = f" Did you mean '{other}'?" if (other := customer_like(user, home)) else ""
+        _list(f"There is no customer '{user}' in this home.{hint} Anyone new gets this list", fallback_list(home))
         return
     latest = [[e["item_id"], _title(e), e["rating"], e["amount"], e["date"]] for e in events]
     table(
@@ -150,10 +157,14 @@ def _list(title: str, items: Sequence[Mapping[str, Any]]) -> None:
 
 
 def similar(item: str, home: str | None) -> None:
-    from shortlist.api.lookups import similar_to
+    from shortlist.api.lookups import items_like, similar_to
 
     if not (found := similar_to(item, home)):
-        raise InputError(f"No item is known to be like '{item}'. Write its id as it is in the recommendations table.")
+        near = [
+            f"'{row['item_id']}'" + (f" ({row['title']})" if _title(row) else "") for row in items_like(item, 3, home)
+        ]
+        hint = f"Did you mean {' or '.join(near)}?" if near else "Write it as it is in the recommendations table."
+        raise InputError(f"No item with the id '{item}' has similar items. {hint}")
     rows = [[row["rank"], row["similar_item_id"], row["title"], row["score"]] for row in found]
     table(f"Items like {item}", ["rank", "item", "title", "score"], rows)
 
@@ -181,11 +192,14 @@ def loads(home: str | None) -> None:
 
 
 def models() -> None:
+    from shortlist.models import ranking, ratings, retail
     from shortlist.models.registry import model_names
     from shortlist.models.summaries import summary
 
-    rows = [[name, summary(name)] for name in model_names()]
-    table("Models: use one with --model NAME, or NAME:setting=value,setting=value", ["name", "what it is"], rows)
+    families = {"For lists": ranking.MODELS, "For shops": retail.MODELS, "For predicting ratings": ratings.MODELS}
+    others = [name for name in model_names() if not any(name in family for family in families.values())]
+    for title, names in {"Models: use one with --model NAME, or NAME:setting=value": others, **families}.items():
+        table(title, ["name", "what it is"], [[name, summary(name)] for name in names])
     print("\n`shortlist models NAME` shows a model's settings.")
 
 

@@ -26,6 +26,10 @@ class Section(BaseModel):
             name = ".".join(path)
             if first["type"] == "extra_forbidden":
                 hint = suggest(path[-1], cls._section_at(path[:-1]).model_fields)
+                if homes := [key for key in cls.model_fields if path[-1] in cls._fields_under(key)]:
+                    hint = f"It belongs under [{homes[0]}]."
+                elif path[-1] in cls.model_fields:
+                    hint = "It belongs at the top, above every [section]."
                 raise InputError(f"{where}: unknown setting '{name}'. {hint}") from None
             reason = first["msg"].removeprefix("Value error, ").replace("Input should", "it should").rstrip(".")
             if first["type"] == "missing":
@@ -35,6 +39,10 @@ class Section(BaseModel):
             is_url = re.search(r"://|:.*@|;.*=", given)
             subject = f"'{name}' cannot be {'as given' if is_url else redact(given)}: " if name else ""
             raise InputError(f"{where}: {subject}{reason}.") from None
+
+    @classmethod
+    def _fields_under(cls, key: str) -> Mapping[str, Any]:
+        return (nested_section(cls, key) or Section).model_fields
 
     @classmethod
     def _section_at(cls, path: list[str]) -> type["Section"]:

@@ -9,13 +9,12 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
-from uuid import uuid4
 
 import pyarrow as pa
 
 from shortlist.distributed.shelf import Shelf
 from shortlist.errors import ShortlistError
-from shortlist.lake import STAGING, Lake
+from shortlist.lake import Lake
 from shortlist.models.blocks.tasks import Runner
 from shortlist.models.threads import using_threads
 
@@ -27,14 +26,8 @@ R = TypeVar("R")
 
 @contextmanager
 def open_shelf(lake: Lake) -> Iterator[Shelf]:
-    """A private folder in the lake, which goes when the block is left."""
-    lake.prepare(STAGING)
-    shelf = Shelf(lake.files, f"{STAGING}/blocks-{uuid4().hex}")
-    lake.files().create_dir(shelf.folder)
-    try:
-        yield shelf
-    finally:
-        lake.remove_folder(shelf.folder)
+    with lake.scratch() as folder:
+        yield Shelf(lake.files, folder)
 
 
 class DiskRunner(Runner):

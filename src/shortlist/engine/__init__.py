@@ -12,10 +12,11 @@ from shortlist.engine.executors import prepare_executors
 from shortlist.engine.jvm import Connect, check_engine, has_mllib, start_jvm
 from shortlist.errors import InputError
 from shortlist.home import Home
-from shortlist.lake import STAGING, SparkLake
+from shortlist.lake import STAGING
 from shortlist.ownership import lake_of
 from shortlist.redaction import redacted_errors
 from shortlist.s3 import S3Folder
+from shortlist.spark_lake import SparkLake
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
@@ -109,7 +110,7 @@ def _require_shared_lake(tables: SparkLake) -> None:
     import pyarrow as pa
 
     try:
-        with tables.staged("probe", pa.table({"probe": [1]})) as probe:
+        with tables.staged(pa.table({"probe": [1]})) as probe:
             probe.collect()
     except Exception as error:
         remedy = (

@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 from scipy.sparse import csr_array
 
+from shortlist.models.barred import Barred, is_barred
 from shortlist.models.compiled import kernel
 from shortlist.models.simd import LANES, first_lane, load, reaching, splat
 from shortlist.models.sparse.products import Rows, multiply_row
@@ -24,13 +25,13 @@ class Best:
 
     def __init__(self, seen: csr_array, users: np.ndarray, banned: np.ndarray, n: int) -> None:
         """`users` are rows of `seen`, or -1 for no history. `banned` comes from `as_bits`."""
-        self._barred = np.tile(banned, (len(users), 1))
+        self._barred = Barred.for_all(banned, len(users))
         self.bar(seen, users)
         self._start(n)
 
     def _start(self, n: int) -> None:
-        self._heaps = np.full((len(self._barred), n), _EMPTY, np.int64)
-        self.floors = np.full(len(self._barred), -_LARGEST, np.float32)
+        self._heaps = np.full((len(self._barred.directory), n), _EMPTY, np.int64)
+        self.floors = np.full(len(self._heaps), -_LARGEST, np.float32)
         """The score that an item must reach to enter each user's list."""
 
     def fresh(self, n: int) -> Self:
@@ -39,17 +40,16 @@ class Best:
         A model that first picks candidates should collect them in these, so that rules cannot use them all up.
         """
         other = copy(self)
-        other._barred = self._barred.copy()
         other._start(n)
         return other
 
     def bar(self, items: csr_array, rows: np.ndarray) -> None:
         """Keep the columns of one row of `items` from entering each user's list. A row of -1 bars nothing."""
-        _bar_seen(self._barred, items.indptr, items.indices, rows.astype(np.int64))
+        self._barred = self._barred.plus(np.arange(len(rows) + 1), rows, items.indptr, items.indices)
 
     def bar_groups(self, groups: csr_array, members: csr_array) -> None:
         """Keep the members of a row of groups from entering each user's list."""
-        _bar_groups(self._barred, groups.indptr, groups.indices, members.indptr, members.indices)
+        self._barred = self._barred.plus(groups.indptr, groups.indices, members.indptr, members.indices)
 
     def offer(self, scores: np.ndarray, rows: np.ndarray, items: np.ndarray) -> None:
         """Consider a tile of scores for some rows of this block and some item codes. -inf and NaN never enter."""
@@ -58,20 +58,17 @@ class Best:
         scores = np.require(scores, np.float32, ["C", "W"])
         _offer(scores, rows, items.astype(np.int32, copy=False), self._heaps, self.floors, self._barred)
 
-    def offer_sparse(self, scores: csr_array) -> None:
-        """Consider the stored entries of a row of scores for each user."""
-        self._expect_rows(scores)
+    def offer_sparse(self, scores: csr_array, rows: slice = slice(None)) -> None:
+        """Consider the stored entries of a row of scores for each user, or for a run of them."""
+        own = np.arange(len(self.floors))[rows].copy()
+        _expect_rows(scores, len(own))
         items, values = scores.indices.astype(np.int32), scores.data.astype(np.float32)
-        _offer_sparse(scores.indptr.astype(np.int64), items, values, self._heaps, self.floors, self._barred)
+        _offer_sparse(scores.indptr.astype(np.int64), own, items, values, self._heaps, self.floors, self._barred)
 
     def offer_product(self, left: csr_array, right: Rows, width: int) -> None:
         """Consider the non-zero entries of `left @ right`, which has `width` columns and is never held whole."""
-        self._expect_rows(left)
+        _expect_rows(left, len(self.floors))
         _offer_product(Rows.of(left), right, width, self._heaps, self.floors, self._barred)
-
-    def _expect_rows(self, matrix: csr_array) -> None:
-        if matrix.shape[0] != len(self.floors):
-            raise ValueError(f"expected {len(self.floors)} rows, not {matrix.shape[0]}")
 
     def lists(self) -> tuple[np.ndarray, np.ndarray]:
         """Each user's items, best first and padded with -1, and their scores."""
@@ -83,9 +80,8 @@ class Best:
 
     def exclude(self, items: np.ndarray) -> None:
         """Keep a row of item codes, padded with -1, from entering each user's list."""
-        rows, places = np.nonzero(items >= 0)
-        codes = items[rows, places]
-        np.bitwise_or.at(self._barred, (rows, codes >> 3), (1 << (codes & 7)).astype(np.uint8))
+        rows = np.arange(len(items) + 1, dtype=np.int32)
+        self._barred = self._barred.plus(rows, rows[:-1], rows * np.int32(items.shape[1]), items.ravel())
 
     def offer_in_order(self, items: np.ndarray, scores: np.ndarray, tile: int = 256) -> None:
         """Offer every user the same items, by falling score and then by code, until no list can change."""
@@ -98,26 +94,9 @@ class Best:
                 return
 
 
-def as_bits(mask: np.ndarray) -> np.ndarray:
-    return np.packbits(mask, bitorder="little")
-
-
-@kernel
-def _bar_seen(barred: np.ndarray, indptr: np.ndarray, indices: np.ndarray, users: np.ndarray) -> None:
-    for row, user in enumerate(users):
-        if user >= 0:
-            for at in range(indptr[user], indptr[user + 1]):
-                barred[row, indices[at] >> 3] |= 1 << (indices[at] & 7)
-
-
-@kernel
-def _bar_groups(
-    barred: np.ndarray, indptr: np.ndarray, groups: np.ndarray, starts: np.ndarray, members: np.ndarray
-) -> None:
-    for row in range(len(barred)):
-        for group in groups[indptr[row] : indptr[row + 1]]:
-            for item in members[starts[group] : starts[group + 1]]:
-                barred[row, item >> 3] |= 1 << (item & 7)
+def _expect_rows(matrix: csr_array, count: int) -> None:
+    if matrix.shape[0] != count:
+        raise ValueError(f"expected {count} rows, not {matrix.shape[0]}")
 
 
 @kernel
@@ -134,9 +113,9 @@ def _score_of(key: int) -> np.float32:
 
 @kernel
 def _offer(
-    scores: np.ndarray, rows: np.ndarray, items: np.ndarray, heaps: np.ndarray, floors: np.ndarray, barred: np.ndarray
+    scores: np.ndarray, rows: np.ndarray, items: np.ndarray, heaps: np.ndarray, floors: np.ndarray, barred: Barred
 ) -> None:
-    width, n = scores.shape[1], heaps.shape[1]
+    width, n, (directory, pages) = scores.shape[1], heaps.shape[1], barred
     for line, row in enumerate(rows):
         floor = floors[row]
         for start in range(0, width, LANES):
@@ -146,7 +125,7 @@ def _offer(
                 column = start + first_lane(hopeful)
                 hopeful &= hopeful - 1
                 item, score = items[column], scores[line, column]
-                if barred[row, item >> 3] >> (item & 7) & 1 or not score >= floor:
+                if not score >= floor or is_barred(directory, pages, row, item):
                     continue
                 key, at = _pack(score, item), 0
                 if key < heaps[row, 0]:
@@ -165,18 +144,21 @@ def _offer(
 
 @kernel
 def _offer_sparse(
-    starts: np.ndarray, items: np.ndarray, scores: np.ndarray, heaps: np.ndarray, floors: np.ndarray, barred: np.ndarray
+    starts: np.ndarray,
+    rows: np.ndarray,
+    items: np.ndarray,
+    scores: np.ndarray,
+    heaps: np.ndarray,
+    floors: np.ndarray,
+    barred: Barred,
 ) -> None:
-    rows = np.arange(len(floors))
-    for row in rows:
-        own = slice(starts[row], starts[row + 1])
-        _offer(scores[own].reshape(1, -1), rows[row : row + 1], items[own], heaps, floors, barred)
+    for line in range(len(rows)):
+        own = slice(starts[line], starts[line + 1])
+        _offer(scores[own].reshape(1, -1), rows[line : line + 1], items[own], heaps, floors, barred)
 
 
 @kernel
-def _offer_product(
-    left: Rows, right: Rows, width: int, heaps: np.ndarray, floors: np.ndarray, barred: np.ndarray
-) -> None:
+def _offer_product(left: Rows, right: Rows, width: int, heaps: np.ndarray, floors: np.ndarray, barred: Barred) -> None:
     rows, sums = np.arange(len(floors)), np.zeros(width, np.float32)
     items, scores = np.empty(width + 1, np.uint32), np.empty(width + 1, np.float32)
     for row in rows:

@@ -8,7 +8,8 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from shortlist.errors import InputError
-from shortlist.models.best import Best, as_bits
+from shortlist.models.barred import as_bits
+from shortlist.models.best import Best
 from shortlist.models.compiled import kernel
 from shortlist.models.limits import Limits
 from shortlist.models.threads import even_blocks, run_blocks

@@ -107,6 +107,13 @@ class Dataset:
         seen = _only(self.seen, self.seen.indices < count, count)
         return replace(columns, item_ids=ids, seen=seen, catalogue=catalogue, events=events)
 
+    def without_dislikes(self) -> Self:
+        """Less the pairs that are rated over a standard deviation below their user's mean."""
+        if self.rating is None:
+            return self
+        kept = _not_disliked(self.counts.indptr, self.rating)
+        return self._with_pairs(_only(self.counts, kept), kept)
+
     def _with_pairs(self, counts: csr_array, pairs: np.ndarray) -> Self:
         rating, amount, time = (None if old is None else old[pairs] for old in (self.rating, self.amount, self.time))
         return replace(self, counts=counts, rating=rating, amount=amount, time=time)
@@ -162,6 +169,21 @@ def _only(pairs: csr_array, kept: np.ndarray, width: int | None = None) -> csr_a
     indptr = np.concatenate([[0], np.cumsum(kept)])[pairs.indptr].astype(pairs.indptr.dtype)
     shape = pairs.shape if width is None else (pairs.shape[0], width)
     return csr_array((pairs.data[kept], pairs.indices[kept], indptr), shape=shape)
+
+
+@kernel
+def _not_disliked(indptr: np.ndarray, rating: np.ndarray) -> np.ndarray:
+    kept = np.empty(len(rating), np.bool_)
+    for row in range(len(indptr) - 1):
+        own, count, total, squares = rating[indptr[row] : indptr[row + 1]], 0, 0.0, 0.0
+        for value in own:
+            if not np.isnan(value):
+                count, total, squares = count + 1, total + value, squares + np.float64(value) ** 2
+        mean = total / count
+        floor = mean - np.sqrt(max(squares / count - mean**2, 0)) - 1e-6 * abs(mean)  # the margin absorbs rounding
+        for at, value in enumerate(own):
+            kept[indptr[row] + at] = not value < floor
+    return kept
 
 
 @kernel

@@ -42,6 +42,13 @@ def below(hashes: np.ndarray, share: float) -> np.ndarray:
 
 
 @kernel
+def scramble(bits: np.ndarray) -> None:
+    """Replace each uint64 with a hash of it."""
+    for at in range(len(bits)):
+        bits[at] = _mix(_mix(bits[at]))
+
+
+@kernel
 def _mix(bits: np.uint64) -> np.uint64:
     """The finaliser of SplitMix64: every input bit reaches every output bit."""
     bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)

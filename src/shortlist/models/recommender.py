@@ -134,7 +134,7 @@ class Recommender:
         causes, served = np.full(items.shape, -1, np.int32), from_model > 0
         if served.any():
             chosen = np.where(np.arange(items.shape[1]) < from_model[:, None], items, np.int32(-1))[served]
-            causes[served] = np.where(chosen < 0, -1, self.model.explain(self._view, users[served], chosen))
+            causes[served] = np.where(chosen < 0, -1, self.model.explain(self._liked, users[served], chosen))
         return causes
 
     @cached_property
@@ -146,9 +146,15 @@ class Recommender:
         """The data as the model takes it."""
         return self.data.of_first_items(len(self.fallback.learnt))
 
-    def similar_items(self, n: int = 20) -> pa.Table:
-        """`item_id, similar_item_id, rank, score` for every known item, under the rules that are about items."""
-        return similar_items(self.model, DataBlocks.of(self.data), self.fallback, self._limits, n)
+    @cached_property
+    def _liked(self) -> Dataset:
+        """Nobody wants an item because of one that they disliked, whatever that added to its score."""
+        return self._view.without_dislikes()
+
+    def similar_items(self, n: int = 20, item_ids: Ids | None = None) -> pa.Table:
+        """`item_id, similar_item_id, rank, score` for some known items or all, under the rules that are about items."""
+        asked = True if item_ids is None else encode(self.data.item_ids, pc.unique(as_text(item_ids))) >= 0
+        return similar_items(self.model, DataBlocks.of(self.data), self.fallback, self._limits, n, asked)
 
     def for_histories(self, histories: pa.Table) -> Self:
         """A recommender for the users of a table of events, without retraining. Unknown items are ignored.

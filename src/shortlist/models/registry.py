@@ -44,6 +44,8 @@ def model_class(name: str) -> "type[Model[Any]]":
     path = BUILT_IN.get(name) or _installed().get(name)
     if path is None and ":" in name and name.partition(":")[0] in model_names():
         raise InputError(f"'{name}' should look like name:setting=value,setting=value.")
+    if path is None and "," in name:
+        raise InputError(f"There is no model '{name}'. To name several, repeat --model.")
     if path is None and ":" not in name:
         raise InputError(f"There is no model '{name}'. {suggest(name, model_names())} `shortlist models` lists them.")
     module, _, attribute = (path or name).partition(":")

@@ -65,7 +65,10 @@ class Rules:
             details["available"] = _availability(_column(catalogue, settings.available, "available"), settings)
         if settings.max_per_category:
             if catalogue is None or not _has_values(catalogue, "category"):
-                raise InputError("rules.max_per_category needs categories, and no item has one. Set items.category.")
+                raise InputError(
+                    "rules.max_per_category needs categories, and no item has one. Give an item table with --items, "
+                    "and name its column with items.category if that is not called 'category'."
+                )
             details["category"] = _trimmed(catalogue["category"])
         if settings.family:
             details["family"] = _column(catalogue, settings.family, "family")

@@ -20,10 +20,12 @@ from shortlist.models.threads import one_blas_thread
 _ABOVE_ZERO = np.finfo(np.float32).tiny
 
 
-def similar_items(model: Model[Any], data: DataBlocks, fallback: Fallback, limits: Limits, n: int) -> pa.Table:
+def similar_items(
+    model: Model[Any], data: DataBlocks, fallback: Fallback, limits: Limits, n: int, asked: np.ndarray | bool = True
+) -> pa.Table:
     """By the model's opinion, then by customers in common, and last the popular items, with a score of 0."""
     runner, shared = data.blocks.runner, Held((model, data, data.popularity, fallback, limits))
-    runs = np.array_split(np.flatnonzero(fallback.known), runner.slots)
+    runs = np.array_split(np.flatnonzero(fallback.known & asked), runner.slots)
     return pa.concat_tables([rows.get() for rows in runner.map(partial(holding, _similar_to, shared, n), runs)])
 
 

@@ -12,12 +12,12 @@ from shortlist.home import Home
 from shortlist.orchestration import jobs
 from shortlist.ownership import lake_of
 from shortlist.pipeline.arrivals import inbox_files
-from shortlist.pipeline.ledger import Ledger
+from shortlist.pipeline.ledger import TURNED_AWAY, Ledger
 from shortlist.pipeline.requests import reading_settings
 from shortlist.pipeline.workspace import digest
 
 _ON = dg.DefaultSensorStatus.RUNNING
-_OWN_ERRORS = ("InputError", "ShortlistError", "HeldBack", "Unreachable")
+_OWN_ERRORS = ("InputError", "WrongColumns", "ShortlistError", "HeldBack", "Unreachable")
 _WAITING = [dg.DagsterRunStatus.QUEUED, dg.DagsterRunStatus.NOT_STARTED, dg.DagsterRunStatus.STARTING]
 
 
@@ -58,7 +58,7 @@ def sensors(home: Home) -> list[dg.SensorDefinition]:
     def refusals(context: dg.RunStatusSensorContext) -> None:
         """Tells automation.webhook of files that a run refused or held, since such a run still succeeds."""
         loads = [load for load in Ledger.open(lake_of(home)).loads if load.run == context.dagster_run.run_id]
-        if reasons := [load.reason for load in loads if load.status in ("refused", "held")]:
+        if reasons := [load.reason for load in loads if load.status in TURNED_AWAY]:
             _tell(home, context, f"{len(reasons)} of the new files did not load. {' '.join(reasons[:5])}")
 
     return [inbox, failures, refusals]

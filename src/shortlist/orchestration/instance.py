@@ -10,6 +10,7 @@ import dagster as dg
 import yaml
 
 from shortlist.home import Home, write_atomically
+from shortlist.pipeline.workspace import log
 from shortlist.postgres import reachable_url
 
 _URL_VARIABLE = "SHORTLIST_DAGSTER_CONNECTION"
@@ -34,6 +35,9 @@ retention:
   sensor:
     purge_after_days: 7
 """
+
+# Dagster warns that the steps after a skipped check will go on without it, though they are skipped too.
+logging.getLogger("dagster").addHandler(logging.NullHandler())
 
 
 def open_instance(home: Home) -> dg.DagsterInstance:
@@ -70,5 +74,9 @@ def execute(home: Home, definitions: dg.Definitions, job: str, ops: Mapping[str,
     quiet = dg.Definitions.merge(definitions, dg.Definitions(loggers={"console": silent}))
     run_config = {"ops": {name: {"config": dict(config)} for name, config in ops.items()}, "loggers": {"console": {}}}
     with open_instance(home) as instance:
-        result = quiet.resolve_job_def(job).execute_in_process(run_config, instance, tags={"launched_by": "shortlist"})
-    return result.run_id
+        try:
+            tags = {"launched_by": "shortlist"}
+            return quiet.resolve_job_def(job).execute_in_process(run_config, instance, tags=tags).run_id
+        except dg.DagsterExecutionInterruptedError:
+            log.warning("Interrupted. Nothing is lost, and the same command can be run again.")
+            raise KeyboardInterrupt from None

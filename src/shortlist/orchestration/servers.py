@@ -18,6 +18,7 @@ from shortlist.errors import InputError, ShortlistError
 from shortlist.home import Home
 from shortlist.orchestration.definitions import build_definitions
 from shortlist.orchestration.instance import open_instance
+from shortlist.orchestration.news import News
 from shortlist.ownership import lake_of
 from shortlist.pipeline.candidates import candidates
 from shortlist.pipeline.workspace import log
@@ -26,6 +27,7 @@ from shortlist.tracking import Tracker, store_uri, tracking_server
 
 _START_SECONDS = 180
 _STOP_SECONDS = 20
+_NEWS_SECONDS = 2
 
 
 class _QuietFiles(SimpleHTTPRequestHandler):
@@ -75,8 +77,11 @@ def serve(home: Home, host: str, dagster_port: int, mlflow_port: int, reports_po
                 raise ShortlistError(f"The servers did not start in time. See their logs in {home.work}.")
         print(f"Dagster  {dagster_url}\nMLflow   {mlflow_url}\nReports  {reports_url}", flush=True)
         log.info("Watching %s. Ctrl-C stops everything.", home.inbox)
+        news = News(home, stack.enter_context(open_instance(home)), dagster_url)
         while True:
-            _require_running(home, running)
+            _require_running(home, running, _NEWS_SECONDS)
+            with suppress(Exception):  # a store that is away for a while must not stop the servers
+                news.tell()
 
 
 def _own_model_folders(home: Home) -> list[str]:
@@ -109,8 +114,8 @@ def _process(home: Home, name: str, arguments: list[str], env: dict[str, str]) -
             process.wait()
 
 
-def _require_running(home: Home, running: dict[str, subprocess.Popen[bytes]]) -> None:
-    time.sleep(0.3)
+def _require_running(home: Home, running: dict[str, subprocess.Popen[bytes]], after: float = 0.3) -> None:
+    time.sleep(after)
     for name, process in running.items():
         if process.poll() is not None:
             raise ShortlistError(f"The {name} server stopped. See {home.work / f'{name}.log'}.")

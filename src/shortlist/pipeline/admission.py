@@ -10,7 +10,7 @@ from shortlist.expectations import aside
 from shortlist.expectations.reports import Report
 from shortlist.pipeline.gate import Gate
 from shortlist.pipeline.landing import PROVED_FORMATS
-from shortlist.pipeline.ledger import Ledger, Load, batches
+from shortlist.pipeline.ledger import TURNED_AWAY, Ledger, Load, batches
 from shortlist.pipeline.overlap import Overlaps, link_grown_files
 from shortlist.pipeline.passes import marks_of, passes
 from shortlist.pipeline.workspace import Workspace, log
@@ -48,6 +48,8 @@ def admit(work: Workspace) -> dict[str, Report]:
         overlaps.weigh()
     writer.write(turned_away=[load for load in landed if load.status != "landed"])
     _remember(work, ledger, gate)
+    if landed and gate.foreign == batches(landed):
+        _undo_attributes(work, ledger, landed[0])
     ledger.save()
     announce(landed)
     return reports
@@ -158,6 +160,14 @@ def _under(rule: str, loads: list[Load]) -> set[int]:
     return batches(load for load in loads if load.details.repeats == rule)
 
 
+def _undo_attributes(work: Workspace, ledger: Ledger, stranger: Load) -> None:
+    """The item and customer tables that were named with another data set's events belong to that data set too."""
+    for load in reversed(ledger.loads):
+        if load.run == work.run_id and load.status == "loaded" and load.details.undone_by is not None:
+            work.lake.restore(load.table, load.details.undone_by, {})
+            load.turn_away("refused", f"{load.file} was refused with {stranger.file}.")
+
+
 def _remember(work: Workspace, ledger: Ledger, gate: Gate) -> None:
     """Keep how the accepted files were read, so that later runs need no flags."""
     loaded = ledger.having("loaded")
@@ -180,8 +190,9 @@ def announce(loads: list[Load]) -> None:
         totals = {count: sum(getattr(load, count) for load in loaded) for count in counts}
         loaded = [Load(batch=0, file=f"{len(loaded)} files", status="loaded").model_copy(update=totals)]
     for load in loaded:
-        log.info(load.describe())
-    warnings = [
+        log.info(load.describe() + (" (`shortlist export quarantine FILE` says why)" if load.set_aside else ""))
+    warnings = [f"{load.file} is {load.status}, and the run goes on" for load in loads if load.status in TURNED_AWAY]
+    warnings += [
         f"{load.file}: {warning}" for load in loads if load.status == "loaded" for warning in load.details.warnings
     ]
     for warning in warnings[:_LISTED_ONE_BY_ONE]:

@@ -1,5 +1,6 @@
 """Loads and updates the `items` and `users` tables. A later row for an id replaces the earlier one."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
@@ -14,6 +15,7 @@ from shortlist.errors import InputError
 from shortlist.pipeline.admission import announce
 from shortlist.pipeline.arrivals import Arrival, inbox_files, named_files, settled
 from shortlist.pipeline.forgotten import Forgotten
+from shortlist.pipeline.gate import OTHER_DATA_SET
 from shortlist.pipeline.ledger import Details, Ledger, Load
 from shortlist.pipeline.requests import reading_settings
 from shortlist.pipeline.workspace import Workspace, log
@@ -24,6 +26,7 @@ Table = Literal["items", "users"]
 _KEYS = {"items": "item_id", "users": "user_id"}
 _SCHEMAS = {"items": ITEM_SCHEMA, "users": USER_SCHEMA}
 _REPEATED = "its id comes again later in the file"
+_FEWEST_TITLES_COMPARED, _MOST_TITLES_COMPARED, _UNRELATED_SHARE = 50, 1000, 0.7
 
 
 def read_attributes(table: Table, path: Path, settings: Settings, base: Path) -> AttributeFile[Any]:
@@ -45,7 +48,7 @@ def load_attributes(work: Workspace, table: Table, files: Sequence[str]) -> list
         tried = [other for other in ledger.loads if other.table == table and other.details.stamp == details.stamp]
         if not arrival.named and any(o.status == "loaded" or o.details.settings == details.settings for o in tried):
             continue
-        load.sha256 = arrival.sha256()
+        load.sha256, details.undone_by = arrival.sha256(), work.lake.version(table) if arrival.named else None
         earlier = ledger.with_content(load.sha256, table)
         _load(work, table, arrival, load, earlier)
         if arrival.named and earlier and earlier.status == load.status == "loaded" and not load.kept:
@@ -79,6 +82,10 @@ def _load(work: Workspace, table: Table, arrival: Arrival, load: Load, earlier: 
             f"{load.file} was refused: {share:.0%} of its rows are bad. Commonest causes: {commonest}. "
             f"Check that '{file.mapping['id']}' is the id column ({table}.id), or raise validation.max_bad_share.",
         )
+    elif table == "items" and work.settings.validation.one_data_set and _names_other_things(work, rows):
+        sign = "it gives the ids of known items to quite other titles"
+        load.turn_away("refused", f"{load.file} was refused: {sign}. {OTHER_DATA_SET}")
+    if load.status == "refused":
         reasons = reasons.fill_null("its file was refused")
     else:
         good = rows.filter(pc.and_(reasons.is_null(), pa.array(~repeated)))
@@ -90,6 +97,16 @@ def _load(work: Workspace, table: Table, arrival: Arrival, load: Load, earlier: 
         work.home.remember(table, file.learned.model_dump(mode="json", exclude_defaults=True))
         log.info("%s: %s", load.file, ", ".join(f"{role} = {name}" for role, name in file.mapping.items()))
     _quarantine(work, load, rows.append_column("reason", reasons).filter(reasons.is_valid()), earlier)
+
+
+def _names_other_things(work: Workspace, rows: pa.Table) -> bool:
+    """Whether nearly all of the titles that it would replace share no word with the new ones."""
+    stored = work.lake.get("items", ["item_id", "title"])
+    before = stored["title"].take(pc.index_in(rows["item_id"], stored["item_id"].combine_chunks()))
+    titles = pa.table({"before": before, "after": rows["title"]}).drop_null()[:_MOST_TITLES_COMPARED]
+    words = [[set(re.findall(r"\w+", title.casefold())) for title in side.to_pylist()] for side in titles.columns]
+    unrelated = sum(map(set.isdisjoint, *words))
+    return len(titles) >= _FEWEST_TITLES_COMPARED and unrelated >= _UNRELATED_SHARE * len(titles)
 
 
 def _repeats(rows: pa.Table, key: str) -> tuple[np.ndarray, np.ndarray]:

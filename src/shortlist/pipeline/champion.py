@@ -24,7 +24,7 @@ from shortlist.pipeline.list_checks import Finding, check_against
 from shortlist.pipeline.placement import too_large_to_gather
 from shortlist.pipeline.training import bench, everything, lineage
 from shortlist.pipeline.workspace import Workspace, log
-from shortlist.tracking import CHAMPION, Run
+from shortlist.tracking import CHAMPION, Run, saved_model
 
 
 class Champion(BaseModel):
@@ -41,6 +41,8 @@ class Champion(BaseModel):
     """The data and settings that it learnt from."""
     options: dict[str, Any]
     """The flags of the run that made it."""
+    leaderboard: int | None = None
+    """The Delta version of the comparison that it won."""
     findings: list[Finding] = []
     refreshed: str = ""
     """The recipe of the newer data that was folded in, if any was."""
@@ -67,7 +69,7 @@ class Champion(BaseModel):
         return cls.model_validate_json(record.read_text())
 
     def saved(self, work: Workspace) -> Path:
-        if not (folder := work.tracker.saved(self.mlflow_run)).exists():
+        if not (folder := saved_model(work.home, self.mlflow_run)).exists():
             raise InputError("The published model was deleted by an erasure. `shortlist run` trains another.")
         return folder
 
@@ -85,6 +87,7 @@ def crown(work: Workspace, accept: bool) -> Champion:
     findings = _compare(work, rows, waived=accept or bool(work.settings.models))
     tags = {"model": spec.name, "stage": "champion", "override": accept, **lineage(work)}
     bench(work).forget_holdouts()
+    log.info("Fitting %s on all the data", spec)
     with work.tracker.run(f"champion {spec}", tags) as run:
         recommender, version = fit_and_register(work, run, bench(work), spec.build(**settings), everything(work))
     champion = Champion(
@@ -95,13 +98,17 @@ def crown(work: Workspace, accept: bool) -> Champion:
         interactions=lake.note("splits")["interactions"],
         recipe=lake.note("splits")["recipe"],
         options={key: value for key, value in recordable(work.overrides).items() if key not in ABOUT_LOADING},
+        leaderboard=lake.version("leaderboard"),
         findings=findings,
     )
+    if (incumbent := Champion.published(work)) and (lapsed := incumbent.options.keys() - {*champion.options, "spark"}):
+        names = ", ".join(sorted(lapsed))
+        log.warning("The last run had flags that this one lacks (%s). To keep them, set them in shortlist.toml.", names)
     (work.home.work / "champion").mkdir(exist_ok=True)
     write_atomically(work.home.work / "champion" / "champion.json", champion.model_dump_json())
     work.keep("champion", version, lambda: recommender)
     work.drop("bench", "splits", "everything")
-    log.info("Refitted %s on all the data, as version %s of the registered model", spec, version)
+    log.info("Registered it as version %s", version)
     return champion
 
 
@@ -142,5 +149,6 @@ def _compare(work: Workspace, rows: list[dict[str, Any]], waived: bool) -> list[
             rival, everything(work)
         )
         if not beaten and can_fit:
+            log.info("Comparing it with %s", called)
             findings.append(check_against(check, rival, called, rows[0], bench(work), objective, waived))
     return findings

@@ -6,7 +6,7 @@ Deleting rows leaves them in Delta's history, statistics and recorded predicates
 import fnmatch
 import json
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 from shutil import rmtree
 
@@ -21,7 +21,7 @@ from shortlist.pipeline.forgotten import Forgotten
 from shortlist.pipeline.ledger import Ledger
 from shortlist.pipeline.workspace import Workspace, log
 from shortlist.readers import open_events, read_pairs, read_users
-from shortlist.schema import DERIVED_FROM_CUSTOMERS, RESTRICTED
+from shortlist.schema import DERIVED_FROM_CUSTOMERS, RESTRICTED, as_stored
 
 _NAMING = pa.schema(dict.fromkeys(("user_id", "problem", "raw"), pa.string()))
 """The columns that can name a customer. A file may lack some, and each writer has its own type for text."""
@@ -41,6 +41,14 @@ def is_stored(work: Workspace, user_ids: Collection[str]) -> bool:
             if any(b'"user_id":"' + user in text for user in quoted):
                 return True
     return False
+
+
+def without_rows(work: Workspace, user_ids: Sequence[str]) -> list[str]:
+    """Those that are in no row of the trusted tables or of the quarantine."""
+    wanted, found = pa.array(map(as_stored, user_ids), pa.string()), set()
+    for table in filter(work.lake.exists, ("interactions", "quarantine", "users")):
+        found |= set(pc.unique(work.lake.get(table, ["user_id"], ds.field("user_id").isin(wanted))[0]).to_pylist())
+    return [user for user in user_ids if as_stored(user) not in found]
 
 
 def erase(work: Workspace, forgotten: Forgotten) -> Counter[int]:

@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from shortlist.home import Home, write_atomically
+from shortlist.schema import as_stored
 
 _BETWEEN_FIELDS = re.compile(r"""[,;\t|:"'{}\[\]]""")
 _KEPT_WHEN_BLANKED = ("line", "batch", "row", "file")
@@ -33,10 +34,10 @@ class Forgotten:
         return len(self._hashes)
 
     def __contains__(self, user_id: str) -> bool:
-        return self._hash(re.sub(r"^(\d+)\.0$", r"\1", user_id.strip())) in self._hashes
+        return self._hash(as_stored(user_id)) in self._hashes
 
     def add(self, user_ids: Iterable[str]) -> None:
-        self._hashes |= {self._hash(re.sub(r"^(\d+)\.0$", r"\1", user_id.strip())) for user_id in user_ids}
+        self._hashes |= {self._hash(as_stored(user_id)) for user_id in user_ids}
 
     def only(self, user_ids: Iterable[str]) -> "Forgotten":
         """Narrow this list, in memory, to some customers."""

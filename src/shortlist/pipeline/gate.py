@@ -19,6 +19,8 @@ from shortlist.pipeline.workspace import Workspace
 from shortlist.spark_jobs import clean
 from shortlist.spark_jobs.repeats import among, contradicted
 
+OTHER_DATA_SET = "Give it a home of its own with --home, or set validation.one_data_set = false."
+
 _ENOUGH_LOADS = 3
 _ENOUGH_ROWS = 100
 _RECENT_LOADS = 30
@@ -41,6 +43,8 @@ class Gate:
         self.settings = work.settings.validation
         self.raw = work.tables.read("raw_interactions")
         self.tallies = {load.batch: Tally() for load in landed}
+        self.foreign: set[int] = set()
+        """The batches that `judge` found to be of another data set."""
         self._marks: dict[frozenset[int], DataFrame | None] = {}
         self.latest = datetime.now(UTC) + timedelta(days=1)
         self.scale = self.settings.rating_scale or self._learn_scale()
@@ -64,7 +68,8 @@ class Gate:
         if not self.landed:
             return {}
         self._count()
-        strangers = (self._strangers() if self.settings.one_data_set else {}) | self._doubtful_signs()
+        strangers = self._strangers() if self.settings.one_data_set else {}
+        self.foreign, strangers = set(strangers), strangers | self._doubtful_signs()
         docs = self.work.home.reports / "validation" / f"batch-{self.landed[-1].batch}"
         facts = [self._facts(load, belongs=load.batch not in strangers) for load in self.landed]
         reports = judge_files(facts, self.settings, docs)
@@ -187,8 +192,7 @@ class Gate:
                 strange -= {row["batch"] for row in familiar}
             for batch in strange:
                 evidence[batch] = evidence[batch] or "It shares no customer and no item with the loaded rows."
-        fix = "Give it a home of its own with --home, or set validation.one_data_set = false."
-        return {batch: f"{sign} {fix}" for batch, sign in evidence.items() if sign}
+        return {batch: f"{sign} {OTHER_DATA_SET}" for batch, sign in evidence.items() if sign}
 
 
 def _kind(reason: str) -> str:

@@ -9,7 +9,7 @@ from shortlist.config.source import SourceSettings
 from shortlist.errors import InputError
 from shortlist.pipeline.arrivals import Arrival, RowDigest, inbox_files, named_files, settled
 from shortlist.pipeline.forgotten import Forgotten
-from shortlist.pipeline.ledger import Details, Ledger, Load, batches
+from shortlist.pipeline.ledger import TURNED_AWAY, Details, Ledger, Load, batches
 from shortlist.pipeline.requests import Request, find_loaded, open_source, reading_settings, removable
 from shortlist.pipeline.workspace import Workspace, digest, log
 from shortlist.readers import EVENT_SCHEMA, EventFile, open_events
@@ -97,13 +97,13 @@ class Landing:
                 raise InputError(f"{load.file} changed while it was being read. Run again once it is complete.")
             log.info("%s is still being written, and waits for the next run", load.file)
             return None
-        if earlier and earlier.status in ("refused", "held"):
+        if earlier and earlier.status in TURNED_AWAY:
             earlier.status, load.details.retries = "retried", earlier.batch
         self.ledger.loads.append(load)
         return load
 
     def _deserves_another_go(self, arrival: Arrival, earlier: Load) -> bool:
-        if earlier.status in ("refused", "held"):
+        if earlier.status in TURNED_AWAY:
             if earlier.run == self.work.run_id:
                 return False
             if arrival.named or (self.retry_inbox and earlier.details.settings != self.settings):

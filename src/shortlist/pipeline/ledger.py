@@ -16,6 +16,7 @@ from shortlist.lake import Lake
 from shortlist.schema import EVENT_VALUES, MOMENT
 
 Status = Literal["landed", "loaded", "refused", "held", "retried", "replaced", "withdrawing", "withdrawn"]
+TURNED_AWAY: tuple[Status, ...] = ("refused", "held")
 Repeats = Literal["keep", "skip timed", "skip", "keyed"]
 
 
@@ -42,6 +43,8 @@ class Details(BaseModel):
     beside: list[int] = Field(default_factory=list)
     """Loaded batches that were named again, unchanged, together with this file."""
     retries: int | None = None
+    undone_by: int | None = None
+    """For a named file of attributes, the Delta version that its table had before."""
     repeats: Repeats = "keep"
     """What happens to rows that an earlier batch has too."""
     mean_rating: float | None = None

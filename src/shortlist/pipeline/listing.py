@@ -6,12 +6,12 @@ from operator import add
 import numpy as np
 import pyarrow as pa
 
-from shortlist.distributed.staging import Parts
 from shortlist.lake import Lake
 from shortlist.models.blocks.recommender import RecommenderBlocks, Served
 from shortlist.models.blocks.tasks import Held
 from shortlist.models.events import encode, sorted_ids
 from shortlist.pipeline.list_checks import Tally, tally_rows
+from shortlist.spark_lake import Parts
 
 _ROWS_AT_ONCE = 4_000_000
 

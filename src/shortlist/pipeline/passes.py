@@ -5,7 +5,6 @@ So work that would hold every row is done in a few passes, each over a share of 
 
 from collections.abc import Iterable
 from math import ceil
-from uuid import uuid4
 
 import pyarrow as pa
 from pyspark.sql import Column, DataFrame
@@ -28,4 +27,4 @@ def passes(work: Workspace, rows: int, key: str) -> list[Column]:
 def marks_of(work: Workspace, found: Iterable[DataFrame]) -> DataFrame | None:
     """The rows that some passes find, computed one after another and once only. None if there are none."""
     packed = [table for places in found if (table := as_marks(places).toArrow()).num_rows]
-    return work.enter(work.tables.staged(f"marks-{uuid4().hex}", pa.concat_tables(packed))) if packed else None
+    return work.enter(work.tables.staged(pa.concat_tables(packed))) if packed else None

@@ -32,9 +32,8 @@ def write_anonymised(work: Workspace) -> dict[str, Any]:
     try:
         grouping = group_customers(_attributes(work, people["user_id"]), settings.k)
     except TooFewCustomers:
-        return _skip(
-            work, f"{people.num_rows} customers use businesses that have {floor} or more, and k is {settings.k}"
-        )
+        reason = f"it needs {settings.k} customers of items that have {floor} or more, and there are {people.num_rows}"
+        return _skip(work, reason)
     figures = {
         "k": settings.k,
         "min_customers": floor,
@@ -47,12 +46,13 @@ def write_anonymised(work: Workspace) -> dict[str, Any]:
         "attributes_left_out": grouping.left_out,
     }
     masked = pa.table({"user_id": people["user_id"], "customer": _masks(people.num_rows), "group_id": grouping.group})
-    with work.tables.staged("masks", masked) as staged:
+    with work.tables.staged(masked) as staged:
         rows = anonymise.anonymise(shareable, staged, settings.amount_bins, work.settings.source.time_zone)
         work.tables.write("anonymised_transactions", rows, note=figures)
     lake.put("anonymous_groups", grouping.description)
     lake.put("customer_groups", pa.table({"customer": people["customer"], "group_id": grouping.group}))
-    log.info("Anonymised {customers:,} customers; the smallest group has {smallest_group:,}".format(**figures))
+    crowds = "one group" if figures["groups"] == 1 else "{groups:,} groups of {smallest_group:,} or more"
+    log.info(f"The shareable table has {{customers:,}} masked customers, in {crowds}".format(**figures))
     return figures | {"rows_left_out": lake.rows("interactions") - lake.rows("anonymised_transactions")}
 
 
@@ -95,7 +95,7 @@ def recount(work: Workspace) -> dict[str, int]:
         checked[name], doubtful = least.num_rows, least.filter(pc.field("n") < wanted).select([key])
         if not doubtful.num_rows:
             continue
-        with work.tables.staged("doubtful", doubtful) as staged:
+        with work.tables.staged(doubtful) as staged:
             fewest = anonymise.smallest_crowd(matching(rows, staged, key), key).collect()[0][0]
         if fewest < wanted:
             work.lake.drop(*ANONYMISED)

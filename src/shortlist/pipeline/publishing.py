@@ -3,8 +3,8 @@
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from shortlist.distributed.staging import staged_parts
 from shortlist.errors import InputError, ShortlistError
 from shortlist.models.blocks.recommender import RecommenderBlocks
 from shortlist.models.policy import Policy
@@ -18,7 +18,8 @@ from shortlist.pipeline.splitting import pseudonymous, read_events
 from shortlist.pipeline.training import rules_for
 from shortlist.pipeline.workspace import Workspace, log
 from shortlist.schema import BESIDE_THE_LISTS
-from shortlist.spark_jobs.publish import named_lists, titled
+from shortlist.spark_jobs.publish import named_lists
+from shortlist.tracking import saved_model
 
 _NOBODY = "no such customer"
 
@@ -36,12 +37,13 @@ class HeldBack(ShortlistError):
 def is_up_to_date(work: Workspace) -> bool:
     """Whether all that is published came from today's data and settings, or a rollback has set those aside."""
     champion, recipe = Champion.published(work), preparation.recipe(work)
-    if champion is None or not work.lake.exists("splits") or not work.tracker.saved(champion.mlflow_run).exists():
+    if champion is None or not work.lake.exists("splits") or not saved_model(work.home, champion.mlflow_run).exists():
         return False
     whole = all(work.lake.note(table).get("publication") == champion.publication for table in BESIDE_THE_LISTS)
-    if recipe != champion.rejected and not (recipe == champion.recipe and not champion.refreshed and whole):
-        return False
-    work.tracker.promote(champion.model_version)  # in case the run that published them ended just before this
+    if recipe != champion.rejected:
+        return recipe == champion.recipe and not champion.refreshed and whole
+    if not whole:  # the rollback was cut short, perhaps before this
+        work.tracker.promote(champion.model_version)
     return True
 
 
@@ -80,7 +82,8 @@ def _swap(work: Workspace, champion: Champion, recommender: RecommenderBlocks, a
     """Check the lists, then replace `recommendations` in one commit."""
     tables, people = work.tables, preparation.identities(work)
     incumbent, rules = Champion.published(work), rules_digest(work.settings.rules, work.base)
-    with staged_parts(tables) as parts:
+    log.info("Making the lists")
+    with tables.parts() as parts:
         judged, before = published_tally(work.lake, people, recommender) if incumbent else (None, None)
         tonight = stage_lists(parts, recommender, people["customer"].chunk(0), judged, work.settings.top)
         findings = [*check_rows(tonight), *champion.findings]
@@ -93,14 +96,14 @@ def _swap(work: Workspace, champion: Champion, recommender: RecommenderBlocks, a
             findings.append(check_variety(tonight, before, int(judged.sum()), eligible, n, waived=meant))
         if any(finding.holds_back for finding in findings):
             raise HeldBack(findings, standing=incumbent is not None)
-        excuse = "by override" if accept else "since you chose the model or rules"
+        excuse = "--accept was given" if accept else "you named the model or changed the rules"
         for finding in filter(lambda finding: finding.fault, findings):
-            log.warning("%s. Published %s.", finding.fault, excuse)
+            log.warning("%s. The lists are published all the same, as %s.", finding.fault, excuse)
         number = 1 + max((note["publication"] for _, note in work.lake.notes("recommendations")), default=0)
         stamps = {"rules": rules, "items": work.lake.version("items"), "publication": number, "run": work.run_id}
         champion = champion.model_copy(update={"findings": findings, **stamps})
         origin = {"model_version": champion.model_version, "interactions_version": champion.interactions}
-        rows = named_lists(parts.read(tables), tables.read("identities"), tables.read("catalogue"), origin)
+        rows = named_lists(tables.read_parts(parts), tables.read("identities"), tables.read("catalogue"), origin)
         tables.write("recommendations", rows, note=champion.model_dump())
     work.tracker.promote(champion.model_version)
     log.info("Published %s recommendations for %s users", f"{tonight.rows:,}", f"{len(people):,}")
@@ -128,9 +131,10 @@ def _write_fallback(work: Workspace, champion: Champion, recommender: Recommende
 
 def _write_titled(work: Workspace, table: str, rows: pa.Table, champion: Champion) -> None:
     key = "similar_item_id" if "similar_item_id" in rows.column_names else "item_id"
-    with work.tables.staged(table, rows) as staged:
-        frame = titled(staged, work.tables.read("catalogue"), key)
-        work.tables.write(table, frame, note={"publication": champion.publication})
+    catalogue = work.lake.get("catalogue", ["item_id", "title"])
+    titles = catalogue["title"].take(pc.index_in(rows[key], catalogue["item_id"].combine_chunks()))
+    rows = rows.set_column(rows.column_names.index("score"), "score", rows["score"].cast(pa.float64()))
+    work.lake.put(table, rows.append_column("title", titles), note={"publication": champion.publication})
 
 
 def require_published(work: Workspace) -> Champion:

@@ -23,7 +23,7 @@ from shortlist.pipeline.champion import fit_and_register
 from shortlist.pipeline.splitting import pseudonymous, read_events
 from shortlist.pipeline.training import bench_for, track_trial
 from shortlist.pipeline.workspace import Workspace, log
-from shortlist.tracking import RATING_CHAMPION
+from shortlist.tracking import RATING_CHAMPION, saved_model
 
 # Ratings are asked for pairs, past or future, so that is how they are held out whatever the lists' split.
 _SPLIT = "pairs:share=0.1"
@@ -43,7 +43,7 @@ def current(work: Workspace) -> RatingChampion | None:
     """The one that was built from today's data and settings, if there is one."""
     record = work.home.work / "champion" / "ratings.json"
     found = RatingChampion(**json.loads(record.read_text())) if record.exists() else None
-    is_stored = found and work.tracker.saved(found.mlflow_run).exists()
+    is_stored = found and saved_model(work.home, found.mlflow_run).exists()
     return found if found and is_stored and found.recipe == preparation.recipe(work, ratings=True) else None
 
 
@@ -95,5 +95,5 @@ def predict(work: Workspace, pairs: pa.Table) -> pa.Table:
         )
     users = pairs["user_id"].combine_chunks().dictionary_encode()
     customers = preparation.pseudonyms(users.dictionary, work.home.secret()).take(users.indices)
-    predictions = Recommender.load(work.tracker.saved(champion.mlflow_run)).predict(customers, pairs["item_id"])
+    predictions = Recommender.load(saved_model(work.home, champion.mlflow_run)).predict(customers, pairs["item_id"])
     return pairs.select(["user_id", "item_id"]).append_column("prediction", pa.array(predictions))

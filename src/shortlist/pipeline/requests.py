@@ -57,6 +57,8 @@ def find_loaded(ledger: Ledger, name: str) -> list[Load]:
         content = Arrival(Path(name), named=True).sha256()
         found = [load for load in loaded if load.sha256 == content]
     found = found or [load for load in loaded if load.file == Path(name).name]
+    if not found and any(name in (o.file, str(o.batch)) for o in ledger.loads if o.table != "interactions"):
+        raise InputError(f"'{name}' is a table of items or customers, which cannot be taken out. Load one over it.")
     if not found:
         raise InputError(f"No loaded file is called '{name}'. `shortlist loads` lists them.")
     if len(origins := sorted({ledger.origin(load) for load in found})) > 1:

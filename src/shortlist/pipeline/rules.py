@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from shortlist.config.rules import RulesSettings
 from shortlist.errors import InputError
-from shortlist.models.events import Events
+from shortlist.models.events import Events, encode
 from shortlist.models.rules import Rules
 from shortlist.pipeline.workspace import digest, log
 from shortlist.readers import read_pairs
@@ -42,6 +42,10 @@ def build_rules(
     lists = {
         name: _ids(files[f"{name}_file"], events.item_ids) for name in ("allow", "deny") if f"{name}_file" in files
     }
+    for name in ("allow", "deny"):
+        written = pa.array(getattr(settings, name), pa.string())
+        if unknown := written.filter(encode(written, events.item_ids) < 0).to_pylist():
+            log.warning("rules.%s has ids of no known item: %s", name, ", ".join(unknown[:5]))
     path = files.get("exclusions_file")
     exclusions = as_known(_pairs(path, events.item_ids)) if path else None
     return Rules.build(settings, events.item_ids, events.catalogue, exclusions=exclusions, **lists)

@@ -9,7 +9,6 @@ import pyarrow as pa
 
 from shortlist.anonymity import traits
 from shortlist.distributed.reading import EventTable
-from shortlist.distributed.staging import Parts, staged_parts
 from shortlist.errors import InputError
 from shortlist.evaluation import PART_NAMES
 from shortlist.models.blocks.events import EventBlocks
@@ -21,6 +20,7 @@ from shortlist.pipeline.placement import placement
 from shortlist.pipeline.preparation import identities, recipe
 from shortlist.pipeline.workspace import Workspace, log
 from shortlist.schema import EVENT_VALUES
+from shortlist.spark_lake import Parts
 
 Folds = list[Blocks[np.ndarray]]
 _IDS = ("user_id", "item_id")
@@ -66,11 +66,13 @@ def write_splits(work: Workspace) -> dict[str, Any]:
     if len(events.blocks) == 1:
         lake.put("splits", events.each(_rows, *columns)[0], note=note)
     else:
-        with staged_parts(work.tables) as parts:
+        with work.tables.parts() as parts:
             events.each(partial(_stage_rows, parts), range(len(events.blocks)), *columns)
-            work.tables.write("splits", parts.read(work.tables), note=note)
+            work.tables.write("splits", work.tables.read_parts(parts), note=note)
     work.keep("splits", lake.version("splits"), lambda: (events, folds))
-    log.info("Split by {split}: {train:,} to train on, {validation:,} to validate, {test:,} to test".format(**note))
+    log.info(
+        "Split '{split}': {train:,} events to train on, {validation:,} to choose by, {test:,} to test".format(**note)
+    )
     return note
 
 

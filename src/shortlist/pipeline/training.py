@@ -78,6 +78,7 @@ def measure(work: Workspace, key: str, spec: ModelSpec) -> Measured:
     """Tune and measure one model, track it, and leave its results for the leaderboard."""
     folder = _results(work, key)
     rmtree(folder, ignore_errors=True)
+    log.info("Measuring %s", spec)
     with work.tracker.run(str(spec), {"model": spec.name, "stage": "evaluation", **lineage(work)}) as run:
         storage, tuning = work.home.root / "tuning", tuning_for(spec, everything(work), work.settings)
         result = assess(spec, bench(work), tuning, on_trial=partial(track_trial, run), storage=storage)

@@ -12,9 +12,9 @@ from typing import Any, Self, TypeVar
 from shortlist.config.settings import Settings
 from shortlist.engine import Connect, plain_session, start_engine
 from shortlist.home import Home, merged
-from shortlist.lake import SparkLake
 from shortlist.ownership import claim_lake
 from shortlist.redaction import redact_record, redacted_errors
+from shortlist.spark_lake import SparkLake
 from shortlist.tracking import Tracker
 
 log = logging.getLogger("shortlist")

@@ -5,7 +5,7 @@ from difflib import get_close_matches
 from typing import Literal
 
 from shortlist.config.source import FileSettings
-from shortlist.errors import InputError
+from shortlist.errors import InputError, WrongColumns
 from shortlist.readers.names import USUAL, candidates, is_usual, plain
 
 Given = str | list[str] | Literal[False] | None
@@ -94,21 +94,23 @@ class ColumnFinder:
 
     def require(self, role: str, key: str = "") -> None:
         if role not in self.roles:
-            raise InputError(
+            raise WrongColumns(
                 f"{self.name}: cannot tell which column holds the {role}. "
                 f"Name it with {setting_name(self.section, key or role)}. {self._listing()}"
             )
 
     def doubt(self, key: str, found: Sequence[str]) -> InputError:
         options = " or ".join(f"'{column}'" for column in found[:_LISTED_COLUMNS])
-        return InputError(f"{self.name}: the {key} could be {options}. Choose with {setting_name(self.section, key)}.")
+        return WrongColumns(
+            f"{self.name}: the {key} could be {options}. Choose with {setting_name(self.section, key)}."
+        )
 
     def absent(self, key: str, given: Given) -> InputError:
         name = next(name for name in as_list(given) if self.locate(name) is None)
         by_plain = {plain(column): column for column in self.columns}
         nearest = get_close_matches(plain(name), by_plain, n=1, cutoff=0.75) if self._has_names() else []
         hint = f"Did you mean '{by_plain[nearest[0]]}'?" if nearest else self._listing()
-        return InputError(f"{self.name}: it has no column '{name}' ({setting_name(self.section, key)}). {hint}")
+        return WrongColumns(f"{self.name}: it has no column '{name}' ({setting_name(self.section, key)}). {hint}")
 
     def _has_names(self) -> bool:
         return not self.section or any(is_usual(name) or plain(name) in self.remembered for name in self.columns)

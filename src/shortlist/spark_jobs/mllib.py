@@ -7,10 +7,9 @@ import pyarrow as pa
 from pyspark.sql import DataFrame
 from scipy.sparse import csr_array
 
-from shortlist.distributed.staging import Parts, staged_parts
-from shortlist.lake import SparkLake
 from shortlist.models.blocks.tasks import Blocks
 from shortlist.models.mllib import MllibAlsConfig
+from shortlist.spark_lake import Parts, SparkLake
 
 # MLlib seeds each block apart, so a fixed number of blocks keeps results the same on any cluster.
 _PAIRS_PER_BLOCK = 1_000_000
@@ -35,9 +34,9 @@ def train(
         checkpointInterval=_CHECKPOINT_EVERY,  # a long lineage overflows the stack
         seed=seed,
     )
-    with staged_parts(tables) as parts:
+    with tables.parts() as parts:
         users, (items, *_) = values.spans[-1].stop, values.each(partial(_stage, parts), values.spans)
-        model = als.fit(parts.read(tables))
+        model = als.fit(tables.read_parts(parts))
         factors = _as_array(model.userFactors, users, config.rank), _as_array(model.itemFactors, items, config.rank)
     tables.spark.catalog.clearCache()
     return factors

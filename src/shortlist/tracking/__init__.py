@@ -13,10 +13,21 @@ from pathlib import Path
 from shutil import copytree, rmtree
 from typing import Any
 
+from shortlist.home import Home
 from shortlist.redaction import redact
 from shortlist.tracking.store import CHAMPION, RATING_CHAMPION, Store, store_uri, tracking_server
 
-__all__ = ["ALIAS", "CHAMPION", "MLFLOW_PORT", "RATING_CHAMPION", "Run", "Tracker", "store_uri", "tracking_server"]
+__all__ = [
+    "ALIAS",
+    "CHAMPION",
+    "MLFLOW_PORT",
+    "RATING_CHAMPION",
+    "Run",
+    "Tracker",
+    "saved_model",
+    "store_uri",
+    "tracking_server",
+]
 
 MLFLOW_PORT = 5000
 ALIAS = "champion"
@@ -76,16 +87,12 @@ class Tracker(Store):
                 signature=_signature(),
             )
             self.client.log_artifacts(run.id, f"{scratch}/model", "model")
-        if not self.saved(run.id).exists():  # a server took it, and later runs load it from the home
-            copytree(saved, self.saved(run.id))
+        if not (kept := saved_model(self.home, run.id)).exists():
+            copytree(saved, kept)  # a server took it, and later runs load it from the home
         if (name := model.format(self.name)) not in self.registered_models():
             self.client.create_registered_model(name)
         source = f"{self.client.get_run(run.id).info.artifact_uri}/model"
         return int(self.client.create_model_version(name, source, run.id).version)
-
-    def saved(self, run_id: str) -> Path:
-        """The folder of the recommender that a run registered."""
-        return self.home.mlflow / "artifacts" / run_id / "artifacts" / "model" / "data" / "recommender"
 
     def promote(self, model_version: int, model: str = CHAMPION) -> None:
         self.client.set_registered_model_alias(model.format(self.name), ALIAS, str(model_version))
@@ -123,6 +130,11 @@ class Tracker(Store):
                     stored.delete_artifacts(folder.path)
         if (artifacts := self.home.mlflow / "artifacts" / (run_id or "")).exists():
             rmtree(artifacts)
+
+
+def saved_model(home: Home, run_id: str) -> Path:
+    """The folder of the recommender that a run registered."""
+    return home.mlflow / "artifacts" / run_id / "artifacts" / "model" / "data" / "recommender"
 
 
 def _signature() -> Any:

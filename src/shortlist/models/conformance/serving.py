@@ -7,7 +7,8 @@ import numpy as np
 import pyarrow as pa
 
 from shortlist.config.rules import RulesSettings
-from shortlist.models.best import Best, as_bits
+from shortlist.models.barred import as_bits
+from shortlist.models.best import Best
 from shortlist.models.blocks.events import EventBlocks
 from shortlist.models.blocks.recommender import RecommenderBlocks
 from shortlist.models.conformance.checks import TOP, Subject, expect

@@ -3,10 +3,12 @@
 import numpy as np
 from scipy.sparse import csr_array
 
-from shortlist.models.best import Best, as_bits
+from shortlist.models.barred import as_bits
+from shortlist.models.best import Best
 from shortlist.models.dataset import Dataset
 from shortlist.models.ranking.histories import halved
 from shortlist.models.sparse.entries import per_entry, row_sums, with_values
+from shortlist.models.sparse.padded import kept_entries
 from shortlist.models.sparse.products import Rows
 
 _BIAS = 0.5
@@ -78,6 +80,4 @@ def nearest(own: csr_array, by_item: Rows, n_peers: int, count: int) -> csr_arra
     best = Best(own, nobody, as_bits(np.zeros(n_peers, bool)), min(count, n_peers))
     best.offer_product(own, by_item, n_peers)
     peers, cosines = best.lists()
-    found = peers >= 0
-    starts = np.append(0, np.cumsum(found.sum(axis=1)))
-    return csr_array((cosines[found], peers[found], starts), shape=(len(peers), n_peers))
+    return kept_entries(cosines, peers, peers >= 0, n_peers)

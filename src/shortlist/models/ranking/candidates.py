@@ -8,9 +8,9 @@ from scipy.optimize import nnls
 from scipy.sparse import csr_array
 
 from shortlist.models.best import Best
-from shortlist.models.compiled import kernel
 from shortlist.models.ranking.block import Block
 from shortlist.models.sparse.causes import largest_links
+from shortlist.models.sparse.padded import merge_repeats
 from shortlist.models.sparse.products import Rows
 
 _FROM_LINKS = {
@@ -104,19 +104,7 @@ def fuse(lists: Lists, weights: dict[str, float], width: int, n_items: int) -> t
     items = np.hstack(list(lists.values()))
     depth = items.shape[1] // len(lists)
     points = np.tile(np.concatenate([weights[name] * _points(depth) for name in lists]), (len(items), 1))
-    _merge_repeats(items, points, n_items)
+    merge_repeats(items, points, n_items)
     order = np.argsort(-points, axis=1, kind="stable")[:, :width]
     items, points = (np.take_along_axis(part, order, axis=1) for part in (items, points))
     return np.where(points > 0, items, -1), points
-
-
-@kernel
-def _merge_repeats(items: np.ndarray, points: np.ndarray, n_items: int) -> None:
-    """Move the points of each row's items to their first places. The padding gets none."""
-    sums = np.zeros(n_items + 1, np.float32)
-    for row in range(len(items)):
-        for place, item in enumerate(items[row]):
-            sums[item] += points[row, place]
-        sums[-1] = 0
-        for place, item in enumerate(items[row]):
-            points[row, place], sums[item] = sums[item], 0

@@ -8,7 +8,8 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy.sparse import csr_array
 
-from shortlist.models.best import Best, as_bits
+from shortlist.models.barred import as_bits
+from shortlist.models.best import Best
 from shortlist.models.dataset import Dataset
 from shortlist.models.hashing import id_hashes
 from shortlist.models.ranking import holdouts

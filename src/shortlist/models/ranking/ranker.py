@@ -8,8 +8,9 @@ import numpy as np
 from pydantic import Field
 from scipy.sparse import csr_array
 
+from shortlist.models.barred import as_bits
 from shortlist.models.base import Model, ModelConfig, Range, SearchSpace
-from shortlist.models.best import Best, as_bits
+from shortlist.models.best import Best
 from shortlist.models.dataset import Dataset
 from shortlist.models.ranking import boosting, holdouts
 from shortlist.models.ranking.blend import Blend
@@ -19,6 +20,7 @@ from shortlist.models.ranking.descriptions import described_links
 from shortlist.models.ranking.examples import Examples, exams
 from shortlist.models.ranking.features import describe
 from shortlist.models.ranking.stage import Stage
+from shortlist.models.sparse.padded import kept_entries
 from shortlist.models.threads import even_blocks
 from shortlist.models.trees import Forests
 
@@ -110,8 +112,7 @@ class Ranker(Model[RankerConfig]):
 
     def offer(self, data: Dataset, users: np.ndarray, best: Best) -> None:
         items, scores = self._ranked(data, users, best)
-        starts = np.append(0, np.cumsum(np.count_nonzero(items >= 0, axis=1)))
-        best.offer_sparse(csr_array((scores[items >= 0], items[items >= 0], starts), (len(users), data.n_items)))
+        best.offer_sparse(kept_entries(scores, items, items >= 0, data.n_items))
 
     def _ranked(self, data: Dataset, users: np.ndarray, rules: Best) -> tuple[np.ndarray, np.ndarray]:
         """Each user's candidates, padded with -1, and their scores."""

@@ -58,8 +58,8 @@ class Stage:
     @staticmethod
     def cost(data: Dataset) -> int:
         """Of fitting one, in pairs. Its `ease` inverts a matrix of the users or of the items, whichever are fewer."""
-        side = min(np.count_nonzero(row_counts(data.counts)), np.count_nonzero(data.popularity), EaseConfig().max_items)
-        return int(data.counts.nnz + int(side) ** 3 // _INVERSION_STEPS_PER_PAIR)
+        users, items = (int(np.count_nonzero(counts)) for counts in (row_counts(data.counts), data.popularity))
+        return int(data.counts.nnz) + min(users, items, EaseConfig().max_items) ** 3 // _INVERSION_STEPS_PER_PAIR
 
     @classmethod
     def fit(cls, data: Dataset, described: dict[str, csr_array], seed: int) -> Self:

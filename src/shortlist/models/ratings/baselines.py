@@ -12,6 +12,7 @@ from shortlist.models.base import ConfigT, ModelConfig, Range, RatingModel, Sear
 from shortlist.models.dataset import Dataset
 from shortlist.models.events import count_codes
 from shortlist.models.factors import FactorModel
+from shortlist.models.hashing import scramble
 from shortlist.models.sparse.entries import ones, per_entry, row_counts, row_means, row_sums, with_values
 
 
@@ -171,12 +172,9 @@ class Random(RatingModel[RandomConfig]):
         self.mean, self.spread = float(data.ratings.data.mean()), float(data.ratings.data.std())
 
     def predict(self, data: Dataset, users: np.ndarray, items: np.ndarray) -> np.ndarray:
-        """Hashed from the pair by SplitMix64, so that it is the same however it is asked for."""
-        pairs = (users.astype(np.uint64) << np.uint64(32)) + items.astype(np.uint64)
-        bits = pairs * np.uint64(0x9E3779B97F4A7C15) + self.key
-        for shift, multiplier in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
-            bits ^= bits >> np.uint64(shift)
-            bits *= np.uint64(multiplier)
+        """Hashed from the pair, so that it is the same however it is asked for."""
+        bits = (users.astype(np.uint64) << np.uint64(32)) + self.key + items.astype(np.uint64)
+        scramble(bits.reshape(-1))
         share = ((bits >> np.uint64(41)).astype(np.float32) + 0.5) / 2**23
         if self.config.normal:
             return self.mean + self.spread * ndtri(share)

@@ -71,6 +71,9 @@ class Content(RatingModel[ContentConfig]):
         """The cosine between each item and the sum of the user's items, weighted by liking."""
         return self._cosines(self.liking[users])
 
+    def offer(self, data: Dataset, users: np.ndarray, best: Best) -> None:
+        best.offer_product(_of_length_one(self.liking[users] @ self.vectors), self._items_by_term, data.n_items)
+
     def explain(self, data: Dataset, users: np.ndarray, items: np.ndarray) -> np.ndarray:
         return largest_products(self.liking[users], self.vectors, items)
 
@@ -78,9 +81,7 @@ class Content(RatingModel[ContentConfig]):
         return self._cosines(eye_array(data.n_items, dtype=np.float32, format="csr")[items])
 
     def offer_similar(self, data: Dataset, items: np.ndarray, best: Best) -> None:
-        own = self.vectors[items]
-        lengths = per_entry(own, np.sqrt(row_sums(own, own.data**2)))
-        best.offer_product(with_values(own, own.data / lengths.clip(min=1e-30)), self._items_by_term, data.n_items)
+        best.offer_product(_of_length_one(self.vectors[items]), self._items_by_term, data.n_items)
 
     def predict(self, data: Dataset, users: np.ndarray, items: np.ndarray) -> np.ndarray:
         """The biases, plus what they leave over on the user's rated items, averaged by their cosine with this one."""
@@ -119,3 +120,7 @@ class Content(RatingModel[ContentConfig]):
             return data.binary
         above = np.nan_to_num(data.rating - self.biases.mean) / self.spread
         return data.matrix((1 + above / 2).clip(min=_LEAST_LIKING))
+
+
+def _of_length_one(rows: csr_array) -> csr_array:
+    return with_values(rows, rows.data / per_entry(rows, np.sqrt(row_sums(rows, rows.data**2))).clip(min=1e-30))

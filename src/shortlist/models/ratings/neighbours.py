@@ -10,6 +10,7 @@ from pydantic import Field
 from scipy.sparse import csr_array, vstack
 
 from shortlist.models.base import ModelConfig, Range, RatingModel, SearchSpace
+from shortlist.models.best import Best
 from shortlist.models.dataset import Dataset
 from shortlist.models.ratings.baselines import (
     Additive,
@@ -23,11 +24,12 @@ from shortlist.models.ratings.baselines import (
 from shortlist.models.ratings.limits import meetings, too_slow
 from shortlist.models.ratings.similarity import Measure, Similarity, Vectors
 from shortlist.models.sparse.causes import largest_links
-from shortlist.models.sparse.entries import ones, row_counts
+from shortlist.models.sparse.entries import per_entry, row_counts, with_values
 from shortlist.models.sparse.products import Rows
-from shortlist.models.threads import balanced_blocks, run_blocks
+from shortlist.models.threads import balanced_blocks, even_blocks, run_blocks
 
 _ENTRIES_PER_BLOCK = 2**13
+_USERS_AT_ONCE = 128
 
 
 class NeighboursConfig(ModelConfig):
@@ -69,6 +71,10 @@ class Neighbours(RatingModel[NeighboursConfig]):
     def as_rows(self, by_user: csr_array) -> csr_array:
         """With a row for each of the things that are compared."""
 
+    @abstractmethod
+    def tally(self, data: Dataset, users: np.ndarray) -> csr_array:
+        """Users by items: the weighted sums of votes that are `_counted`."""
+
     def fit(self, data: Dataset, seed: int) -> None:
         self.ratings = data.ratings
         if self.config.centre == "baseline":
@@ -104,12 +110,20 @@ class Neighbours(RatingModel[NeighboursConfig]):
     def averaged(self, sums: np.ndarray, weights: np.ndarray) -> np.ndarray:
         return sums / (weights + max(self.config.regularisation, 1e-30))
 
-    def scores(self, users: np.ndarray, sums: csr_array, weights: csr_array) -> np.ndarray:
-        """Items on which no neighbour has a say get no score."""
-        scores, weight = self.centre.levels(users), weights.toarray()
-        scores += self.averaged(sums.toarray(), weight)
-        scores[weight == 0] = -np.inf
+    def score(self, data: Dataset, users: np.ndarray) -> np.ndarray:
+        scored, scores = self._scored(data, users), np.full((len(users), data.n_items), -np.inf, np.float32)
+        scores[per_entry(scored, np.arange(len(users))), scored.indices] = scored.data
         return scores
+
+    def offer(self, data: Dataset, users: np.ndarray, best: Best) -> None:
+        for part in even_blocks(len(users), _USERS_AT_ONCE):
+            best.offer_sparse(self._scored(data, users[part]), part)
+
+    def _scored(self, data: Dataset, users: np.ndarray) -> csr_array:
+        """Items on which no neighbour has a say get no score."""
+        sums = self.tally(data, users)
+        centres = self.centre.predict(data, per_entry(sums, users), sums.indices)
+        return with_values(sums, centres + self.averaged(sums.data.real, sums.data.imag))
 
     @cached_property
     def _trained_rows(self) -> csr_array:
@@ -146,12 +160,11 @@ class UserBased(Neighbours):
         vectors = self._similarity.vectors(self.compared(data.ratings, self.votes))
         return self.centre.predict(data, users, items) + self.ask(vectors, users, items, self.trained_votes.T.tocsr())
 
-    def score(self, data: Dataset, users: np.ndarray) -> np.ndarray:
+    def tally(self, data: Dataset, users: np.ndarray) -> csr_array:
         # One more than asked for, since a user who was trained on is their own nearest neighbour.
         nearest = self._similarity.nearest(self.compared(data.ratings, self.votes)[users], self.config.neighbours + 1)
         heard = np.unique(nearest.indices)
-        weights, votes = nearest[:, heard], self.trained_votes[heard]
-        return self.scores(users, weights @ votes, weights @ ones(votes))
+        return nearest[:, heard] @ _counted(self.trained_votes[heard])
 
 
 class ItemBased(Neighbours):
@@ -182,9 +195,10 @@ class ItemBased(Neighbours):
         vectors = self._similarity.vectors(self._trained_rows)
         return self.centre.predict(data, users, items) + self.ask(vectors, items, users, self.votes)
 
-    def score(self, data: Dataset, users: np.ndarray) -> np.ndarray:
+    def tally(self, data: Dataset, users: np.ndarray) -> csr_array:
         votes = self.votes[users]
-        return self.scores(users, votes @ self.influence, ones(votes) @ self.influence)
+        had = np.unique(votes.indices)
+        return _counted(votes[:, had]) @ self.influence[had]
 
     def explain(self, data: Dataset, users: np.ndarray, items: np.ndarray) -> np.ndarray:
         """The rating that pulls furthest upwards. An item that is listed for its own mean alone has none."""
@@ -193,3 +207,8 @@ class ItemBased(Neighbours):
     @cached_property
     def _influence_rows(self) -> Rows:
         return Rows.of(self.influence)
+
+
+def _counted(votes: csr_array) -> csr_array:
+    """With an imaginary part of 1, so that one product gives both the sum of the votes and that of their weights."""
+    return csr_array((votes.data + np.complex64(1j), votes.indices, votes.indptr), votes.shape)

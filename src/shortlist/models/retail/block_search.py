@@ -3,7 +3,8 @@
 import numpy as np
 from scipy.sparse import csr_array, eye_array
 
-from shortlist.models.best import Best, as_bits
+from shortlist.models.barred import as_bits
+from shortlist.models.best import Best
 from shortlist.models.compiled import kernel
 from shortlist.models.events import count_codes
 from shortlist.models.sparse.products import Rows, add_row

@@ -12,7 +12,7 @@ from shortlist.models.best import Best
 from shortlist.models.dataset import Dataset
 from shortlist.models.sparse.causes import largest_links
 from shortlist.models.sparse.cooccurrence import Cooccurrence, Formula
-from shortlist.models.sparse.model import MOST_NEIGHBOURS, ItemToItem, offer_rows
+from shortlist.models.sparse.model import MOST_NEIGHBOURS, ItemToItem
 from shortlist.models.sparse.products import SparseRow
 
 
@@ -52,7 +52,8 @@ class Covariance(ItemToItem[CovarianceConfig]):
             yield items, scores - total * self.by_chance.take(items)
 
     def offer(self, data: Dataset, users: np.ndarray, best: Best) -> None:
-        offer_rows(self.scored(data, users), best)
+        for row, (items, scores) in enumerate(self.scored(data, users)):
+            best.offer(scores[None], np.array([row]), items)
 
     def explain(self, data: Dataset, users: np.ndarray, items: np.ndarray) -> np.ndarray:
         return largest_links(self.histories(data, users), self._link_rows, items, less=self.by_chance)

@@ -18,6 +18,7 @@ from shortlist.models.retail.histograms import TOP_BUSINESSES, Measure, histogra
 from shortlist.models.retail.tree_search import TreeSearch
 from shortlist.models.sparse.entries import as_shares
 from shortlist.models.sparse.model import SparseModel
+from shortlist.models.sparse.padded import kept_entries
 from shortlist.models.sparse.products import Rows, SparseRow, product_rows
 from shortlist.models.threads import even_blocks, run_blocks
 
@@ -106,9 +107,7 @@ class CustomerKnn(SparseModel[CustomerKnnConfig]):
 
         def find(users: slice) -> csr_array:
             found, cosines = search.nearest(features[users], own[users], min(self.config.neighbours, peers))
-            alike = cosines > 0
-            starts = np.concatenate([[0], np.cumsum(alike.sum(axis=1))]).astype(np.int32)
-            return as_shares(csr_array((cosines[alike], found[alike], starts), shape=(len(found), peers)))
+            return as_shares(kept_entries(cosines, found, cosines > 0, peers))
 
         blocks = even_blocks(data.n_users, _QUERIES_PER_BLOCK) or [slice(0, 0)]
         return vstack(run_blocks(find, blocks), format="csr")

@@ -8,15 +8,17 @@ from typing import ClassVar, Literal, Self
 
 import numpy as np
 from pydantic import Field, field_validator
-from scipy.sparse import coo_array, csr_array
+from scipy.sparse import csr_array
 
+from shortlist.models.barred import as_bits
 from shortlist.models.base import ModelConfig, Range, SearchSpace
-from shortlist.models.best import Best, as_bits
+from shortlist.models.best import Best
 from shortlist.models.blocks.data import DataBlocks
 from shortlist.models.dataset import Dataset
 from shortlist.models.recommender import require_learnable
 from shortlist.models.registry import ModelSpec
-from shortlist.models.sparse.model import SparseModel, offer_rows
+from shortlist.models.sparse.model import SparseModel
+from shortlist.models.sparse.padded import kept_entries, merge_repeats
 from shortlist.models.sparse.products import SparseRow
 
 MOST_MEMBERS = 16
@@ -73,19 +75,19 @@ class Ensemble(SparseModel[EnsembleConfig]):
         return model
 
     def scored(self, data: Dataset, users: np.ndarray) -> Iterator[SparseRow]:
-        return self._fused(data, users, Best(data.seen, users, self.unchosen, 1))
+        sums = self._fused(data, users, Best(data.seen, users, self.unchosen, 1))
+        return ((sums.indices[start:stop], sums.data[start:stop]) for start, stop in pairwise(sums.indptr))
 
     def offer(self, data: Dataset, users: np.ndarray, best: Best) -> None:
-        offer_rows(self._fused(data, users, best), best)
+        best.offer_sparse(self._fused(data, users, best))
 
     def explain(self, data: Dataset, users: np.ndarray, items: np.ndarray) -> np.ndarray:
         """The reason of the member that puts the item highest, among those that list it and have one."""
         causes, highest = np.full(items.shape, -1, np.int32), np.full(items.shape, self.config.depth + 1)
-        rows, lists = np.indices(items.shape)[0], self._lists(data, users, Best(data.seen, users, self.unchosen, 1))
+        lists = self._lists(data, users, Best(data.seen, users, self.unchosen, 1))
         for member, listed in zip(self.members, lists, strict=True):
-            at = np.nonzero(listed >= 0)
-            ranks = csr_array((at[1] + 1, (at[0], listed[at])), shape=(len(users), data.n_items))
-            rank = np.where(items >= 0, ranks[rows.ravel(), items.ravel()].reshape(items.shape), 0)
+            matches = (items[:, :, None] == listed[:, None, :]) & (items >= 0)[:, :, None]
+            rank = np.where(matches.any(axis=2), matches.argmax(axis=2) + 1, 0)
             own = member.explain(data, users, items)
             better = (own >= 0) & (rank > 0) & (rank < highest)
             causes[better], highest[better] = own[better], rank[better]
@@ -98,13 +100,11 @@ class Ensemble(SparseModel[EnsembleConfig]):
             member.offer(data, users, best)
             yield best.lists()[0]
 
-    def _fused(self, data: Dataset, users: np.ndarray, rules: Best) -> Iterator[SparseRow]:
+    def _fused(self, data: Dataset, users: np.ndarray, rules: Best) -> csr_array:
         items, depth = np.hstack(list(self._lists(data, users, rules))), min(self.config.depth, data.n_items)
-        rows, places = np.nonzero(items >= 0)
-        points = self._points()[places % depth]
-        sums = coo_array((points, (rows, items[rows, places])), shape=(len(users), data.n_items)).tocsr()
-        scores = sums.data.astype(np.float32)
-        return ((sums.indices[start:stop], scores[start:stop]) for start, stop in pairwise(sums.indptr))
+        points = np.tile(self._points()[:depth].astype(np.float32), (len(users), len(self.members)))
+        merge_repeats(items, points, data.n_items)
+        return kept_entries(points, items, points > 0, data.n_items)
 
     def _points(self) -> np.ndarray:
         """What each place in a list adds to an item's score."""

@@ -30,11 +30,6 @@ class SparseModel(Model[ConfigT]):
         return block
 
 
-def offer_rows(scored: Iterator[SparseRow], best: Best) -> None:
-    for row, (items, scores) in zip(np.arange(len(best.floors))[:, None], scored, strict=True):
-        best.offer(scores[None], row, items)
-
-
 class ItemToItem(SparseModel[ConfigT]):
     """An item's score is the weighted sum of its similarities from the items in the user's history."""
 
