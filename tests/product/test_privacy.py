@@ -128,7 +128,7 @@ def test_a_table_that_falls_short_of_k_is_removed(home):
 
 def test_with_fewer_than_k_customers_nothing_is_shared_and_lists_are_still_made(files, tmp_path):
     assert shortlist.run(files / "ratings.csv", home=tmp_path, models=["popular"], privacy={"k": 121}).published
-    with pytest.raises(shortlist.InputError, match="has not been made"):
+    with pytest.raises(shortlist.InputError, match="too few customers"):
         shortlist.table("anonymised_transactions", home=tmp_path)
     assert len(shortlist.table("customer_features", home=tmp_path)) == 120
 

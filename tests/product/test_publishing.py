@@ -92,7 +92,7 @@ def test_a_poisoned_batch_leaves_the_lists_whole_until_overridden_and_a_rollback
 
     similar = shortlist.table("similar_items", home=home)
     assert shortlist.run(home=home, accept=True).published and alias(home) == 3
-    assert shortlist.rollback(home) == "als:rank=4, version 1"
+    assert shortlist.rollback(home) == "als:rank=4, version 1, as it was trained"
     pd.testing.assert_frame_equal(lists(home), before)
     pd.testing.assert_frame_equal(shortlist.table("similar_items", home=home), similar)
     assert alias(home) == 1
