@@ -149,6 +149,6 @@ def _compare(work: Workspace, rows: list[dict[str, Any]], waived: bool) -> list[
             rival, everything(work)
         )
         if not beaten and can_fit:
-            log.info("Comparing it with %s", called)
+            log.info("Comparing %s with %s", rows[0]["model"], called)
             findings.append(check_against(check, rival, called, rows[0], bench(work), objective, waived))
     return findings
