@@ -17,6 +17,7 @@ from shortlist.models.recommender import Recommender
 from shortlist.models.threads import even_blocks, run_blocks
 
 Marks: TypeAlias = dict[str, PerUser | Coverage]
+_SCORES_FOR_AUC = 4 * SCORES_PER_BLOCK  # in a large catalogue, fewer users would not repay reading its vectors
 
 
 @dataclass(frozen=True)
@@ -86,5 +87,5 @@ class Paper:
             scores, seen = recommender.scores(codes), recommender.data.seen[codes]
             return areas_under_curve(scores, judged, known, self.truth.pairs[users[part]], seen)
 
-        parts = even_blocks(len(users), max(SCORES_PER_BLOCK // len(recommender.fallback.learnt), 1))
+        parts = even_blocks(len(users), max(_SCORES_FOR_AUC // len(recommender.fallback.learnt), 1))
         return PerUser.mean_of(users, np.concatenate([np.empty(0), *run_blocks(areas, parts)]))

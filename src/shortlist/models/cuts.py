@@ -4,6 +4,7 @@ import numpy as np
 
 from shortlist.models.compiled import kernel
 from shortlist.models.events import NO_TIME
+from shortlist.models.selection import select
 
 NEVER = np.iinfo(np.int64).max
 """A cut that holds nothing out."""
@@ -53,38 +54,15 @@ def latest_of_each_user(
         kept = max(size - count - int(np.ceil(share * size - 1e-9)), 1)
         if kept >= size:
             continue
-        last_time, tied = _select(keys, size, kept - 1), 0
+        last_time, tied = select(keys, size, kept - 1), 0
         for at in rows[:size]:
             kept -= time[at] < last_time
             keys[tied] = np.int64(hashes[at])
             tied += time[at] == last_time
-        last_hash = _select(keys, tied, kept - 1)
+        last_hash = select(keys, tied, kept - 1)
         for at in rows[:size]:
             held[at] = (time[at] > last_time) | ((time[at] == last_time) & (np.int64(hashes[at]) > last_hash))
     return held
-
-
-@kernel
-def _select(keys: np.ndarray, size: int, rank: int) -> int:
-    """The value at `rank` among the first `size` keys, which it reorders. Quickselect without branches or copies."""
-    low, high, state = 0, size, 1
-    while True:
-        state = (state * 48271) % 2147483647  # a wandering pivot, so that no order of the input is slow
-        pivot, smaller = keys[low + state % (high - low)], low
-        for at in range(low, high):
-            key = keys[at]
-            keys[at], keys[smaller] = keys[smaller], key
-            smaller += key < pivot
-        if rank < smaller:
-            high = smaller
-            continue
-        low = smaller
-        for at in range(smaller, high):
-            key = keys[at]
-            keys[at], keys[low] = keys[low], key
-            low += key == pivot
-        if rank < low:
-            return pivot
 
 
 @kernel

@@ -12,6 +12,7 @@ from shortlist.models.compiled import kernel
 
 NO_TIME = np.iinfo(np.int64).min
 """The time of an event that has none, among others that do. It sorts first."""
+_FEW_VALUES = 4
 
 
 @dataclass(frozen=True)
@@ -129,7 +130,7 @@ class Events:
 
     def _order(self) -> np.ndarray:
         positions = np.arange(len(self), dtype=np.int32 if len(self) < 2**31 else np.int64)
-        order = _stable_sort(self.user, self.n_users, _stable_sort(self.item, self.n_items, positions))
+        order = sorted_by_code(self.user, self.n_users, sorted_by_code(self.item, self.n_items, positions))
         if self.time is not None:
             _sort_pairs_by_time(order, self.user[order], self.item[order], self.time)
         return order
@@ -149,7 +150,12 @@ def followed_by_others(first: pa.Array, ids: pa.Array) -> pa.Array:
 def encode(column: pa.ChunkedArray | pa.Array, ids: pa.Array) -> np.ndarray:
     """Each value's position in `ids`, or -1."""
     if not pa.types.is_dictionary(column.type):
-        return pc.index_in(column.cast(ids.type), value_set=ids).fill_null(-1).to_numpy()
+        column = column.cast(ids.type)
+        if len(ids) < _FEW_VALUES * len(column):
+            return pc.index_in(column, value_set=ids).fill_null(-1).to_numpy()
+        # Looking every id up among a few values is far quicker than building a table of the ids.
+        places = np.flatnonzero(np.asarray(pc.is_in(ids, value_set=column))).astype(np.int32)
+        return np.append(places, np.int32(-1))[pc.index_in(column, value_set=ids.take(places)).fill_null(-1).to_numpy()]
     chunks = column.chunks if isinstance(column, pa.ChunkedArray) else [column]
     # One look-up for the dictionaries of all chunks, since each call hashes `ids` afresh.
     codes = encode(pa.chunked_array([chunk.dictionary for chunk in chunks], column.type.value_type), ids)
@@ -187,7 +193,8 @@ def count_codes(codes: np.ndarray, size: int) -> np.ndarray:
 
 
 @kernel
-def _stable_sort(keys: np.ndarray, n_keys: int, positions: np.ndarray) -> np.ndarray:
+def sorted_by_code(keys: np.ndarray, n_keys: int, positions: np.ndarray) -> np.ndarray:
+    """All the positions of `keys`, by their keys and then in the order given."""
     starts = np.zeros(n_keys + 1, np.int64)
     for key in keys:
         starts[key + 1] += 1

@@ -18,6 +18,7 @@ from shortlist.models.simd import aligned_zeros
 from shortlist.models.threads import even_blocks, one_blas_thread, run_blocks
 
 _MOST_ITEMS_TO_COMPARE = 100_000  # the work is quadratic, and that of counting common customers is not
+_ROWS_IN_CACHE = 512
 
 
 class FactorModel(Model[ConfigT]):
@@ -99,5 +100,8 @@ def _solve_users(held: Held[FactorModel[Any]], data: Dataset) -> np.ndarray:
 def random_factors(active: np.ndarray, rank: int, random: np.random.Generator, spread: float = 0.1) -> np.ndarray:
     """Padded factors to start from. Rows that are not `active` are zero, and use up no random numbers."""
     factors = aligned_zeros(len(active), rank)
-    factors[active, :rank] = (random.random((np.count_nonzero(active), rank), np.float32) - 0.5) * (spread * 12**0.5)
+    rows = np.flatnonzero(active)
+    for part in even_blocks(len(rows), _ROWS_IN_CACHE):
+        draws = random.random((part.stop - part.start, rank), np.float32)
+        factors[rows[part], :rank] = (draws - 0.5) * (spread * 12**0.5)
     return factors

@@ -18,7 +18,10 @@ class Popular(BlockModel[ModelConfig]):
     reason = "One of the most popular items not yet chosen"
 
     def fit_blocks(self, data: DataBlocks, seed: int) -> None:
-        self.share = (data.popularity / max(1, data.n_users)).astype(np.float32)
+        self.keep_shares(data.popularity / max(1, data.n_users))
+
+    def keep_shares(self, shares: np.ndarray) -> None:
+        self.share = shares.astype(np.float32)
         self.order = np.argsort(-self.share, kind="stable").astype(np.int32)
         self.share_in_order = self.share[self.order]
 

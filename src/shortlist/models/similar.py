@@ -14,7 +14,8 @@ from shortlist.models.blocks.tasks import Held, holding
 from shortlist.models.choosing import Owners, Source, choose
 from shortlist.models.fallback import Fallback
 from shortlist.models.limits import Limits
-from shortlist.models.sparse.products import Rows, product_rows
+from shortlist.models.sparse.entries import with_values
+from shortlist.models.sparse.products import Rows
 from shortlist.models.threads import one_blas_thread
 
 _ABOVE_ZERO = np.finfo(np.float32).tiny
@@ -68,11 +69,12 @@ class _CommonCustomers:
         self._data = data
 
     @cached_property
-    def _matrices(self) -> tuple[csr_array, Rows, np.ndarray]:
-        binary, lengths = self._data.pattern(), np.sqrt(self._data.popularity).astype(np.float32)
-        return binary.T.tocsr(), Rows.of(binary), lengths
+    def _matrices(self) -> tuple[csr_array, Rows]:
+        """Items by users, and the reverse. An item's entries have a length of 1."""
+        had = self._data.pattern()
+        by_user = with_values(had, (self._data.popularity.clip(min=1) ** -0.5).astype(np.float32)[had.indices])
+        return by_user.T.tocsr(), Rows.of(by_user)
 
     def offer(self, items: np.ndarray, best: Best) -> None:
-        by_item, by_user, lengths = self._matrices
-        for row, (others, shared) in enumerate(product_rows(by_item[items], by_user, len(lengths))):
-            best.offer((shared / (lengths[others] * lengths[items[row]]))[None], np.array([row]), others)
+        by_item, by_user = self._matrices
+        best.offer_product(by_item[items], by_user, self._data.n_items)

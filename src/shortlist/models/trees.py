@@ -67,11 +67,12 @@ def _sums(nodes: np.ndarray, first_nodes: np.ndarray, first_trees: np.ndarray, b
                     if node["input"] < 0:
                         continue
                     column, value, missing_is_above = np.uint64(node["input"]), node["value"], node["missing_is_above"]
-                    here, below, above = np.int32(at), np.int32(at + 1), np.int32(at + node["above"])
+                    here, further = np.int32(at), np.int32(node["above"] - 1)
                     for row in range(size):
                         given = by_input[column, start + row]
-                        is_above = not given <= value if missing_is_above else given > value
-                        places[row] = (above if is_above else below) if places[row] == here else places[row]
+                        is_above = (given > value) | (np.isnan(given) & (missing_is_above > 0))
+                        step = np.int32(1) + (further & -np.int32(is_above))
+                        places[row] += step & -np.int32(places[row] == here)
                 for row in range(size):
                     sums[forest, start + row] += nodes[np.uint32(places[row])]["value"]
     return sums

@@ -11,6 +11,7 @@ from shortlist.config.settings import FeatureSettings
 from shortlist.models.blocks.tasks import even_spans
 from shortlist.models.events import NO_TIME, Events, count_codes
 from shortlist.models.retail.histograms import FEATURES, histogram_table
+from shortlist.models.threads import run_blocks
 from shortlist.pipeline.splitting import groups_of, pseudonymous, shared_events
 from shortlist.pipeline.workspace import Workspace
 
@@ -35,14 +36,16 @@ def write_features(work: Workspace) -> None:
 
 def _histograms(settings: FeatureSettings, zone: str | None, events: Events) -> pa.Table:
     """A row for each user. A rating that was given again counts again."""
-    per_user, tables = count_codes(events.user, events.n_users), []
+    per_user = count_codes(events.user, events.n_users)
     starts = np.concatenate([[0], np.cumsum(per_user)])
-    for users in even_spans(per_user, 1 + len(events) // _EVENTS_AT_ONCE):
+
+    def table_of(users: slice) -> pa.Table:
         some = replace(events, rating=None, traits=None).select(slice(starts[users.start], starts[users.stop]))
         time = _local(some.time, zone) if zone and some.time is not None else some.time
         some = replace(some, user=some.user - np.int32(users.start), user_ids=events.user_ids[users], time=time)
-        tables.append(histogram_table(some, settings.by, settings.top_businesses))
-    return pa.concat_tables(tables)
+        return histogram_table(some, settings.by, settings.top_businesses)
+
+    return pa.concat_tables(run_blocks(table_of, even_spans(per_user, 1 + len(events) // _EVENTS_AT_ONCE)))
 
 
 def _local(time: np.ndarray, zone: str) -> np.ndarray:

@@ -78,7 +78,7 @@ class Histories:
 
 def halved(times: np.ndarray) -> np.ndarray:
     """1, halved so many times. NaN counts as very many."""
-    return np.exp2(-np.fmin(times, _MOST_HALVINGS))
+    return np.exp(np.fmin(times, _MOST_HALVINGS, dtype=np.float32) * np.float32(-np.log(2)))  # exp2 is far slower
 
 
 def log_spend(amount: np.ndarray) -> np.ndarray:

@@ -9,10 +9,11 @@ from scipy.sparse import csr_array
 from shortlist.models.base import Range, SearchSpace
 from shortlist.models.compiled import kernel
 from shortlist.models.dataset import Dataset
-from shortlist.models.events import NO_TIME
+from shortlist.models.events import NO_TIME, sorted_by_code
 from shortlist.models.ranking.histories import HISTORY_SPACE, FromHistory, HistoryConfig
 from shortlist.models.ranking.trending import needs_times
 from shortlist.models.sparse.cooccurrence import Cooccurrence, Formula
+from shortlist.models.sparse.entries import per_entry
 from shortlist.models.sparse.model import MOST_NEIGHBOURS
 
 _MOST_LINKS = 40_000_000  # from a moment to an item near it; beyond this, only the latest pairs are learnt from
@@ -61,10 +62,11 @@ class Transitions(FromHistory[TransitionsConfig]):
 def in_order(data: Dataset, most: int) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """The user, item and time of the latest dated pairs, by user and then by time, and each moment's bounds."""
     assert data.time is not None
-    order = np.argsort(data.time, kind="stable")[-most:]
-    order = order[data.time[order] != NO_TIME]
-    user = np.repeat(np.arange(data.n_users, dtype=np.int32), np.diff(data.counts.indptr))
-    order = order[np.argsort(user[order], kind="stable")]
+    earliest = np.partition(data.time, -most)[-most] if len(data.time) > most else NO_TIME
+    order = np.flatnonzero(data.time >= max(earliest, NO_TIME + 1))
+    order = order[np.argsort(data.time[order], kind="stable")[-most:]]
+    user = per_entry(data.counts, np.arange(data.n_users, dtype=np.int32))
+    order = order[sorted_by_code(user[order], data.n_users, np.arange(len(order)))]
     user, time, opens = user[order], data.time[order], np.ones(len(order), bool)
     opens[1:] = (user[1:] != user[:-1]) | (time[1:] != time[:-1])
     bounds = np.append(np.flatnonzero(opens), len(user)).astype(np.int32)

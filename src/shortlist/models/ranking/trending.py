@@ -45,6 +45,4 @@ class Trending(Popular):
     def fit(self, data: Dataset, seed: int) -> None:
         assert data.time is not None
         ages = Clock.of(data.time).ages(as_moments(data.time))
-        self.share = recent_shares(data.counts.indices, ages, self.config.half_life, data.n_items)
-        self.order = np.argsort(-self.share, kind="stable").astype(np.int32)
-        self.share_in_order = self.share[self.order]
+        self.keep_shares(recent_shares(data.counts.indices, ages, self.config.half_life, data.n_items))

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from shortlist.models.compiled import kernel
+from shortlist.models.selection import select
 from shortlist.models.sparse.entries import per_entry, row_means, row_sums, with_values
 
 Measure = Literal["pearson", "cosine", "msd", "mad"]
@@ -150,23 +151,12 @@ def _most_alike(codes: np.ndarray, alike: np.ndarray, count: int, keys: np.ndarr
     bits, size = alike.view(np.int32), 0
     for place in range(len(codes)):
         similarity = np.int64(bits[np.uint32(codes[place])])
-        keys[np.uint64(size)] = similarity << 32 | place
+        keys[np.uint64(size)] = -(similarity << 32 | place)
         size += int(similarity > 0)
-    low, high = 0, size
-    while low < count < high:  # quickselect, with no branch in its inner loop
-        middle, split = (low + high) // 2, low
-        pivot = keys[middle]
-        keys[middle] = keys[high - 1]
-        for at in range(np.uint64(low), np.uint64(high - 1)):
-            key = keys[at]
-            keys[at] = keys[np.uint64(split)]
-            keys[np.uint64(split)] = key
-            split += key > pivot
-        keys[high - 1] = keys[split]
-        keys[split] = pivot
-        low, high = (split + 1, high) if split < count else (low, split)
+    if size > count:
+        select(keys, size, count - 1)
     for at in range(min(size, count)):
-        keys[at] &= 2**32 - 1
+        keys[at] = -keys[at] & 2**32 - 1
     return min(size, count)
 
 

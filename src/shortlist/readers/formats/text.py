@@ -93,8 +93,18 @@ class Text:
     def _as_utf8(self, data: bytes) -> bytes:
         if not data.isascii():
             self._encoding = self._encoding or _encoding_of(data, self._given)
-            data = data.replace(codecs.BOM_UTF8, b"").decode(self._encoding, _MARK).encode()
+            if self._encoding != "utf-8" or not _is_clean_utf8(data):
+                data = data.replace(codecs.BOM_UTF8, b"").decode(self._encoding, _MARK).encode()
         return data.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in data else data
+
+
+def _is_clean_utf8(data: bytes) -> bool:
+    """Arrow checks it several times faster than Python would decode it."""
+    try:
+        cut(data, np.array([0, len(data)], np.int32)).validate(full=True)
+    except pa.ArrowInvalid:
+        return False
+    return codecs.BOM_UTF8[:1] not in data or codecs.BOM_UTF8 not in data
 
 
 def _encoding_of(data: bytes, given: str | None) -> str:
