@@ -95,6 +95,7 @@ def _steps(interface: str, events: Events, folder: Path) -> dict[str, list[str]]
         "refresh": ["refresh"],
         "predict": ["predict", pairs, out],
         **{name: [name] for name in ("evaluate", "report", "loads", "models", "doctor", "rollback")},
+        "run after a rollback": ["run", "--force"],
         "forget": ["forget", user],
     }
     return {step: ["-m", "shortlist", *arguments] for step, arguments in words.items()}

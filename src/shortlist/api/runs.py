@@ -1,5 +1,6 @@
 """Runs of the pipeline on a home."""
 
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -9,6 +10,7 @@ from shortlist.api.options import as_paths, overrides
 from shortlist.api.tables import table
 from shortlist.config.settings import Settings
 from shortlist.errors import InputError, WrongColumns
+from shortlist.expectations import aside
 from shortlist.home import Home, PathLike
 from shortlist.ownership import lake_of
 from shortlist.pipeline.arrivals import inbox_files, named_files
@@ -111,6 +113,8 @@ def _execute(
     accept: bool = False,
     **options: Any,
 ) -> RunResult:
+    if "dagster" not in sys.modules:  # its import is long enough to hide the other
+        aside.start()
     changes, lake = overrides(options), lake_of(home)
     named = {"raw_interactions": files, "items": items, "users": users}
     ops: dict[str, dict[str, Any]] = {

@@ -19,6 +19,8 @@ _waiting: list["subprocess.Popen[bytes]"] = []
 
 def start() -> None:
     """Start a process for the next `judge_files`. It pays only where the library is not imported yet."""
+    if _waiting:
+        return
     # -P keeps a file in the working folder from shadowing a library.
     command = [sys.executable, "-P", "-m", __name__]
     process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
