@@ -110,7 +110,7 @@ class Lake:
         elif min(batches) > _last_batch(delta):  # far quicker than looking for rows to replace
             write(delta, data, mode="append")
         else:
-            write(delta, data, mode="overwrite", predicate=among(batches))
+            write(delta, data, mode="overwrite", predicate=batch_predicate(batches))
 
     def ensure(self, table: str, schema: pa.Schema) -> None:
         if not self.exists(table):
@@ -228,5 +228,5 @@ def _noting(note: Note) -> CommitProperties:
     return CommitProperties(custom_metadata={"userMetadata": json.dumps(note)})
 
 
-def among(batches: Collection[int]) -> str:
+def batch_predicate(batches: Collection[int]) -> str:
     return f"batch IN ({', '.join(str(int(batch)) for batch in sorted(batches))})"

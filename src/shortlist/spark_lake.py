@@ -9,7 +9,7 @@ from uuid import uuid4
 
 import pyarrow as pa
 
-from shortlist.lake import Lake, Note, among
+from shortlist.lake import Lake, Note, batch_predicate
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
@@ -47,7 +47,7 @@ class SparkLake:
     ) -> None:
         """As `Lake.put`. With `batches`, the table must exist."""
         self.lake.prepare(table)
-        options = {"overwriteSchema": "true"} if batches is None else {"replaceWhere": among(batches)}
+        options = {"overwriteSchema": "true"} if batches is None else {"replaceWhere": batch_predicate(batches)}
         if note:
             options["userMetadata"] = json.dumps(note)
         frame.write.format("delta").mode("overwrite").options(**options).save(f"{self.location}/{table}")

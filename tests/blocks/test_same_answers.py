@@ -184,8 +184,12 @@ def test_a_large_item_table_is_left_out_of_training_and_changes_no_list(both_way
     expected_map = assess(spec, plain, TuningSettings()).test["map@20"]
     for bench in benches(*listed, "pairs"):
         fitted = bench.fit(spec.build(), bench.everything())
-        assert len(fitted.shared.fallback.learnt) == whole.n_items
+        assert len(fitted.shared.fallback.learnt) == whole.n_items + 1
         assert_same_rows(lists_of(fitted), lists_of(expected))
+        if fitted.model.predicts_ratings and fitted.data.is_whole:
+            untrimmed = Recommender.fit(spec.build(), Dataset.from_events(listed[0]))
+            pairs = ["u001", "u002"], ["i2999", "i1500"]
+            assert fitted.shared.predict(*pairs) == pytest.approx(untrimmed.predict(*pairs), abs=1e-3)
         assert len(fitted.similar_items(2)) == 2 * 3000
         assert assess(spec, bench, TuningSettings()).test["map@20"] == pytest.approx(expected_map, rel=1e-3)
 

@@ -33,7 +33,7 @@ def test_a_cause_is_found_anywhere_in_a_long_history(dataset_of):
     assert (row["item_id"], row["because_item_id"]) == ("x tonic", "x gin")
 
 
-@pytest.mark.parametrize("spec", ["als:rank=2", "rp3beta", "ease"])
+@pytest.mark.parametrize("spec", ["als:rank=2", "rp3beta", "ease", "botticelli"])
 def test_a_disliked_item_is_never_the_reason(spec):
     rows = [(f"fan {fan}", item, 5.0) for fan in range(9) for item in ("up", "wall-e")]
     rows += [("ann", "up", 0.5), ("ann", "heat", 4.0), ("ann", "alien", 5.0)]

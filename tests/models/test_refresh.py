@@ -12,9 +12,11 @@ def fit(spec, data):
     return Recommender.fit(ModelSpec.parse(spec).build(), data)
 
 
-def refreshed(recommender, table, folder):
+def refreshed(recommender, table, folder, catalogue=None):
     recommender.save(folder)
-    return RecommenderBlocks.refreshed(folder, Policy(), EventBlocks.of(Events.from_arrow(table))).shared
+    return RecommenderBlocks.refreshed(
+        folder, Policy(), EventBlocks.of(Events.from_arrow(table, catalogue=catalogue))
+    ).shared
 
 
 def listed(recommender, user, n=200):
@@ -44,3 +46,10 @@ def test_newer_data_under_other_codes(planted, tmp_path, spec):
     assert "a novelty" not in listed(refreshed(newer, planted.train, tmp_path), "user 7")
     if newer.model.predicts_ratings:
         assert newer.predict(["user 7"], ["a novelty"]).tolist() == [5]
+
+
+def test_a_new_category_moves_no_other_column_of_the_histograms(planted, tmp_path):
+    trained, rows = fit("customer-knn", planted.dataset()), planted.catalogue.to_pylist()
+    newer = pa.Table.from_pylist([*rows[:-1], rows[-1] | {"category": "a new one", "postcode": "AA1 1AA"}])
+    assert listed(refreshed(trained, planted.train, tmp_path, newer), "user 7", 5) == listed(trained, "user 7", 5)
+    assert len(listed(refreshed(trained, planted.train, tmp_path), "user 7", 5)) == 5

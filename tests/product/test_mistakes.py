@@ -95,6 +95,7 @@ def test_another_data_set_changes_no_table(files, tmp_path):
     with pytest.raises(shortlist.FilesTurnedAway, match="quite other titles"):
         shortlist.ingest(items=films, home=home)
     assert shortlist.table("items", home=home).equals(before) and shortlist.table("users", home=home).empty
+    assert shortlist.ingest(items=films, reload=True, home=home).loads[0].kept == 60
     with pytest.raises(InputError, match="cannot be taken out"):
         shortlist.ingest(withdraw="books.csv", home=home)
     (tmp_path / "sales.csv").write_text("customer,sku,amount\n1,2,3\n")
@@ -110,4 +111,8 @@ def test_an_export_never_replaces_an_input(tmp_path):
         shortlist.export("interactions", sales, home=tmp_path / "home")
     with pytest.raises(InputError, match="one of your input files"):
         shortlist.predict_file(pairs, pairs, home=tmp_path / "home")
+    with (tmp_path / "home/shortlist.toml").open("a") as config:
+        config.write('[rules]\nexclusions_file = "../pairs.csv"\n')
+    with pytest.raises(InputError, match="one of your input files"):
+        shortlist.export("interactions", pairs, home=tmp_path / "home")
     assert sales.read_text() == pairs.read_text() == rows

@@ -118,10 +118,10 @@ def _execute(
     changes, lake = overrides(options), lake_of(home)
     named = {"raw_interactions": files, "items": items, "users": users}
     ops: dict[str, dict[str, Any]] = {
-        asset: {"files": [str(arrival.path) for arrival in named_files(as_paths(given))]}
+        asset: {"files": [str(arrival.path) for arrival in named_files(as_paths(given))], "reload": reload}
         for asset, given in named.items()
     }
-    ops["raw_interactions"] |= {"replace": as_paths(replace), "withdraw": as_paths(withdraw), "reload": reload}
+    ops["raw_interactions"] |= {"replace": as_paths(replace), "withdraw": as_paths(withdraw)}
     _check_first(home, home.settings(changes), ops, job)
     run_id = execute_job(home, job, changes, ops, skip_unchanged=skip_unchanged, accept=accept)
     loads = [load for load in Ledger.open(lake).loads if load.run == run_id]
@@ -145,7 +145,7 @@ def _check_first(home: Home, settings: Settings, ops: dict[str, dict[str, Any]],
     ledger = Ledger.open(lake_of(home))
     for name in request["replace"] + request["withdraw"]:
         find_loaded(ledger, name)
-    if (request["replace"] or request["reload"]) and not request["files"]:
+    if (request["replace"] or (request["reload"] and not ops["items"]["files"])) and not request["files"]:
         raise InputError("--replace and --reload need a file to load. To take one out, use --withdraw.")
     waiting = request["files"] or ledger.having("loaded", "landed") or inbox_files(home)
     attributes = (

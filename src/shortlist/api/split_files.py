@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from shortlist.api.tables import require_not_an_input
 from shortlist.evaluation import TEST, TRAIN, VALIDATION, write_similarity_file, write_split_file
 from shortlist.home import Home, PathLike
 from shortlist.models.dataset import Dataset
@@ -26,15 +27,17 @@ def export_split(name: str, file: Path, home: PathLike | None) -> int:
     if name == "split":
         for number, fold in enumerate(folds, 1):
             path = file.with_stem(f"{file.stem}_{number}") if len(folds) > 1 else file
-            write_split_file(events, fold, _private(path))
+            write_split_file(events, fold, _private(path, work.home))
         return sum(int((fold == TEST).sum()) for fold in folds)
     known = Dataset.from_events(events.select((folds[0] == TRAIN) | (folds[0] == VALIDATION)))
-    ids = write_similarity_file(known, "user" if name == "user_similarity" else "item", _private(file))
-    _private(file.with_stem(f"{file.stem}_ids")).write_text("".join(f"{one}\n" for one in ids.to_pylist()), "utf-8")
+    ids = write_similarity_file(known, "user" if name == "user_similarity" else "item", _private(file, work.home))
+    id_file = _private(file.with_stem(f"{file.stem}_ids"), work.home)
+    id_file.write_text("".join(f"{one}\n" for one in ids.to_pylist()), "utf-8")
     return len(ids)
 
 
-def _private(path: Path) -> Path:
+def _private(path: Path, home: Home) -> Path:
+    require_not_an_input(path, home)
     path.parent.mkdir(parents=True, exist_ok=True)
     path.touch(mode=0o600)
     return path

@@ -71,12 +71,20 @@ def export(name: str, file: PathLike, *, home: PathLike | None = None) -> int:
 
 
 def require_not_an_input(target: Path, home: Home, *others: Path) -> None:
+    """Inputs are the files that were loaded, those in the inbox, and those that a setting names."""
+    if not target.exists():
+        return
+    from shortlist.config.spec import split_spec
     from shortlist.pipeline.ledger import Ledger
 
-    if target.exists():
-        inputs = [*others, *(Path(load.details.path) for load in Ledger.open(lake_of(home)).loads)]
-        if any(path.exists() and path.samefile(target) for path in inputs):
-            raise InputError(f"{target} is one of your input files, and would be lost. Choose another name.")
+    settings, loads = home.settings(), Ledger.open(lake_of(home)).loads
+    rules, split = settings.rules, split_spec(settings.split)[1] if settings.split else {}
+    tags = settings.items.tag_table
+    in_home = (rules.allow_file, rules.deny_file, rules.exclusions_file, *((tags.path, tags.names) if tags else ()))
+    inputs = [*others, *(Path(load.details.path) for load in loads), *home.inbox.rglob("*")]
+    inputs += [*(home.root / name for name in in_home if name), *([Path(split["file"])] if "file" in split else [])]
+    if any(path.exists() and path.samefile(target) for path in inputs):
+        raise InputError(f"{target} is one of your input files, and would be lost. Choose another name.")
 
 
 def format_of(file: Path) -> str:

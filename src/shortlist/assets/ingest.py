@@ -24,12 +24,12 @@ _MOST_LINES = 50
 
 class Files(dg.Config):
     files: list[str] = Field([], description="Files, folders or globs to take in, beside the inbox.")
+    reload: bool = Field(False, description="Read `files` again even if they were loaded before.")
 
 
 class EventFiles(Files):
     replace: list[str] = Field([], description="Loaded files, by name or batch number, that `files` replace.")
     withdraw: list[str] = Field([], description="Loaded files, by name or batch number, to take out.")
-    reload: bool = Field(False, description="Read `files` again even if they were loaded before.")
 
 
 def _attribute_asset(table: Table, description: str) -> dg.AssetsDefinition:
@@ -42,7 +42,7 @@ def _attribute_asset(table: Table, description: str) -> dg.AssetsDefinition:
     )
     def attributes(config: Files, shortlist: ShortlistResource) -> Iterator[dg.MaterializeResult[None]]:
         with shortlist.step() as work:
-            loads = load_attributes(work, table, config.files)
+            loads = load_attributes(work, table, config.files, insist=config.reload)
             metadata = table_facts(work, table) | _load_facts(loads)
         yield dg.MaterializeResult(metadata=metadata, check_results=[_accepted(table, loads)])
 

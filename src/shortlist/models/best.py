@@ -14,6 +14,7 @@ from shortlist.models.sparse.products import Rows, multiply_row
 _LARGEST = np.finfo(np.float32).max
 _EMPTY = np.iinfo(np.int64).min
 _LOW_BITS = 2**31 - 1
+_ITEMS_IN_ORDER = 256
 
 
 class Best:
@@ -83,12 +84,15 @@ class Best:
         rows = np.arange(len(items) + 1, dtype=np.int32)
         self._barred = self._barred.plus(rows, rows[:-1], rows * np.int32(items.shape[1]), items.ravel())
 
-    def offer_in_order(self, items: np.ndarray, scores: np.ndarray, tile: int = 256) -> None:
-        """Offer every user the same items, by falling score and then by code, until no list can change."""
-        rows = np.arange(len(self.floors))
-        for start in range(0, len(items), tile):
-            part = slice(start, start + tile)
-            self.offer(np.tile(scores[part], (len(rows), 1)), rows, items[part])
+    def offer_in_order(self, items: np.ndarray, scores: np.ndarray, levels: np.ndarray | float = 0.0) -> None:
+        """Offer every user the same items, by falling score and then by code, until no list can change.
+
+        `levels` has what to add to each user's scores.
+        """
+        rows, levels = np.arange(len(self.floors)), np.broadcast_to(np.asarray(levels, np.float32), self.floors.shape)
+        for start in range(0, len(items), _ITEMS_IN_ORDER):
+            part = slice(start, start + _ITEMS_IN_ORDER)
+            self.offer(levels[rows, None] + scores[part], rows, items[part])
             rows = rows[self._heaps[rows, 0] == _EMPTY]
             if not len(rows):
                 return

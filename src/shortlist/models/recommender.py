@@ -186,10 +186,13 @@ class Recommender:
         if len(users) != len(items):
             raise InputError(f"There are {len(users)} users and {len(items)} items. Give one of each for every pair.")
         users, items = as_codes(users, self.data.n_users), as_codes(items, self.data.n_items)
-        ratings, known = np.full(len(users), np.nan), (users >= 0) & (items >= 0) & (items < self._view.n_items)
+        asked, last = items.copy(), self._view.n_items - 1
+        if not (self.fallback.learnt[last] or self.model.scores_cold_items):  # it stands for all that nobody rated
+            asked[(items > last) & np.isnan(np.append(self.fallback.item_means, np.nan)[items])] = last
+        ratings, known = np.full(len(users), np.nan), (users >= 0) & (asked >= 0) & (asked <= last)
         if known.any():
             with one_blas_thread:
-                ratings[known] = self.model.predict(self._view, users[known], items[known])
+                ratings[known] = self.model.predict(self._view, users[known], asked[known])
         missing = ~np.isfinite(ratings)
         ratings[missing] = self.fallback.rating(self.data, users[missing], items[missing])
         return ratings.clip(self.fallback.lowest, self.fallback.highest)
@@ -213,8 +216,8 @@ class Recommender:
 
 
 def items_to_train_on(model: Model[Any], data: DataBlocks) -> int:
-    """How many of the first. A long run of items that nobody chose, at the end of the codes, is left out."""
-    needed = data.n_items if model.scores_cold_items else int(np.flatnonzero(data.popularity)[-1]) + 1
+    """How many of the first. A long run of items that nobody chose, at the end of the codes, is cut to one."""
+    needed = data.n_items if model.scores_cold_items else int(np.flatnonzero(data.popularity)[-1]) + 2
     return needed if worth_leaving_out(needed, data.n_items) else data.n_items
 
 

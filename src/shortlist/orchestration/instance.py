@@ -78,5 +78,5 @@ def execute(home: Home, definitions: dg.Definitions, job: str, ops: Mapping[str,
             tags = {"launched_by": "shortlist"}
             return quiet.resolve_job_def(job).execute_in_process(run_config, instance, tags=tags).run_id
         except dg.DagsterExecutionInterruptedError:
-            log.warning("Interrupted. Nothing is lost, and the same command can be run again.")
+            log.warning("Interrupted. Files are loaded whole or not at all, and `shortlist run` goes on from here.")
             raise KeyboardInterrupt from None

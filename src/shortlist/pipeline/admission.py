@@ -165,6 +165,7 @@ def _undo_attributes(work: Workspace, ledger: Ledger, stranger: Load) -> None:
     for load in reversed(ledger.loads):
         if load.run == work.run_id and load.status == "loaded" and load.details.undone_by is not None:
             work.lake.restore(load.table, load.details.undone_by, {})
+            load.rows = 0  # as for a file that could not be read, since quarantine has none of them
             load.turn_away("refused", f"{load.file} was refused with {stranger.file}.")
 
 

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
+from statistics import fmean
 from typing import Any, Literal
 
 import numpy as np
@@ -15,7 +16,6 @@ from shortlist.errors import InputError
 from shortlist.pipeline.admission import announce
 from shortlist.pipeline.arrivals import Arrival, inbox_files, named_files, settled
 from shortlist.pipeline.forgotten import Forgotten
-from shortlist.pipeline.gate import OTHER_DATA_SET
 from shortlist.pipeline.ledger import Details, Ledger, Load
 from shortlist.pipeline.requests import reading_settings
 from shortlist.pipeline.workspace import Workspace, log
@@ -33,8 +33,11 @@ def read_attributes(table: Table, path: Path, settings: Settings, base: Path) ->
     return read_items(path, settings.items, base) if table == "items" else read_users(path, settings.users)
 
 
-def load_attributes(work: Workspace, table: Table, files: Sequence[str]) -> list[Load]:
-    """Take in the named files, and the new ones in `inbox/TABLE`. Returns the new entries of the ledger."""
+def load_attributes(work: Workspace, table: Table, files: Sequence[str], insist: bool = False) -> list[Load]:
+    """Take in the named files, and the new ones in `inbox/TABLE`. Returns the new entries of the ledger.
+
+    With `insist`, a named file is never taken for another data set's.
+    """
     fields = [field for field in _SCHEMAS[table] if field.name not in ("line", "raw", "problem")]
     work.lake.ensure(table, pa.schema([*fields, ("batch", pa.int64())]))
     work.lake.ensure("quarantine", QUARANTINE)
@@ -50,7 +53,7 @@ def load_attributes(work: Workspace, table: Table, files: Sequence[str]) -> list
             continue
         load.sha256, details.undone_by = arrival.sha256(), work.lake.version(table) if arrival.named else None
         earlier = ledger.with_content(load.sha256, table)
-        _load(work, table, arrival, load, earlier)
+        _load(work, table, arrival, load, earlier, insist and arrival.named)
         if arrival.named and earlier and earlier.status == load.status == "loaded" and not load.kept:
             log.info("%s: already loaded", load.file)
             continue
@@ -61,7 +64,7 @@ def load_attributes(work: Workspace, table: Table, files: Sequence[str]) -> list
     return entered
 
 
-def _load(work: Workspace, table: Table, arrival: Arrival, load: Load, earlier: Load | None) -> None:
+def _load(work: Workspace, table: Table, arrival: Arrival, load: Load, earlier: Load | None, insist: bool) -> None:
     try:
         file = read_attributes(table, arrival.path, work.settings, work.base)
     except InputError as error:
@@ -82,9 +85,9 @@ def _load(work: Workspace, table: Table, arrival: Arrival, load: Load, earlier: 
             f"{load.file} was refused: {share:.0%} of its rows are bad. Commonest causes: {commonest}. "
             f"Check that '{file.mapping['id']}' is the id column ({table}.id), or raise validation.max_bad_share.",
         )
-    elif table == "items" and work.settings.validation.one_data_set and _names_other_things(work, rows):
+    elif table == "items" and work.settings.validation.one_data_set and not insist and _names_other_things(work, rows):
         sign = "it gives the ids of known items to quite other titles"
-        load.turn_away("refused", f"{load.file} was refused: {sign}. {OTHER_DATA_SET}")
+        load.turn_away("refused", f"{load.file} was refused: {sign}. If that is right, use --items FILE --reload.")
     if load.status == "refused":
         reasons = reasons.fill_null("its file was refused")
     else:
@@ -100,13 +103,19 @@ def _load(work: Workspace, table: Table, arrival: Arrival, load: Load, earlier: 
 
 
 def _names_other_things(work: Workspace, rows: pa.Table) -> bool:
-    """Whether nearly all of the titles that it would replace share no word with the new ones."""
+    """Whether it has a fair part of the known items, and nearly all under titles with no word of the known ones."""
     stored = work.lake.get("items", ["item_id", "title"])
-    before = stored["title"].take(pc.index_in(rows["item_id"], stored["item_id"].combine_chunks()))
-    titles = pa.table({"before": before, "after": rows["title"]}).drop_null()[:_MOST_TITLES_COMPARED]
-    words = [[set(re.findall(r"\w+", title.casefold())) for title in side.to_pylist()] for side in titles.columns]
-    unrelated = sum(map(set.isdisjoint, *words))
-    return len(titles) >= _FEWEST_TITLES_COMPARED and unrelated >= _UNRELATED_SHARE * len(titles)
+    known = stored["title"].take(pc.index_in(rows["item_id"], stored["item_id"].combine_chunks()))
+    titles = pa.table({"item": rows["item_id"], "old": known, "new": rows["title"]}).drop_null()
+    if len(titles) < max(_FEWEST_TITLES_COMPARED, len(stored) / 10):
+        return False
+    return fmean(_unrelated(**row) for row in titles[:_MOST_TITLES_COMPARED].to_pylist()) >= _UNRELATED_SHARE
+
+
+def _unrelated(item: str, old: str, new: str) -> bool:
+    """A title of one word that holds the id was only a placeholder."""
+    before, after = (set(re.findall(r"[\w-]+", title.casefold())) for title in (old, new))
+    return old != new and before.isdisjoint(after) and not (len(before) == 1 and item in old)
 
 
 def _repeats(rows: pa.Table, key: str) -> tuple[np.ndarray, np.ndarray]:

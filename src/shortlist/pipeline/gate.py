@@ -19,8 +19,6 @@ from shortlist.pipeline.workspace import Workspace
 from shortlist.spark_jobs import clean
 from shortlist.spark_jobs.repeats import among, contradicted
 
-OTHER_DATA_SET = "Give it a home of its own with --home, or set validation.one_data_set = false."
-
 _ENOUGH_LOADS = 3
 _ENOUGH_ROWS = 100
 _RECENT_LOADS = 30
@@ -192,7 +190,8 @@ class Gate:
                 strange -= {row["batch"] for row in familiar}
             for batch in strange:
                 evidence[batch] = evidence[batch] or "It shares no customer and no item with the loaded rows."
-        return {batch: f"{sign} {OTHER_DATA_SET}" for batch, sign in evidence.items() if sign}
+        fix = "Give it a home of its own with --home, or set validation.one_data_set = false."
+        return {batch: f"{sign} {fix}" for batch, sign in evidence.items() if sign}
 
 
 def _kind(reason: str) -> str:

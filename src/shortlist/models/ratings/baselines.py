@@ -1,6 +1,7 @@
 """Predictions that need no notion of taste: a constant, means, chance, and biases."""
 
 from abc import abstractmethod
+from functools import cached_property
 from typing import ClassVar
 
 import numpy as np
@@ -9,6 +10,7 @@ from scipy.sparse import csr_array
 from scipy.special import ndtri
 
 from shortlist.models.base import ConfigT, ModelConfig, Range, RatingModel, SearchSpace
+from shortlist.models.best import Best
 from shortlist.models.dataset import Dataset
 from shortlist.models.events import count_codes
 from shortlist.models.factors import FactorModel
@@ -35,12 +37,21 @@ class Additive(FactorModel[ConfigT], RatingModel[ConfigT]):
         self.mean = float(data.ratings.data.mean(dtype=np.float64))
         self.item_factors = np.column_stack([np.ones(data.n_items), self.item_levels(data.ratings)]).astype(np.float32)
         self.keep_factors(self.solve_users(data), self.item_factors)
+        vars(self).pop("_best_first", None)
 
     def solve_users(self, data: Dataset) -> np.ndarray:
         return np.column_stack([self.user_levels(data.ratings), np.ones(data.n_users)])
 
     def predict(self, data: Dataset, users: np.ndarray, items: np.ndarray) -> np.ndarray:
         return self.user_factors[users, 0] + self.item_factors[items, 1]
+
+    def offer(self, data: Dataset, users: np.ndarray, best: Best) -> None:
+        best.offer_in_order(*self._best_first, self.user_factors[users, 0])
+
+    @cached_property
+    def _best_first(self) -> tuple[np.ndarray, np.ndarray]:
+        order = np.argsort(-self.item_factors[:, 1], kind="stable").astype(np.int32)
+        return order, self.item_factors[order, 1]
 
     def residuals(self, ratings: csr_array) -> csr_array:
         """What these levels leave unexplained, for the users that the model was fitted to or has folded in."""

@@ -75,7 +75,7 @@ class Content(RatingModel[ContentConfig]):
         best.offer_product(_of_length_one(self.liking[users] @ self.vectors), self._items_by_term, data.n_items)
 
     def explain(self, data: Dataset, users: np.ndarray, items: np.ndarray) -> np.ndarray:
-        return largest_products(self.liking[users], self.vectors, items)
+        return largest_products(self.liking[users] * data.binary[users], self.vectors, items)
 
     def similar(self, data: Dataset, items: np.ndarray) -> np.ndarray:
         return self._cosines(eye_array(data.n_items, dtype=np.float32, format="csr")[items])

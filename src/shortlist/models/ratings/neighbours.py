@@ -202,7 +202,7 @@ class ItemBased(Neighbours):
 
     def explain(self, data: Dataset, users: np.ndarray, items: np.ndarray) -> np.ndarray:
         """The rating that pulls furthest upwards. An item that is listed for its own mean alone has none."""
-        return largest_links(self.votes[users], self._influence_rows, items)
+        return largest_links(self.votes[users] * data.binary[users], self._influence_rows, items)
 
     @cached_property
     def _influence_rows(self) -> Rows:

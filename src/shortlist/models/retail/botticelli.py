@@ -66,4 +66,4 @@ class Botticelli(ItemToItem[BotticelliConfig]):
 
     def explain(self, data: Dataset, users: np.ndarray, items: np.ndarray) -> np.ndarray:
         """Among the customer's own businesses: those of the neighbours are not theirs to be told of."""
-        return largest_links(self.wallets[users], self._link_rows, items)
+        return largest_links(self.wallets[users] * data.binary[users], self._link_rows, items)

@@ -14,7 +14,7 @@ from shortlist.models.best import Best
 from shortlist.models.dataset import Dataset
 from shortlist.models.events import encode
 from shortlist.models.retail.block_search import BlockSearch
-from shortlist.models.retail.histograms import TOP_BUSINESSES, Measure, histograms, wallets
+from shortlist.models.retail.histograms import TOP_BUSINESSES, Histogram, Measure, histograms, wallets
 from shortlist.models.retail.tree_search import TreeSearch
 from shortlist.models.sparse.entries import as_shares
 from shortlist.models.sparse.model import SparseModel
@@ -65,7 +65,9 @@ class CustomerKnn(SparseModel[CustomerKnnConfig]):
         businesses, traits = np.diff(data.counts.indptr), _traits(data)
         peers = np.sort(np.argsort(-businesses, kind="stable")[: min(self.config.peers, np.count_nonzero(businesses))])
         self.n_traits = traits.shape[1]
-        features = self._features(data)
+        habits = self._histograms(data)
+        self.labels = {name: histogram.labels for name, histogram in habits.items() if name != "business"}
+        features = self._features(data, habits)
         self.peer_ids, self.peer_features = data.user_ids.take(peers), features[peers]
         self.peer_wallets = self.wallets(data)[peers]
         for stale in ("_search", "_wallet_rows"):
@@ -74,7 +76,7 @@ class CustomerKnn(SparseModel[CustomerKnnConfig]):
 
     def fold_in(self, data: Dataset) -> Self:
         model = copy(self)
-        model.weights = self._weights(data, self._features(data))
+        model.weights = self._weights(data, self._features(data, self._histograms(data)))
         return model
 
     def scored(self, data: Dataset, users: np.ndarray) -> Iterator[SparseRow]:
@@ -87,15 +89,16 @@ class CustomerKnn(SparseModel[CustomerKnnConfig]):
         shares = wallets(data, self.config.by)
         return as_shares(data.matrix(shares.data**self.config.power)).astype(np.float32)
 
-    def _features(self, data: Dataset) -> csr_array:
-        """The weighted histograms side by side, with rows of length 1."""
+    def _histograms(self, data: Dataset) -> dict[str, Histogram]:
+        return histograms(data, self.config.by, self.config.top_businesses)
+
+    def _features(self, data: Dataset, habits: dict[str, Histogram]) -> csr_array:
+        """The weighted histograms side by side, in the columns of training, with rows of length 1."""
         config, traits = self.config, _traits(data)
         if traits.shape[1] != self.n_traits:  # histories come without attributes
             traits = csr_array((data.n_users, self.n_traits), dtype=np.float32)
-        parts = [(traits, config.traits)] + [
-            (histogram.shares, 1 if name == "business" else config.habits)
-            for name, histogram in histograms(data, config.by, config.top_businesses).items()
-        ]
+        parts = [(habits[name].under(labels), config.habits) for name, labels in self.labels.items()]
+        parts = [(traits, config.traits), *parts, (habits["business"].shares, 1)]
         features = hstack([part.astype(np.float32).power(config.power) * weight for part, weight in parts], "csr")
         features.eliminate_zeros()
         features.data /= np.repeat(np.sqrt(features.power(2).sum(axis=1)), np.diff(features.indptr))

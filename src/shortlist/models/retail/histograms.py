@@ -30,6 +30,12 @@ class Histogram:
     shares: csr_array
     """Users by labels. A row sums to 1, or is empty if the data does not say."""
 
+    def under(self, labels: pa.Array) -> csr_array:
+        """The shares with a column for each of some other labels."""
+        codes = encode(self.labels, labels)
+        own = np.flatnonzero(codes >= 0)
+        return self.shares @ csr_array((np.ones(len(own)), (own, codes[own])), shape=(len(codes), len(labels)))
+
 
 def histograms(data: Dataset, by: Measure = "count", top: int = TOP_BUSINESSES) -> dict[str, Histogram]:
     """One histogram for each of `DIMENSIONS`. A user's rows depend on that user's events alone.
