@@ -82,8 +82,9 @@ class Lake:
             parquet_read_options=ds.ParquetReadOptions(dictionary_columns=list(as_dictionary)),
         )
 
-    def get(self, table: str, columns: Sequence[str] | None = None, where: "ds.Expression | None" = None) -> pa.Table:
-        return self.dataset(table).to_table(columns=None if columns is None else list(columns), filter=where)
+    def get(self, table: str, columns: Sequence[str] | None = None) -> pa.Table:
+        """To pick rows, use `select`: Arrow cannot filter on the text in files that `compact` wrote."""
+        return self.dataset(table).to_table(columns=None if columns is None else list(columns))
 
     def select(self, table: str, query: str) -> list[dict[str, Any]]:
         """The quickest way to a few rows: a query in SQL, in which the table is called `rows`."""
@@ -209,6 +210,11 @@ class Lake:
 
     def _options(self) -> dict[str, str] | None:
         return self.root.options() if isinstance(self.root, S3Folder) else None
+
+
+def sql_text(value: str) -> str:
+    """As hexadecimal digits, so that no id can be taken for SQL."""
+    return f"CAST(X'{value.encode(errors='replace').hex()}' AS VARCHAR)"
 
 
 def _properties(schema: pa.Schema) -> dict[str, str]:

@@ -66,6 +66,7 @@ def test_a_homes_whole_life(bucket, storage, postgres, databases, files, tmp_pat
     lake = lake_of(Home.at(home))
     before = len(lake.paths("ledger"))
     maintain(home)
+    assert shortlist.report(home).exists()
     assert len(lake.paths("ledger")) == 1 < before and lists(home).equals(popular)
 
     pseudonym = shortlist.table("identities", home=home).set_index("user_id").customer[FIRST]

@@ -4,6 +4,7 @@ from typing import Any
 
 from shortlist.api.tables import open_lake
 from shortlist.home import PathLike
+from shortlist.lake import sql_text
 from shortlist.schema import as_stored
 
 Rows = list[dict[str, Any]]
@@ -11,11 +12,11 @@ Rows = list[dict[str, Any]]
 
 def published_list(user: str, home: PathLike | None = None) -> Rows:
     """A customer's published list, best first."""
-    return _select(home, "recommendations", f"SELECT * FROM rows WHERE user_id = {_text(user)} ORDER BY rank")
+    return _select(home, "recommendations", f"SELECT * FROM rows WHERE user_id = {sql_text(user)} ORDER BY rank")
 
 
 def similar_to(item: str, home: PathLike | None = None) -> Rows:
-    return _select(home, "similar_items", f"SELECT * FROM rows WHERE item_id = {_text(item)} ORDER BY rank")
+    return _select(home, "similar_items", f"SELECT * FROM rows WHERE item_id = {sql_text(item)} ORDER BY rank")
 
 
 def fallback_list(home: PathLike | None = None) -> Rows:
@@ -28,12 +29,12 @@ def history(user: str, latest: int, home: PathLike | None = None) -> Rows:
         home,
         "interactions",
         "SELECT item_id, rating, amount, CAST(rows.timestamp AS DATE) AS date, count(*) OVER () AS events FROM rows "
-        f"WHERE user_id = {_text(user)} ORDER BY rows.timestamp DESC NULLS LAST, batch DESC, rows.row DESC "
+        f"WHERE user_id = {sql_text(user)} ORDER BY rows.timestamp DESC NULLS LAST, batch DESC, rows.row DESC "
         f"LIMIT {latest:d}",
     )
     titles = {}
     if events and (lake := open_lake(home, "interactions")).exists("catalogue"):
-        items = ", ".join(_text(event["item_id"]) for event in events)
+        items = ", ".join(sql_text(event["item_id"]) for event in events)
         known = lake.select("catalogue", f"SELECT item_id, title FROM rows WHERE item_id IN ({items})")
         titles = {row["item_id"]: row["title"] for row in known}
     return [event | {"title": titles.get(event["item_id"])} for event in events]
@@ -41,13 +42,13 @@ def history(user: str, latest: int, home: PathLike | None = None) -> Rows:
 
 def customer_like(typed: str, home: PathLike | None = None) -> str | None:
     """One whose id differs from what was typed only in its case, or by a `.0`."""
-    alike = f"lower(user_id) = lower({_text(as_stored(typed))})"
+    alike = f"lower(user_id) = lower({sql_text(as_stored(typed))})"
     return _select(home, "recommendations", f"SELECT min(user_id) AS id FROM rows WHERE rank = 1 AND {alike}")[0]["id"]
 
 
 def items_like(typed: str, most: int, home: PathLike | None = None) -> Rows:
     """The `item_id` and `title` of some items in which the text occurs."""
-    text = f"lower({_text(as_stored(typed))})"
+    text = f"lower({sql_text(as_stored(typed))})"
     found = f"strpos(lower(item_id), {text}) > 0 OR strpos(lower(title), {text}) > 0"
     query = f"SELECT item_id, title FROM rows WHERE {found} ORDER BY length(coalesce(title, item_id)) LIMIT {most:d}"
     lake = open_lake(home, "similar_items")
@@ -61,8 +62,3 @@ def first_customer(home: PathLike | None = None) -> str | None:
 
 def _select(home: PathLike | None, table: str, query: str) -> Rows:
     return open_lake(home, table).select(table, query)
-
-
-def _text(value: str) -> str:
-    """As hexadecimal digits, so that no id can be taken for SQL."""
-    return f"CAST(X'{value.encode(errors='replace').hex()}' AS VARCHAR)"

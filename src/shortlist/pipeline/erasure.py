@@ -16,6 +16,7 @@ import pyarrow.dataset as ds
 
 from shortlist.errors import InputError
 from shortlist.evaluation import SplitSpec
+from shortlist.lake import sql_text
 from shortlist.pipeline.arrivals import inbox_files
 from shortlist.pipeline.forgotten import Forgotten
 from shortlist.pipeline.ledger import Ledger
@@ -45,9 +46,10 @@ def is_stored(work: Workspace, user_ids: Collection[str]) -> bool:
 
 def without_rows(work: Workspace, user_ids: Sequence[str]) -> list[str]:
     """Those that are in no row of the trusted tables or of the quarantine."""
-    wanted, found = pa.array(map(as_stored, user_ids), pa.string()), set()
-    for table in filter(work.lake.exists, ("interactions", "quarantine", "users")):
-        found |= set(pc.unique(work.lake.get(table, ["user_id"], ds.field("user_id").isin(wanted))[0]).to_pylist())
+    wanted = ", ".join(sql_text(as_stored(user)) for user in user_ids)
+    query = f"SELECT DISTINCT user_id FROM rows WHERE user_id IN ({wanted})"
+    tables = filter(work.lake.exists, ("interactions", "quarantine", "users"))
+    found = {row["user_id"] for table in tables for row in work.lake.select(table, query)}
     return [user for user in user_ids if as_stored(user) not in found]
 
 

@@ -40,10 +40,9 @@ def is_up_to_date(work: Workspace) -> bool:
     if champion is None or not work.lake.exists("splits") or not saved_model(work.home, champion.mlflow_run).exists():
         return False
     whole = all(work.lake.note(table).get("publication") == champion.publication for table in BESIDE_THE_LISTS)
-    if recipe != champion.rejected:
-        return recipe == champion.recipe and not champion.refreshed and whole
-    if not whole:  # the rollback was cut short, perhaps before this
-        work.tracker.promote(champion.model_version)
+    if recipe != champion.rejected and not (recipe == champion.recipe and not champion.refreshed and whole):
+        return False
+    work.tracker.promote(champion.model_version)  # in case the run that published them ended just before this
     return True
 
 

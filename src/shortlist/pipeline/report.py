@@ -8,13 +8,12 @@ from typing import Any
 
 import numpy as np
 import pyarrow.compute as pc
-import pyarrow.dataset as ds
 from jinja2 import Environment
 
 from shortlist.errors import InputError
 from shortlist.evaluation import Assessment
 from shortlist.home import write_atomically
-from shortlist.lake import Lake
+from shortlist.lake import Lake, sql_text
 from shortlist.pipeline.champion import Champion
 from shortlist.pipeline.ledger import Ledger
 from shortlist.pipeline.workspace import Workspace
@@ -78,7 +77,7 @@ def _samples(lake: Lake) -> list[dict[str, Any]]:
     samples = []
     people = lake.get("identities")
     for person in people.take(pc.bottom_k_unstable(people["customer"], _SAMPLES)).to_pylist():
-        own = (ds.field("user_id") == person["user_id"]) & (ds.field("rank") <= _SAMPLE_ROWS)
-        rows = lake.get("recommendations", ["rank", "item_id", "title", "source", "reason"], own).sort_by("rank")
-        samples.append({"customer": person["customer"], "rows": rows.to_pylist()})
+        own = f"user_id = {sql_text(person['user_id'])} AND rank <= {_SAMPLE_ROWS}"
+        query = f"SELECT rank, item_id, title, source, reason FROM rows WHERE {own} ORDER BY rank"
+        samples.append({"customer": person["customer"], "rows": lake.select("recommendations", query)})
     return samples
