@@ -32,9 +32,7 @@ class Histogram:
 
     def under(self, labels: pa.Array) -> csr_array:
         """The shares with a column for each of some other labels."""
-        codes = encode(self.labels, labels)
-        own = np.flatnonzero(codes >= 0)
-        return self.shares @ csr_array((np.ones(len(own)), (own, codes[own])), shape=(len(codes), len(labels)))
+        return _regrouped(self.shares, self.labels, labels)
 
 
 def histograms(data: Dataset, by: Measure = "count", top: int = TOP_BUSINESSES) -> dict[str, Histogram]:
@@ -95,11 +93,16 @@ def _sectors(postcodes: pa.Array) -> pa.Array:
 
 def _by_label(wallet: csr_array, label_of_item: pa.Array) -> Histogram:
     labels = sorted_ids(label_of_item.filter(pc.not_equal(label_of_item, "")))
-    codes = encode(label_of_item, labels)
-    items = np.flatnonzero(codes >= 0).astype(np.int32)
-    sums = wallet @ csr_array((np.ones(len(items)), (items, codes[items])), shape=(len(codes), len(labels)))
+    sums = _regrouped(wallet, label_of_item, labels)
     sums.sort_indices()
     return Histogram(labels, as_shares(sums))
+
+
+def _regrouped(matrix: csr_array, label_of_column: pa.Array, labels: pa.Array) -> csr_array:
+    """The sum of the columns under each of `labels`. A column with any other label is dropped."""
+    codes = encode(label_of_column, labels)
+    columns = np.flatnonzero(codes >= 0).astype(np.int32)
+    return matrix @ csr_array((np.ones(len(columns)), (columns, codes[columns])), shape=(len(codes), len(labels)))
 
 
 def _weekdays(data: Dataset, wallet: csr_array, by: Measure) -> csr_array:
