@@ -4,6 +4,7 @@ import sys
 
 import lightgbm
 import numpy as np
+import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -12,6 +13,8 @@ from scipy.sparse import csr_array
 from threadpoolctl import threadpool_info
 
 from shortlist.errors import InputError
+from shortlist.models import Dataset, Events
+from shortlist.models.als import Als, AlsConfig
 from shortlist.models.barred import as_bits
 from shortlist.models.best import Best
 from shortlist.models.events import NO_TIME
@@ -95,6 +98,15 @@ def test_a_mistyped_year_or_a_missing_time_does_not_age_the_rest():
     times = np.array([*range(1000), 10**15, NO_TIME])
     ages = Clock.of(times).ages(as_moments(times))
     assert ages[[0, 500, 999, 1000, 1001]] == pytest.approx([2, 1, 0, 0, np.nan], abs=0.03, nan_ok=True)
+
+
+def test_als_takes_a_pair_without_a_time_to_be_of_median_age():
+    times = pa.array([0, 500, 1000, None], pa.timestamp("us"))
+    table = pa.table({"user_id": list("abcd"), "item_id": ["x"] * 4, "timestamp": times})
+    model, data = Als(AlsConfig()), Dataset.from_events(Events.from_arrow(table))
+    model.rating_scale = None
+    oldest, median, newest, undated = model._weigh(Clock(1000, 500), data)[0].get().data
+    assert oldest < median == undated < newest
 
 
 def test_a_second_process_compiles_nothing():
