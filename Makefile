@@ -1,4 +1,5 @@
-PYTHON ?= python3
+VERSION := $(shell cat .python-version)
+PYTHON ?= python$(VERSION)
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --constraint constraints.txt
 
@@ -6,11 +7,12 @@ INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/pyth
 
 setup: .venv/ready
 
-.venv/ready: pyproject.toml constraints.txt
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Shortlist needs Python 3.11 or later: make PYTHON=python3.12")'
+.venv/ready: pyproject.toml constraints.txt .python-version
+	@$(PYTHON) -V 2>/dev/null | grep -qF 'Python $(VERSION).' || \
+		{ echo "Shortlist needs Python $(VERSION). Install it, or name it: make PYTHON=/path/to/python"; exit 1; }
 	@echo "Installing the libraries into .venv. That takes a minute or two."
-	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --disable-pip-version-check uv
+	$(BIN)/python -V 2>/dev/null | grep -qF 'Python $(VERSION).' && test -x $(BIN)/pip || $(PYTHON) -m venv --clear .venv
+	$(BIN)/pip install --quiet --disable-pip-version-check --upgrade uv
 	$(INSTALL) --editable '.[dev]'
 	touch $@
 
@@ -40,5 +42,5 @@ docs: setup
 
 # Moves every pin to the newest version that pyproject.toml allows.
 constraints: setup
-	$(BIN)/uv pip compile pyproject.toml --quiet --extra dev --universal --python-version 3.11 --upgrade \
+	$(BIN)/uv pip compile pyproject.toml --quiet --extra dev --universal --python-version $(VERSION) --upgrade \
 		--no-header --no-annotate --output-file constraints.txt

@@ -82,7 +82,7 @@ def _against_mllib(work: Workspace, sample: Sample, cluster: Cluster) -> Race:
         pairs.count()
         measured = fit_warm(pairs, len(workers), workers)
         factors = measured.value.userFactors, measured.value.itemFactors
-        measured = replace(measured, value=tuple(map(as_array, factors, (train.n_users, train.n_items))))
+        measured = replace(measured, value=tuple(map(as_array, factors, (train.n_users, train.n_items), strict=True)))
         pairs.unpersist()
         return measured
 

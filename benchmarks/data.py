@@ -20,7 +20,7 @@ class Size:
     users: int
     items: int
 
-    def with_rows(self, rows: int) -> "Size":
+    def with_rows(self, rows: int) -> Size:
         """Histories keep their length, and the catalogue grows more slowly than the rows."""
         share = rows / self.rows
         return Size(rows, round(self.users * share), round(self.items * share**0.4))

@@ -1,10 +1,10 @@
 # One image for Dagster, MLflow and Spark, so that the driver and the executors have the same libraries.
 # From the project's root: docker build -f infra/Dockerfile -t shortlist .
-FROM python:3.11-slim-bookworm
+FROM python:3.14-slim-trixie
 
 # LightGBM needs libgomp, and Spark's scripts need ps.
 RUN apt-get update \
-    && apt-get install --yes --no-install-recommends libgomp1 openjdk-17-jre-headless procps \
+    && apt-get install --yes --no-install-recommends libgomp1 openjdk-25-jre-headless procps \
     && rm -rf /var/lib/apt/lists/*
 
 RUN --mount=type=bind,target=/source \

@@ -103,7 +103,7 @@ class Cluster:
             for name in (f"worker-{number + 1}" for number in range(workers))
         ]
 
-    def __enter__(self) -> "Cluster":
+    def __enter__(self) -> Cluster:
         with ExitStack() as on_failure:
             on_failure.callback(self.stop)
             for services in ([self.master], self.workers):

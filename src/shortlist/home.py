@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from shortlist.config.services import ServicesSettings
     from shortlist.config.settings import Settings
 
-PathLike = str | Path
+type PathLike = str | Path
 FORMAT_VERSION = 1
 DEFAULT_HOME = "shortlist-home"
 # Delta and SQLite take locations as URLs, and misread these.
@@ -117,7 +117,7 @@ class Home:
             write_atomically(self.root / "secret", secrets.token_hex(32), mode=0o600)
         write_atomically(self._stamp, f"{FORMAT_VERSION}\n")
 
-    def lock(self, name: str = "run") -> "BaseFileLock":
+    def lock(self, name: str = "run") -> BaseFileLock:
         """A lock between processes, which the system releases if its holder dies."""
         from filelock import FileLock
 
@@ -131,7 +131,7 @@ class Home:
             raise InputError(f"SHORTLIST_SECRET, or else {file}, must hold at least {_MIN_SECRET_LENGTH} characters.")
         return secret.encode()
 
-    def settings(self, overrides: Mapping[str, Any] | None = None) -> "Settings":
+    def settings(self, overrides: Mapping[str, Any] | None = None) -> Settings:
         """The settings in the file, under those given for this call."""
         from shortlist.config.settings import Settings
 
@@ -145,7 +145,7 @@ class Home:
             Settings.parse(written, str(self.config))  # blame the file if the fault is there
             raise
 
-    def services(self) -> "ServicesSettings":
+    def services(self) -> ServicesSettings:
         """Where the lake and the stores are: what the file says, under what the environment says."""
         from shortlist.config.services import ServicesSettings
 

@@ -34,7 +34,7 @@ _WRITING = WriterProperties(
     },
 )
 
-Note = Mapping[str, Any]
+type Note = Mapping[str, Any]
 """Facts stored with a commit, such as the versions that it was made from."""
 
 
@@ -73,7 +73,7 @@ class Lake:
     def rows(self, table: str) -> int:
         return self.dataset(table).count_rows() if self.exists(table) else 0
 
-    def dataset(self, table: str, *, as_dictionary: Sequence[str] = ()) -> "ds.Dataset":
+    def dataset(self, table: str, *, as_dictionary: Sequence[str] = ()) -> ds.Dataset:
         """The table's latest version. Repetitive text is far smaller and faster read `as_dictionary`."""
         import pyarrow.dataset as ds  # it imports pandas, which `select` can do without
 

@@ -9,7 +9,6 @@ import secrets
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
 
 from shortlist.errors import InputError
 from shortlist.home import Home, write_atomically
@@ -17,7 +16,6 @@ from shortlist.lake import OWNER, Lake
 from shortlist.s3 import S3Folder
 
 IN_THE_HOME = "the home's own folder"
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -31,7 +29,7 @@ class Claim:
         record = json.loads(self.file.read_text()) if self.file.exists() else {}
         return record.get("place"), record.get("marks", [])
 
-    def renew(self, place: str, found: str | None, put: Callable[[str], T]) -> T:
+    def renew[T](self, place: str, found: str | None, put: Callable[[str], T]) -> T:
         """Change the store's mark. The home accepts both meanwhile, so that a crash locks nobody out."""
         mark = secrets.token_hex(16)
         self._save(self.read()[0], [found, mark] if found else [mark])

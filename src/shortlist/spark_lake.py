@@ -35,15 +35,15 @@ class Parts:
 @dataclass(frozen=True)
 class SparkLake:
     lake: Lake
-    spark: "SparkSession"
+    spark: SparkSession
     location: str
     """The lake's root, in a form that the engine can open."""
 
-    def read(self, table: str) -> "DataFrame":
+    def read(self, table: str) -> DataFrame:
         return self.spark.read.format("delta").load(f"{self.location}/{table}")
 
     def write(
-        self, table: str, frame: "DataFrame", *, batches: Collection[int] | None = None, note: Note | None = None
+        self, table: str, frame: DataFrame, *, batches: Collection[int] | None = None, note: Note | None = None
     ) -> None:
         """As `Lake.put`. With `batches`, the table must exist."""
         self.lake.prepare(table)
@@ -57,11 +57,11 @@ class SparkLake:
         with self.lake.scratch() as folder:
             yield Parts(self.lake, folder)
 
-    def read_parts(self, parts: Parts) -> "DataFrame":
+    def read_parts(self, parts: Parts) -> DataFrame:
         return self.spark.read.parquet(f"{self.location}/{parts.folder}/")  # without the slash, Sail finds none on S3
 
     @contextmanager
-    def staged(self, table: pa.Table) -> Iterator["DataFrame"]:
+    def staged(self, table: pa.Table) -> Iterator[DataFrame]:
         """Hand a table of any size to the engine."""
         with self.parts() as parts:
             parts.write(0, table)

@@ -39,7 +39,9 @@ def test_a_home_in_use_is_left_alone(tmp_path):
         assert ("engine", "skipped") in [(f.check, f.status) for f in shortlist.doctor(tmp_path)]
 
 
-@pytest.mark.parametrize(("release", "told"), [("1.8.0_292", "is version 1.8.0"), (None, "none in JAVA_HOME")])
+@pytest.mark.parametrize(
+    ("release", "told"), [("1.8.0_292", "is version 1.8.0"), ("21.0.4", "needs Java 25"), (None, "none in JAVA_HOME")]
+)
 def test_an_old_or_missing_java_is_named(release, told, tmp_path, monkeypatch):
     monkeypatch.setenv("JAVA_HOME", str(tmp_path))
     if release:

@@ -7,7 +7,7 @@ from shortlist.home import PathLike
 from shortlist.lake import sql_text
 from shortlist.schema import as_stored
 
-Rows = list[dict[str, Any]]
+type Rows = list[dict[str, Any]]
 
 
 def published_list(user: str, home: PathLike | None = None) -> Rows:

@@ -21,7 +21,7 @@ from shortlist.readers import read_items, read_users
 if TYPE_CHECKING:
     import pandas as pd
 
-Paths = PathLike | Sequence[PathLike]
+type Paths = PathLike | Sequence[PathLike]
 
 
 @dataclass(frozen=True)
@@ -35,11 +35,11 @@ class RunResult:
     """False after `ingest`, and after a `run` that found nothing new."""
 
     @property
-    def leaderboard(self) -> "pd.DataFrame":
+    def leaderboard(self) -> pd.DataFrame:
         return table("leaderboard", home=self.home)
 
     @property
-    def recommendations(self) -> "pd.DataFrame":
+    def recommendations(self) -> pd.DataFrame:
         return table("recommendations", home=self.home)
 
 

@@ -48,7 +48,7 @@ def open_lake(home: PathLike | None, name: str) -> Lake:
     return lake
 
 
-def table(name: str, *, home: PathLike | None = None) -> "pd.DataFrame":
+def table(name: str, *, home: PathLike | None = None) -> pd.DataFrame:
     """One of the home's tables, as a pandas frame."""
     rows = open_lake(home, name).get(name)
     rows = rows.sort_by([(column, "ascending") for column in _ORDER.get(name, rows.column_names[:1])])
@@ -93,7 +93,7 @@ def format_of(file: Path) -> str:
     return _FORMATS[file.suffix.lower()]
 
 
-def write_rows(rows: "ds.Dataset | pa.Table", target: Path, *, private: bool, order: Sequence[str] = ()) -> int:
+def write_rows(rows: ds.Dataset | pa.Table, target: Path, *, private: bool, order: Sequence[str] = ()) -> int:
     """Write a whole file or none, in bounded memory."""
     import duckdb
 

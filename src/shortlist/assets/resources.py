@@ -39,7 +39,7 @@ class ShortlistResource(LazyPySparkResource):
     _work: Workspace = PrivateAttr()
 
     @contextmanager
-    def yield_for_execution(self, context: dg.InitResourceContext) -> Iterator["ShortlistResource"]:
+    def yield_for_execution(self, context: dg.InitResourceContext) -> Iterator[ShortlistResource]:
         home = Home.at(self.home)
         run_id = context.run.run_id if context.run else ""
         overrides = merged(json.loads(self.overrides), self.withheld)

@@ -35,7 +35,7 @@ def _options(
     pass
 
 
-def _published(start: Callable[[], "RunResult"]) -> "RunResult":
+def _published(start: Callable[[], RunResult]) -> RunResult:
     from shortlist.api.runs import FilesTurnedAway
 
     try:

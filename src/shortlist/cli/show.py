@@ -121,7 +121,7 @@ def ingested(home: Path) -> None:
     print(f"interactions has {lake.rows('interactions'):,} rows, and quarantine has {lake.rows('quarantine'):,}")
 
 
-def erased(erasure: "Erasure") -> None:
+def erased(erasure: Erasure) -> None:
     if erasure.rows:
         print(f"Erased {erasure.rows:,} rows. Exports and backups that were made earlier may still name them.")
     if erasure.unknown:
@@ -169,7 +169,7 @@ def similar(item: str, home: str | None) -> None:
     table(f"Items like {item}", ["rank", "item", "title", "score"], rows)
 
 
-def checks(spec: str, results: Sequence["CheckResult"]) -> None:
+def checks(spec: str, results: Sequence[CheckResult]) -> None:
     table(f"Checks of {spec}", ["check", "result", "why"], [[r.name, r.status, r.detail or None] for r in results])
 
 

@@ -1,13 +1,13 @@
 """The `[rules]` table of `shortlist.toml`."""
 
 import re
-from typing import Annotated, Any, Literal, TypeAlias
+from typing import Annotated, Any, Literal
 
 from pydantic import Field, field_validator
 
 from shortlist.config.section import Section
 
-Repeat: TypeAlias = Literal["never", "always"] | float
+type Repeat = Literal["never", "always"] | float
 Name = Annotated[str, Field(min_length=1)]
 
 MOST_DAYS = 36_500

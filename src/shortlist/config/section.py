@@ -45,7 +45,7 @@ class Section(BaseModel):
         return (nested_section(cls, key) or Section).model_fields
 
     @classmethod
-    def _section_at(cls, path: list[str]) -> type["Section"]:
+    def _section_at(cls, path: list[str]) -> type[Section]:
         section: type[Section] = cls
         for key in path:
             section = nested_section(section, key) or section

@@ -18,7 +18,7 @@ def _position_as_text(value: object) -> object:
 def _known_zone(zone: str) -> str:
     try:
         ZoneInfo(zone)
-    except (KeyError, ValueError, OSError):
+    except KeyError, ValueError, OSError:
         raise ValueError("name a zone such as Europe/London") from None
     return zone
 
@@ -63,7 +63,7 @@ class FileSettings(Section):
         try:
             if value is not None:
                 "a".encode(codecs.lookup(value).name)
-        except (LookupError, ValueError):
+        except LookupError, ValueError:
             raise ValueError("it should name an encoding, such as cp1252") from None
         return value
 

@@ -17,7 +17,7 @@ from shortlist.models.events import NO_TIME, Events, encode
 _GAPS = {"rating": np.float32("nan"), "amount": np.float64("nan"), "time": np.int64(NO_TIME)}
 _VALUES = {"rating": "rating", "amount": "amount", "time": "timestamp"}
 
-_RowGroup = tuple[str, int]
+type _RowGroup = tuple[str, int]
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
@@ -20,8 +20,6 @@ from shortlist.models.threads import using_threads
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
-
-R = TypeVar("R")
 
 
 @contextmanager
@@ -36,14 +34,14 @@ class DiskRunner(Runner):
     def __init__(self, shelf: Shelf) -> None:
         self._shelf = shelf
 
-    def map(self, work: Callable[..., R], *columns: Iterable[Any]) -> list[R]:
+    def map[R](self, work: Callable[..., R], *columns: Iterable[Any]) -> list[R]:
         return [pickle.loads(self._shelf.hand_over(work(*row))) for row in zip(*columns, strict=True)]
 
 
 class SparkRunner(Runner):
     """Runs each call as one Spark job. It uses DataFrames alone, and so works through Spark Connect too."""
 
-    def __init__(self, shelf: Shelf, spark: "SparkSession") -> None:
+    def __init__(self, shelf: Shelf, spark: SparkSession) -> None:
         from pyspark.sql import functions as F
 
         self._shelf, self._spark = shelf, spark
@@ -56,7 +54,7 @@ class SparkRunner(Runner):
         """A task that is given a runner does that work itself."""
         return Runner, ()
 
-    def map(self, work: Callable[..., R], *columns: Iterable[Any]) -> list[R]:
+    def map[R](self, work: Callable[..., R], *columns: Iterable[Any]) -> list[R]:
         rows = list(zip(*columns, strict=True))  # kept, since their files last only as long as they do
         if not rows:
             return []

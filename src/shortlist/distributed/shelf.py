@@ -12,7 +12,7 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from hashlib import sha256
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 from uuid import uuid4
 
 import cloudpickle
@@ -21,8 +21,6 @@ from cachetools import LRUCache, cached
 from pyarrow.fs import FileSystem, LocalFileSystem
 
 from shortlist.models.blocks.tasks import Held
-
-T = TypeVar("T")
 
 _ALIGNMENT = 64  # the kernels load whole vectors
 _MAPPED_FROM = 2**24  # each mapping keeps a file open
@@ -56,7 +54,7 @@ class _File:
     shelf: Shelf
     name: str
 
-    def owned(self) -> "_File":
+    def owned(self) -> _File:
         """A handle that takes the file with it. Its copies do not."""
         weakref.finalize(handle := _File(self.shelf, self.name), self.shelf.remove, self.name).atexit = False
         return handle
@@ -74,7 +72,7 @@ class _File:
         return copy
 
 
-class Stored(Held[T]):
+class Stored[T](Held[T]):
     """Its bytes are the pickle and then the arrays, each of which starts on a boundary."""
 
     def __init__(self, file: _File, start: int, sizes: list[int], digest: bytes) -> None:
@@ -127,7 +125,7 @@ class _Packer(cloudpickle.Pickler):
         return Stored, _places[value]
 
 
-_places: "weakref.WeakKeyDictionary[Held[Any], tuple[Any, ...]]" = weakref.WeakKeyDictionary()
+_places: weakref.WeakKeyDictionary[Held[Any], tuple[Any, ...]] = weakref.WeakKeyDictionary()
 
 
 def _read(files: FileSystem, path: str, start: int, size: int) -> memoryview:

@@ -27,7 +27,7 @@ _EVERY_ENGINE = {"spark.sql.session.timeZone": "UTC"}
 _CHECKPOINTS = f"{STAGING}/checkpoints"
 
 
-def plain_session(config: Mapping[str, Any]) -> "SparkSession":
+def plain_session(config: Mapping[str, Any]) -> SparkSession:
     from pyspark.sql import SparkSession
 
     return SparkSession.builder.config(map=dict(config)).getOrCreate()

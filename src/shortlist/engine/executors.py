@@ -79,7 +79,7 @@ class UnfitExecutors(InputError):
         self.executors = executors
 
 
-def prepare_executors(spark: "SparkSession", settings: Settings, scratch: Path) -> None:
+def prepare_executors(spark: SparkSession, settings: Settings, scratch: Path) -> None:
     """Send them the code, and refuse at once those on which a task would fail later."""
     ship(spark, settings, scratch)
     if str(settings.spark).startswith("local") and not (settings.engine.python or settings.engine.environment):
@@ -89,7 +89,7 @@ def prepare_executors(spark: "SparkSession", settings: Settings, scratch: Path) 
         raise UnfitExecutors(executors)
 
 
-def survey(spark: "SparkSession", settings: Settings) -> list[Executor]:
+def survey(spark: SparkSession, settings: Settings) -> list[Executor]:
     """The executors that have joined, of which this waits for the first."""
     answer: Future[list[Executor]] = Future()
 
@@ -119,7 +119,7 @@ def survey(spark: "SparkSession", settings: Settings) -> list[Executor]:
     return answer.result()
 
 
-def _ask_every_core(spark: "SparkSession", modules: Sequence[str]) -> list[Executor]:
+def _ask_every_core(spark: SparkSession, modules: Sequence[str]) -> list[Executor]:
     """A range has a task for each core, and Spark deals them out in turn. Asks again while more executors join."""
     from pyspark.sql import functions as F
 

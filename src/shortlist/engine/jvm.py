@@ -22,11 +22,12 @@ from shortlist.redaction import redacted_log
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
-Connect = Callable[[dict[str, Any]], "SparkSession"]
+type Connect = Callable[[dict[str, Any]], SparkSession]
 
-_OLDEST_JAVA = 17
+_OLDEST_JAVA = 25
 _LOG_LAG_SECONDS = 0.5
 _ARCHIVES = (".tar.gz", ".tgz", ".tar", ".zip")
+_NO_JAR = re.compile(r"unresolved dependency|download failed")
 _SET_EVERY_TIME = ("spark.sql.warehouse.dir", "spark.checkpoint.dir")
 _launched_with: dict[str, Any] = {}
 DELTA = {
@@ -60,12 +61,12 @@ def check_java() -> str:
     folder = os.environ.get("JAVA_HOME")
     if not (java := shutil.which("java", path=f"{folder}/bin" if folder else None)):
         missing = f"there is none in JAVA_HOME ({folder}). Correct it" if folder else "none was found. Install it"
-        raise InputError(f"Apache Spark needs Java 17 or later, and {missing}, or leave out --spark.")
+        raise InputError(f"Apache Spark needs Java {_OLDEST_JAVA}, and {missing}, or leave out --spark.")
     found = _java_version(java)
     if int(found.partition(".")[0] or 0) < _OLDEST_JAVA:
         raise InputError(
-            f"Apache Spark needs Java 17 or later, and {java} {f'is version {found}' if found else 'does not run'}. "
-            "Install Java 17 or 21, and point JAVA_HOME at it."
+            f"Apache Spark needs Java {_OLDEST_JAVA}, and {java} {f'is version {found}' if found else 'does not run'}. "
+            f"Install Java {_OLDEST_JAVA}, and point JAVA_HOME at it."
         )
     return found
 
@@ -89,7 +90,7 @@ def start_jvm(
     connect: Connect,
     properties: Mapping[str, Any],
     packages: Sequence[str] = (),
-) -> "SparkSession":
+) -> SparkSession:
     """`properties` and the Maven `packages` are what the lake needs besides Delta."""
     from py4j.protocol import Py4JError
     from pyspark.errors import PySparkException, PySparkRuntimeError
@@ -103,10 +104,10 @@ def start_jvm(
         with _output_to(log):
             return connect(config)
     except PySparkRuntimeError:
-        raise ShortlistError(
-            f"Apache Spark did not start: {_first_fault(log)}. It needs valid properties in engine.config, and either "
-            f"access to a Maven repository or the Delta jars named in engine.jars. See {log}."
-        ) from None
+        fault = _first_fault(log)
+        fix = " It needs a Maven repository, or the Delta jars named in engine.jars." if _NO_JAR.search(fault) else ""
+        fix = fix or (" Check the properties in engine.config." if settings.engine.config else "")
+        raise ShortlistError(f"Apache Spark did not start: {fault}.{fix} See {log}.") from None
     except (Py4JError, PySparkException) as error:
         cause = str(getattr(error, "java_exception", error)).partition("\n")[0].rstrip(".")
         raise ShortlistError(f"Apache Spark did not start: {cause}. See {log}.") from None

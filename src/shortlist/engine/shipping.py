@@ -21,7 +21,7 @@ _ENVIRONMENT = "environment"
 _CLASS_PATH = re.compile(r"([A-Za-z_][\w.]*)[:/][A-Za-z_]\w*(?![\w-]*\s*=|\w)")
 
 
-def ship(spark: "SparkSession", settings: Settings, scratch: Path) -> None:
+def ship(spark: SparkSession, settings: Settings, scratch: Path) -> None:
     """`scratch` must last as long as the session, since executors that join later fetch from it."""
     from pyspark.errors import UnsupportedOperationException
 

@@ -30,7 +30,7 @@ KEPT_EVENTS = 60_000_000
 MOST_EVENTS_FOR_A_TASK = 5_000_000
 """A whole fit on so many takes about 1 GB."""
 
-_Masks = tuple[Held[np.ndarray], Held[np.ndarray]]
+type _Masks = tuple[Held[np.ndarray], Held[np.ndarray]]
 
 
 class Bench:

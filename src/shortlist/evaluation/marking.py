@@ -3,7 +3,6 @@
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from time import perf_counter
-from typing import TypeAlias
 
 import numpy as np
 
@@ -16,7 +15,7 @@ from shortlist.models.base import SCORES_PER_BLOCK
 from shortlist.models.recommender import Recommender
 from shortlist.models.threads import even_blocks, run_blocks
 
-Marks: TypeAlias = dict[str, PerUser | Coverage]
+type Marks = dict[str, PerUser | Coverage]
 _SCORES_FOR_AUC = 4 * SCORES_PER_BLOCK  # in a large catalogue, fewer users would not repay reading its vectors
 
 

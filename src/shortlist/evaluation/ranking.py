@@ -78,7 +78,7 @@ class Coverage(NamedTuple):
         return cls(listed[:-1][recommendable], len(lists))
 
     @staticmethod
-    def share(blocks: Sequence["Coverage"]) -> float:
+    def share(blocks: Sequence[Coverage]) -> float:
         listed = np.logical_or.reduce([block.listed for block in blocks])
         return float(listed.mean()) if len(listed) and any(block.lists for block in blocks) else np.nan
 

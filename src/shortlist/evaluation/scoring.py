@@ -21,7 +21,7 @@ AUC_USERS = 500
 TRAINING_RATINGS = 100_000
 """AUC needs every item's score, and training errors a prediction for each rating, so both come from samples."""
 
-Scores = dict[str, PerUser | float]
+type Scores = dict[str, PerUser | float]
 
 
 def score_all(recommender: RecommenderBlocks, holdout: Holdout, cutoffs: Collection[int]) -> tuple[Scores, float]:

@@ -30,7 +30,7 @@ from shortlist.models.registry import ModelSpec
 
 _TASKS_PER_SLOT = 4
 
-_Holdouts = list[Callable[[], Held[Holdout]]]
+type _Holdouts = list[Callable[[], Held[Holdout]]]
 
 
 class Search:

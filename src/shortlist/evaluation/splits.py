@@ -20,7 +20,7 @@ class SplitSpec(Section):
     needs_times: ClassVar[bool] = False
 
     @classmethod
-    def parse(cls, text: str) -> "SplitSpec":  # type: ignore[override]
+    def parse(cls, text: str) -> SplitSpec:  # type: ignore[override]
         name, written = split_spec(text)
         if name not in KINDS:
             raise InputError(f"There is no split '{name}'. {suggest(name, KINDS)}")

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from shortlist.expectations.reports import Report
 
-_waiting: list["subprocess.Popen[bytes]"] = []
+_waiting: list[subprocess.Popen[bytes]] = []
 
 
 def start() -> None:
@@ -35,7 +35,7 @@ def dismiss() -> None:
             process.kill()
 
 
-def judge_files(*arguments: Any) -> dict[str, "Report"]:
+def judge_files(*arguments: Any) -> dict[str, Report]:
     """As `suites.judge_files`. If the other process fails, the suites run here, where their error can be seen."""
     from shortlist.expectations import suites
 

@@ -39,7 +39,7 @@ def build(written: Sequence[Expectation]) -> list[Any]:
     return built
 
 
-def judge_rows(rows: "DataFrame", batches: Collection[int], written: Sequence[Expectation], docs: Path) -> Report:
+def judge_rows(rows: DataFrame, batches: Collection[int], written: Sequence[Expectation], docs: Path) -> Report:
     """Run the expectations on each batch. The report links the page of the first that failed, or of the last."""
     if not (written and batches):
         return Report()

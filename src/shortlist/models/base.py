@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar, Generic, Self, TypeVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -29,11 +29,10 @@ class Range:
     log: bool = False
 
 
-SearchSpace = Mapping[str, Range | tuple[object, ...]]
-ConfigT = TypeVar("ConfigT", bound=ModelConfig)
+type SearchSpace = Mapping[str, Range | tuple[object, ...]]
 
 
-class Model(ABC, Generic[ConfigT]):
+class Model[ConfigT: ModelConfig](ABC):
     """Scores items for users, by code. Ids, seen items, fallback, top-N and ties are the `Recommender`'s job.
 
     The first line of a subclass's docstring describes it to users. What `fit` stores in public
@@ -119,7 +118,7 @@ class Model(ABC, Generic[ConfigT]):
         return self
 
 
-class RatingModel(Model[ConfigT]):
+class RatingModel[ConfigT: ModelConfig](Model[ConfigT]):
     """A model that also predicts ratings."""
 
     reason = "Among this customer's highest predicted ratings"

@@ -5,7 +5,7 @@ from abc import abstractmethod
 import numpy as np
 from scipy.sparse import csr_array
 
-from shortlist.models.base import ConfigT, RatingModel
+from shortlist.models.base import ModelConfig, RatingModel
 from shortlist.models.blocks.data import DataBlocks
 from shortlist.models.dataset import Dataset
 from shortlist.models.factors import FactorModel
@@ -18,7 +18,7 @@ PRIOR_RATINGS = 50
 """Added to a row's number of ratings where that scales its penalty, so that a few ratings cannot be fitted exactly."""
 
 
-class BiasedFactors(FactorModel[ConfigT], RatingModel[ConfigT]):
+class BiasedFactors[ConfigT: ModelConfig](FactorModel[ConfigT], RatingModel[ConfigT]):
     """Learns on standardised ratings, so that the same settings suit five stars and marks out of 100.
 
     While training, a side is a padded matrix of factors followed by one column of biases over `BIAS_FEATURE`.

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from shortlist.models.base import ConfigT, Model
+from shortlist.models.base import Model, ModelConfig
 from shortlist.models.best import Best
 from shortlist.models.blocks.data import DataBlocks
 from shortlist.models.blocks.tasks import Held
@@ -21,7 +21,7 @@ _MOST_ITEMS_TO_COMPARE = 100_000  # the work is quadratic, and that of counting 
 _ROWS_IN_CACHE = 512
 
 
-class FactorModel(Model[ConfigT]):
+class FactorModel[ConfigT: ModelConfig](Model[ConfigT]):
     """Scoring and fold-in for a model whose `fit` ends with `keep_factors`."""
 
     user_factors: np.ndarray

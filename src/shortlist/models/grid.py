@@ -12,7 +12,7 @@ from shortlist.models.threads import run_blocks
 _RATINGS_PER_CELL = 2**16
 _LONGEST_SIDE = 32
 
-Cell = tuple[np.ndarray, np.ndarray, np.ndarray]
+type Cell = tuple[np.ndarray, np.ndarray, np.ndarray]
 """Users, item rows and values, shuffled."""
 
 

@@ -1,14 +1,13 @@
 """Checks on the ids and codes that callers give."""
 
 from collections.abc import Sequence
-from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
 
 from shortlist.errors import InputError
 
-Ids: TypeAlias = Sequence[str] | pa.Array | pa.ChunkedArray
+type Ids = Sequence[str] | pa.Array | pa.ChunkedArray
 
 
 def as_codes(codes: np.ndarray, count: int) -> np.ndarray:
@@ -25,7 +24,7 @@ def as_text(ids: Ids) -> pa.Array | pa.ChunkedArray:
     if not isinstance(ids, pa.Array | pa.ChunkedArray):
         try:
             ids = pa.array(ids, from_pandas=True)
-        except (pa.ArrowException, OverflowError):  # its message would quote an id
+        except pa.ArrowException, OverflowError:  # its message would quote an id
             raise InputError("The ids are of mixed or unusual types. Give them all as text.") from None
     if ids.null_count:
         raise InputError(f"An id is missing in {ids.null_count} of the rows. Fill them in or leave them out.")

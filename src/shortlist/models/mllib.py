@@ -34,7 +34,7 @@ class MllibAlsConfig(ModelConfig):
     """Keep the vectors at or above zero."""
 
 
-Trainer = Callable[[Blocks[csr_array], int, MllibAlsConfig, int], tuple[np.ndarray, np.ndarray]]
+type Trainer = Callable[[Blocks[csr_array], int, MllibAlsConfig, int], tuple[np.ndarray, np.ndarray]]
 """From the values, their number, the config and a seed, to factors for every user and item: zeros if unused."""
 
 

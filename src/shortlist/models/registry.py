@@ -37,7 +37,7 @@ def _installed() -> dict[str, str]:
     return {point.name: point.value for point in entry_points(group=ENTRY_POINTS) if point.name not in BUILT_IN}
 
 
-def model_class(name: str) -> "type[Model[Any]]":
+def model_class(name: str) -> type[Model[Any]]:
     """The class behind a built-in name, an entry point's name, or `module:Class`."""
     from shortlist.models.base import Model
 
@@ -66,16 +66,16 @@ class ModelSpec:
     fixed: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
-    def parse(cls, text: str) -> "ModelSpec":
+    def parse(cls, text: str) -> ModelSpec:
         name, written = split_spec(text)
         config = model_class(name).Config.parse(written, f"Model '{name}'")
         return cls(name, {key: getattr(config, key) for key in written})
 
     @property
-    def model_class(self) -> "type[Model[Any]]":
+    def model_class(self) -> type[Model[Any]]:
         return model_class(self.name)
 
-    def build(self, **settings: Any) -> "Model[Any]":
+    def build(self, **settings: Any) -> Model[Any]:
         """An unfitted model with these settings, where the user fixed none."""
         return self.model_class(self.model_class.Config.parse(settings | self.fixed, f"Model '{self.name}'"))
 

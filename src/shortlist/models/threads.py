@@ -8,15 +8,11 @@ from contextlib import ExitStack, contextmanager
 from functools import cache
 from importlib import import_module
 from itertools import pairwise
-from typing import TypeVar
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from shortlist.errors import InputError
-
-Block = TypeVar("Block")
-Result = TypeVar("Result")
 
 _this_thread = threading.local()
 
@@ -42,7 +38,7 @@ def using_threads(count: int) -> Iterator[None]:
         _this_thread.limit = before
 
 
-def run_blocks(work: Callable[[Block], Result], blocks: Sequence[Block]) -> list[Result]:
+def run_blocks[Block, Result](work: Callable[[Block], Result], blocks: Sequence[Block]) -> list[Result]:
     """The result of `work` for each block, in order. A call made from inside `work` stays on its thread."""
     threads = min(thread_count(), len(blocks))
     with one_blas_thread:

@@ -38,7 +38,7 @@ class Arrival:
         """The stamp and the seconds since it last changed, or None if the file is not there."""
         try:
             return self.stamp(), time.time() - max(part.stat().st_ctime for part in self._parts)
-        except (FileNotFoundError, ValueError):  # a Delta table has no log while it is being copied in
+        except FileNotFoundError, ValueError:  # a Delta table has no log while it is being copied in
             return None
 
     @cached_property

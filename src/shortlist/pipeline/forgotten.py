@@ -39,7 +39,7 @@ class Forgotten:
     def add(self, user_ids: Iterable[str]) -> None:
         self._hashes |= {self._hash(as_stored(user_id)) for user_id in user_ids}
 
-    def only(self, user_ids: Iterable[str]) -> "Forgotten":
+    def only(self, user_ids: Iterable[str]) -> Forgotten:
         """Narrow this list, in memory, to some customers."""
         self._hashes = set()
         self.add(user_ids)

@@ -61,12 +61,12 @@ class Tally:
     """How often each item is on the lists of the customers by whom variety is judged."""
     faults: Counter[str] = field(default_factory=Counter)
 
-    def __add__(self, other: "Tally") -> "Tally":
+    def __add__(self, other: Tally) -> Tally:
         sums = self.rows + other.rows, self.lists + other.lists, self.judged_items + other.judged_items
         return Tally(*sums, self.faults + other.faults)
 
     @classmethod
-    def of(cls, who: np.ndarray, item: np.ndarray, judged: np.ndarray, n_items: int) -> "Tally":
+    def of(cls, who: np.ndarray, item: np.ndarray, judged: np.ndarray, n_items: int) -> Tally:
         """`who` and `item` are the codes of each row, and `judged` is a mask of customers."""
         lists = int(np.count_nonzero(count_codes(who, len(judged))))
         return cls(len(who), lists, count_codes(item[judged[who]], n_items))

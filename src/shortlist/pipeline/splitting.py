@@ -22,7 +22,7 @@ from shortlist.pipeline.workspace import Workspace, log
 from shortlist.schema import EVENT_VALUES
 from shortlist.spark_lake import Parts
 
-Folds = list[Blocks[np.ndarray]]
+type Folds = list[Blocks[np.ndarray]]
 _IDS = ("user_id", "item_id")
 
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Hashable, Mapping
 from contextlib import AbstractContextManager, ExitStack
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 from shortlist.config.settings import Settings
 from shortlist.engine import Connect, plain_session, start_engine
@@ -19,7 +19,6 @@ from shortlist.tracking import Tracker
 
 log = logging.getLogger("shortlist")
 log.addFilter(redact_record)
-T = TypeVar("T")
 
 
 class Workspace:
@@ -78,11 +77,11 @@ class Workspace:
     def tracker(self) -> Tracker:
         return Tracker(self.home)
 
-    def enter(self, resource: AbstractContextManager[T]) -> T:
+    def enter[T](self, resource: AbstractContextManager[T]) -> T:
         """Open something until the end of the run."""
         return self._stack.enter_context(resource)
 
-    def keep(self, name: str, version: Hashable, build: Callable[[], T]) -> T:
+    def keep[T](self, name: str, version: Hashable, build: Callable[[], T]) -> T:
         """What an earlier stage of this run built for the same version, or else a fresh build."""
         if name not in self._kept or self._kept[name][0] != version:
             self.drop(name)

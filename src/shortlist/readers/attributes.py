@@ -4,7 +4,6 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Generic, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -21,8 +20,6 @@ from shortlist.readers.tags import Tags, read_links, tags_in_column
 from shortlist.readers.values import TOTAL, Problems, Values
 from shortlist.schema import ITEM_DETAILS
 
-Settings = TypeVar("Settings", ItemTableSettings, UserTableSettings)
-
 _TEXT = pa.string()
 _TAGS = pa.map_(_TEXT, pa.float64())
 _REST = {"attributes": pa.map_(_TEXT, _TEXT), "raw": _TEXT, "problem": _TEXT}
@@ -34,7 +31,7 @@ _MISSING = ["NA", "N/A", "n/a", "#N/A", "NULL", "null", "NaN", "nan", r"\N"]
 
 
 @dataclass(frozen=True)
-class AttributeFile(Generic[Settings]):
+class AttributeFile[Settings: (ItemTableSettings, UserTableSettings)]:
     """A table with one row per row of data, the columns used for each role, and the settings worth keeping."""
 
     table: pa.Table
@@ -74,7 +71,7 @@ def read_items(path: str | Path, settings: ItemTableSettings, base: Path) -> Att
         return rows.finish(found | {"tags": pa.array(tags, _TAGS)}, ITEM_SCHEMA)
 
 
-def _add_links(tags: list[Tags], rows: "_Rows", settings: TagTableSettings, base: Path) -> None:
+def _add_links(tags: list[Tags], rows: _Rows, settings: TagTableSettings, base: Path) -> None:
     link_column, links = read_links(settings, base)
     joins: Given = settings.joins
     if not joins and plain(link_column) == "goodreadsbookid":
@@ -90,7 +87,7 @@ def _add_links(tags: list[Tags], rows: "_Rows", settings: TagTableSettings, base
             own[tag] = own.get(tag, 0.0) + weight
 
 
-class _Rows(Generic[Settings]):
+class _Rows[Settings: (ItemTableSettings, UserTableSettings)]:
     """An attribute table in memory, with its id column found."""
 
     def __init__(

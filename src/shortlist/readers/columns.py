@@ -8,7 +8,7 @@ from shortlist.config.source import FileSettings
 from shortlist.errors import InputError, WrongColumns
 from shortlist.readers.names import USUAL, candidates, is_usual, plain
 
-Given = str | list[str] | Literal[False] | None
+type Given = str | list[str] | Literal[False] | None
 
 _FLAGS = ("user", "item", "rating", "amount", "time")
 _LISTED_COLUMNS = 20

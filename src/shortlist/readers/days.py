@@ -49,6 +49,6 @@ def _named_month(text: str) -> date | None:
             parser.parse(text, default=default, ignoretz=True)
             for default in (datetime(2000, 1, 1), datetime(2004, 3, 3))
         )
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         return None
     return one.date() if one == other and one.time() == datetime.min.time() else None

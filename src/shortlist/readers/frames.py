@@ -29,7 +29,7 @@ class _Frame:
         if not self._is_pandas:
             try:
                 frame = frame if isinstance(frame, pa.Table) else pa.table(frame)
-            except (TypeError, ValueError, pa.ArrowException):
+            except TypeError, ValueError, pa.ArrowException:
                 kind = type(frame).__name__
                 raise InputError(f"Expected a pandas, Polars or Arrow frame with named columns, not {kind}.") from None
         elif named := [name for name in frame.index.names if name is not None and name not in frame.columns]:
@@ -47,7 +47,7 @@ class _Frame:
         series = self._frame.iloc[:, position]
         try:
             return pa.array(series, from_pandas=True)
-        except (pa.ArrowException, OverflowError):  # Python objects of several types.
+        except pa.ArrowException, OverflowError:  # Python objects of several types.
             return pa.array(map(value_as_text, series), pa.string()).take(
                 pa.array(np.arange(len(series)), mask=series.isna().to_numpy())
             )

@@ -7,7 +7,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain, islice
-from typing import Literal, TypeVar
+from typing import Literal
 
 import numpy as np
 import pyarrow as pa
@@ -15,9 +15,6 @@ import pyarrow.compute as pc
 
 from shortlist.errors import InputError
 from shortlist.readers import limits
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 CHUNK_ROWS = 131_072
 NO_TEXT = pa.scalar(None, pa.string())
@@ -92,7 +89,7 @@ def chunk_from_rows(
     return Chunk(np.asarray(lines, np.int64), [pa.array(column, pa.string()) for column in columns], problem, text)
 
 
-def in_parallel(function: Callable[[T], R], inputs: Iterable[T]) -> Iterator[R]:
+def in_parallel[T, R](function: Callable[[T], R], inputs: Iterable[T]) -> Iterator[R]:
     """`map` on threads, in order, with only a few inputs in memory at once."""
     inputs = iter(inputs)
     start = list(islice(inputs, 2))
@@ -141,7 +138,7 @@ def as_text(cells: pa.Array) -> pa.Array:
         return pc.replace_substring(text, ".000000", "")
     try:
         return cells.cast(pa.string())
-    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+    except pa.ArrowInvalid, pa.ArrowNotImplementedError:
         return pa.array(map(value_as_text, cells.to_pylist()), pa.string())
 
 

@@ -15,7 +15,7 @@ from shortlist.readers.names import USUAL, plain
 from shortlist.readers.table import Chunk, Table, trimmed
 from shortlist.readers.values import Problems, Values
 
-Tags = dict[str, float]
+type Tags = dict[str, float]
 
 _SECTION = "items.tag_table"
 _NO_TAGS = {"(no genres listed)", ""}

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 from functools import partial
 from threading import RLock
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -18,8 +18,6 @@ from shortlist.readers.ids import NA_WORDS, NULL_WORDS, all_numeric, join_ids, p
 from shortlist.readers.numbers import decimal_evidence, parse_numbers
 from shortlist.readers.table import Chunk, Table, trimmed
 from shortlist.readers.times import TimeFormat, order_evidence, parse_times, small_numbers_in
-
-T = TypeVar("T")
 
 TOTAL = r"(?i)^(grand |sub)?totals?:?$"
 
@@ -92,7 +90,7 @@ class Values:
         evidence = self._once("first decimals", lambda: self._decimal_evidence(self._table.first))
         return next(iter(evidence)) if len(evidence) == 1 else None
 
-    def _once(self, question: Hashable, answer: Callable[[], T]) -> T:
+    def _once[T](self, question: Hashable, answer: Callable[[], T]) -> T:
         with self._lock:
             if question not in self._answers:
                 self._answers[question] = answer()

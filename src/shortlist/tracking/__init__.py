@@ -36,7 +36,7 @@ _SERVING_NEEDS = ("numba", "numpy", "pandas", "pyarrow", "pydantic", "scipy", "t
 
 @dataclass(frozen=True)
 class Run:
-    tracker: "Tracker"
+    tracker: Tracker
     id: str
 
     def log(

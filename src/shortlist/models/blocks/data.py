@@ -29,7 +29,7 @@ class DataBlocks:
     """The events behind several blocks. A single block has its own."""
 
     @classmethod
-    def of(cls, data: "Dataset | Self") -> Self:
+    def of(cls, data: Dataset | Self) -> Self:
         if not isinstance(data, Dataset):
             return data
         return cls(Blocks.single(data, data.n_users), data.of_users(np.empty(0, np.int64)))

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -11,8 +11,6 @@ import pyarrow as pa
 from shortlist.models.blocks.tasks import Blocks, Held, holding
 from shortlist.models.events import NO_TIME, Events, count_codes, followed_by_others
 from shortlist.models.hashing import below, pair_hashes
-
-R = TypeVar("R")
 
 SAMPLED_TIMES = 2_000_000
 """Quantiles of time are exact up to so many events. Beyond that they come from a sample of this size."""
@@ -32,7 +30,7 @@ class EventBlocks:
     masks: Sequence[Held[np.ndarray]] | None = None
 
     @classmethod
-    def of(cls, events: "Events | Self") -> Self:
+    def of(cls, events: Events | Self) -> Self:
         if not isinstance(events, Events):
             return events
         return cls(events.select(np.empty(0, int)), Blocks.single(events, events.n_users), [len(events)])
@@ -43,11 +41,11 @@ class EventBlocks:
     def where(self, masks: Sequence[Held[np.ndarray]]) -> Self:
         return replace(self, masks=masks)
 
-    def each(self, work: Callable[..., R], *columns: Iterable[Any]) -> list[R]:
+    def each[R](self, work: Callable[..., R], *columns: Iterable[Any]) -> list[R]:
         """As `Blocks.each`."""
         return self.blocks.each(partial(_on_events, work, self._frame), self.blocks.spans, self._masks, *columns)
 
-    def map(self, work: Callable[..., R], *columns: Iterable[Any]) -> Blocks[R]:
+    def map[R](self, work: Callable[..., R], *columns: Iterable[Any]) -> Blocks[R]:
         return self.blocks.like(self.each(partial(holding, work), *columns))
 
     def whole(self) -> Events:
@@ -118,7 +116,7 @@ def _framed(frame: Events, events: Events, span: slice, mask: Held[np.ndarray] |
     return events if mask is None else events.select(mask.get())
 
 
-def _on_events(
+def _on_events[R](
     work: Callable[..., R], frame: Held[Events], events: Events, span: slice, mask: Held[np.ndarray] | None, *rest: Any
 ) -> R:
     return work(_framed(frame.get(), events, span, mask), *rest)

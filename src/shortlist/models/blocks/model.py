@@ -3,12 +3,12 @@
 from abc import abstractmethod
 from typing import Any
 
-from shortlist.models.base import ConfigT, Model
+from shortlist.models.base import Model, ModelConfig
 from shortlist.models.blocks.data import DataBlocks
 from shortlist.models.dataset import Dataset
 
 
-class BlockModel(Model[ConfigT]):
+class BlockModel[ConfigT: ModelConfig](Model[ConfigT]):
     """It keeps nothing per user but `user_factors`, and `unsuited` must not depend on the size of the data."""
 
     @abstractmethod

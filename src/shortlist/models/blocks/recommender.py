@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, NamedTuple, Self, TypeVar
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
@@ -26,8 +26,6 @@ from shortlist.models.recommender import Recommender, items_to_train_on, require
 from shortlist.models.rules import Rules
 from shortlist.models.similar import similar_items
 from shortlist.models.threads import one_blas_thread
-
-R = TypeVar("R")
 
 
 class Served(NamedTuple):
@@ -88,7 +86,7 @@ class RecommenderBlocks:
     def with_rules(self, rules: Rules | None) -> Self:
         return replace(self, shared=self.shared.with_rules(rules))
 
-    def each(self, work: Callable[..., R], *columns: Iterable[Any]) -> list[R]:
+    def each[R](self, work: Callable[..., R], *columns: Iterable[Any]) -> list[R]:
         """As `Blocks.each`. `work` is first given the block's `Served`."""
         blocks = self.data.blocks
         if self._knows_everyone:
@@ -127,11 +125,11 @@ def _with_users(shared: Recommender, data: Dataset, factors: np.ndarray | None) 
     return Recommender(model, data, shared.fallback, shared.rules)
 
 
-def _with_everyone(work: Callable[..., R], shared: Held[Recommender], span: slice, *rest: Any) -> R:
+def _with_everyone[R](work: Callable[..., R], shared: Held[Recommender], span: slice, *rest: Any) -> R:
     return work(Served(shared.get(), span.start), *rest)
 
 
-def _with_own_users(
+def _with_own_users[R](
     work: Callable[..., R], shared: Held[Recommender], data: Dataset, factors: Held[np.ndarray | None], *rest: Any
 ) -> R:
     return work(Served(_with_users(shared.get(), data, factors.get()), 0), *rest)

@@ -4,15 +4,12 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain, pairwise
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import numpy as np
 
-T = TypeVar("T")
-R = TypeVar("R")
 
-
-class Held(Generic[T]):
+class Held[T]:
     """A large value. Within a process it is the value itself, and between processes it travels as a file.
 
     A task that changes what it gets must return it, held anew, and the old one must not be used again.
@@ -32,13 +29,13 @@ class Runner:
     slots = 1
     """How many tasks run at once."""
 
-    def map(self, work: Callable[..., R], *columns: Iterable[Any]) -> list[R]:
+    def map[R](self, work: Callable[..., R], *columns: Iterable[Any]) -> list[R]:
         """One task for each row of the columns. A task may be run twice."""
         return [work(*row) for row in zip(*columns, strict=True)]
 
 
 @dataclass(frozen=True)
-class Blocks(Generic[T]):
+class Blocks[T]:
     """A value for each of some successive runs of users, or of items."""
 
     runner: Runner
@@ -47,27 +44,27 @@ class Blocks(Generic[T]):
     """The codes that each block covers."""
 
     @staticmethod
-    def single(value: R, rows: int) -> "Blocks[R]":
+    def single[R](value: R, rows: int) -> Blocks[R]:
         return Blocks(Runner(), [Held(value)], [slice(0, rows)])
 
     def __len__(self) -> int:
         return len(self.held)
 
-    def like(self, held: Sequence[Held[R]]) -> "Blocks[R]":
+    def like[R](self, held: Sequence[Held[R]]) -> Blocks[R]:
         return Blocks(self.runner, held, self.spans)
 
-    def each(self, work: Callable[..., R], *columns: Iterable[Any]) -> list[R]:
+    def each[R](self, work: Callable[..., R], *columns: Iterable[Any]) -> list[R]:
         """The small results of `work`, which is given a block's value and its entry in each column."""
         return self.runner.map(partial(_on_value, work), self.held, *columns)
 
-    def map(self, work: Callable[..., R], *columns: Iterable[Any]) -> "Blocks[R]":
+    def map[R](self, work: Callable[..., R], *columns: Iterable[Any]) -> Blocks[R]:
         """As `each`, for large results."""
         return self.like(self.each(partial(holding, work), *columns))
 
     def total(self, work: Callable[[T], np.ndarray]) -> np.ndarray:
         return self.map(work).summed()
 
-    def summed(self: "Blocks[np.ndarray]") -> np.ndarray:
+    def summed(self: Blocks[np.ndarray]) -> np.ndarray:
         first, *others = self.held
         return sum((part.get() for part in others), first.get())
 
@@ -88,7 +85,7 @@ class Blocks(Generic[T]):
         return np.array_split(np.arange(len(self)), min(len(self), self.runner.slots))
 
 
-def holding(work: Callable[..., R], *arguments: Any) -> Held[R]:
+def holding[R](work: Callable[..., R], *arguments: Any) -> Held[R]:
     return Held(work(*arguments))
 
 
@@ -99,7 +96,7 @@ def even_spans(sizes: np.ndarray, count: int) -> list[slice]:
     return [slice(*pair) for pair in pairwise(np.unique([0, *cuts, len(sizes)]).tolist())] or [slice(0, 0)]
 
 
-def _on_value(work: Callable[..., R], held: Held[Any], *others: Any) -> R:
+def _on_value[R](work: Callable[..., R], held: Held[Any], *others: Any) -> R:
     return work(held.get(), *others)
 
 

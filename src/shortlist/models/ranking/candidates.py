@@ -29,7 +29,7 @@ _NEGLIGIBLE = 0.1  # of the greatest weight
 FILLER = {"favourites": _NEGLIGIBLE}
 """The one source that always has enough to offer, and so is kept whatever it is worth."""
 
-Lists = dict[str, np.ndarray]
+type Lists = dict[str, np.ndarray]
 """From each source, a row of items for each user, best first and padded with -1."""
 
 

@@ -21,7 +21,7 @@ _ITEMS_PER_BLOCK = 64
 _SPARSE_COST = 25  # of one term of a sparse product, in steps of the inversion
 _ROUNDING = 1e-7
 
-WeightRows = Callable[[slice], np.ndarray]
+type WeightRows = Callable[[slice], np.ndarray]
 """Gives the weights from a run of items to all of them."""
 
 

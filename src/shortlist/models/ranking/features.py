@@ -11,7 +11,7 @@ from shortlist.models.ranking.facts import PERIODS
 from shortlist.models.ranking.links import Sources
 from shortlist.models.simd import LANES, load, prefetch, splat, total
 
-Columns = Iterator[tuple[str, np.ndarray]]
+type Columns = Iterator[tuple[str, np.ndarray]]
 """Named features, each of which broadcasts to users by candidates."""
 
 VIEWS_OF_LINKS = {

@@ -1,7 +1,6 @@
 """How much each item of a user's history counts: by how recent it is, and by what it was worth to them."""
 
 from functools import cached_property
-from typing import TypeVar
 
 import numpy as np
 from pydantic import Field
@@ -93,10 +92,9 @@ class HistoryConfig(ModelConfig):
 
 
 HISTORY_SPACE = {"half_life": (0.0, 3.0, 10.0, 30.0, 100.0), "value": (0.0, 0.5, 1.0)}
-HistoryT = TypeVar("HistoryT", bound=HistoryConfig)
 
 
-class FromHistory(ItemToItem[HistoryT]):
+class FromHistory[HistoryT: HistoryConfig](ItemToItem[HistoryT]):
     """An item-to-item model with weighted histories. It keeps nothing per user, so anyone can be folded in."""
 
     def histories(self, data: Dataset, users: np.ndarray) -> csr_array:

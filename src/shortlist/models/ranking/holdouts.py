@@ -12,7 +12,7 @@ from shortlist.models.events import Events, count_codes
 from shortlist.models.hashing import event_hashes, pair_hashes
 
 Kind = Literal["date", "latest", "pairs"]
-Masks = tuple[np.ndarray, np.ndarray]
+type Masks = tuple[np.ndarray, np.ndarray]
 """The events to learn from, and those to predict."""
 
 _PERIOD = 0.1  # of the events

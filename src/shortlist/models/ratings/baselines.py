@@ -9,7 +9,7 @@ from pydantic import Field
 from scipy.sparse import csr_array
 from scipy.special import ndtri
 
-from shortlist.models.base import ConfigT, ModelConfig, Range, RatingModel, SearchSpace
+from shortlist.models.base import ModelConfig, Range, RatingModel, SearchSpace
 from shortlist.models.best import Best
 from shortlist.models.dataset import Dataset
 from shortlist.models.events import count_codes
@@ -22,7 +22,7 @@ def midpoint(ratings: csr_array) -> float:
     return (float(ratings.data.min()) + float(ratings.data.max())) / 2
 
 
-class Additive(FactorModel[ConfigT], RatingModel[ConfigT]):
+class Additive[ConfigT: ModelConfig](FactorModel[ConfigT], RatingModel[ConfigT]):
     """A rating is the user's level plus the item's."""
 
     personal = False

@@ -20,7 +20,7 @@ from shortlist.models.sparse.entries import per_entry, with_values
 _RUNS = 6
 _BURN_IN = 0.15
 
-Draw = dict[str, np.ndarray]
+type Draw = dict[str, np.ndarray]
 
 
 class BpmfConfig(ModelConfig):

@@ -1,7 +1,7 @@
 """Factorisations of ratings without biases, fitted by alternating least squares: SVD, NMF and PMF."""
 
 from abc import abstractmethod
-from typing import ClassVar, TypeVar
+from typing import ClassVar
 
 import numpy as np
 from pydantic import Field
@@ -29,10 +29,7 @@ class FactorisedConfig(ModelConfig):
     """How hard vectors are pulled to the typical one. It is scaled by the root of each one's number of ratings."""
 
 
-ConfigT = TypeVar("ConfigT", bound=FactorisedConfig)
-
-
-class Factorised(FactorModel[ConfigT], RatingModel[ConfigT]):
+class Factorised[ConfigT: FactorisedConfig](FactorModel[ConfigT], RatingModel[ConfigT]):
     """A rating is `origin` plus a dot product, in standard deviations of the ratings.
 
     Vectors are pulled to a typical one, whose equal entries give the mean rating. A pull to zero would drag

@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Iterator
 from copy import copy
-from typing import Self, TypeVar
+from typing import Self
 
 import numpy as np
 from pydantic import Field
@@ -22,7 +22,7 @@ MOST_RATINGS = 400
 """A prediction rests on so many of a user's ratings at most, those of the most rated items: the cost is cubic."""
 _CELLS_PER_BATCH = 2**19
 
-Batch = tuple[np.ndarray, np.ndarray]
+type Batch = tuple[np.ndarray, np.ndarray]
 """The items and the values of some sets of ratings of one size, a set to a row."""
 
 
@@ -31,10 +31,7 @@ class GaussianConfig(ModelConfig):
     """How many of the most rated items are modelled. The others are predicted by their biases."""
 
 
-ConfigT = TypeVar("ConfigT", bound=GaussianConfig)
-
-
-class Gaussian(RatingModel[ConfigT]):
+class Gaussian[ConfigT: GaussianConfig](RatingModel[ConfigT]):
     """Models what biases leave over. A prediction is the mean of the Gaussian, given the user's ratings."""
 
     @abstractmethod

@@ -53,7 +53,7 @@ class Side:
             gaps = self._draw_links(self.by_column, gaps)
         self.expected = self.vectors - gaps
 
-    def draw_vectors(self, other: "Side", precisions: np.ndarray) -> None:
+    def draw_vectors(self, other: Side, precisions: np.ndarray) -> None:
         """Solve with noise added to the prior and to the ratings, which gives a draw (Papandreou and Yuille 2010).
 
         A few steps of conjugate gradient then stand in for a Cholesky factorisation per row.
@@ -64,7 +64,7 @@ class Side:
         targets = with_values(targets, targets.data + normal(self.random, targets.nnz) / np.sqrt(precisions))
         self.vectors = likeliest(targets, precisions, fixed, start, axes, _STEPS)
 
-    def draw_precisions(self, other: "Side", before: np.ndarray) -> np.ndarray:
+    def draw_precisions(self, other: Side, before: np.ndarray) -> np.ndarray:
         """One over each row's noise variance, from a Gamma prior centred on the rows' last values."""
         targets, fixed = regression(self.ratings, other.vectors, biases=self.biases)
         squares = row_sums(targets, errors(targets, padded(self.vectors), padded(fixed)) ** 2)

@@ -1,7 +1,7 @@
 """Business-to-business models: `tanimoto` and `conditional`."""
 
 from abc import abstractmethod
-from typing import ClassVar, Literal, TypeVar
+from typing import ClassVar, Literal
 
 import numpy as np
 from pydantic import Field
@@ -30,10 +30,7 @@ class ConditionalConfig(CommonCustomersConfig):
     """`visited` is the chance of the candidate given the visited business; `candidate` is the reverse."""
 
 
-CommonT = TypeVar("CommonT", bound=CommonCustomersConfig)
-
-
-class CommonCustomers(BlockModel[CommonT], ItemToItem[CommonT]):
+class CommonCustomers[CommonT: CommonCustomersConfig](BlockModel[CommonT], ItemToItem[CommonT]):
     """Sums, over the businesses that a customer has visited, a similarity that follows from head counts."""
 
     @abstractmethod

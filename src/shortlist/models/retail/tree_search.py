@@ -9,7 +9,7 @@ from scipy.sparse import csr_array
 
 from shortlist.models.compiled import kernel
 
-Parts = tuple[np.ndarray, np.ndarray, np.ndarray]
+type Parts = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 _ROUNDING = 2e-3  # the square root magnifies the error of a cosine near 1
 

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 from scipy.sparse import csr_array
 
-from shortlist.models.base import ConfigT, Model
+from shortlist.models.base import Model, ModelConfig
 from shortlist.models.best import Best
 from shortlist.models.dataset import Dataset
 from shortlist.models.sparse.causes import largest_links
@@ -16,7 +16,7 @@ from shortlist.models.sparse.products import Rows, SparseRow, product_rows
 MOST_NEIGHBOURS = 5000
 
 
-class SparseModel(Model[ConfigT]):
+class SparseModel[ConfigT: ModelConfig](Model[ConfigT]):
     """Its `offer` should take time in proportion to the items that it scores, and not to the catalogue."""
 
     @abstractmethod
@@ -30,7 +30,7 @@ class SparseModel(Model[ConfigT]):
         return block
 
 
-class ItemToItem(SparseModel[ConfigT]):
+class ItemToItem[ConfigT: ModelConfig](SparseModel[ConfigT]):
     """An item's score is the weighted sum of its similarities from the items in the user's history."""
 
     reason = "Shares customers with items that this customer chose"

@@ -8,7 +8,7 @@ from scipy.sparse import csr_array
 
 from shortlist.models.compiled import kernel
 
-SparseRow = tuple[np.ndarray, np.ndarray]
+type SparseRow = tuple[np.ndarray, np.ndarray]
 """Distinct columns in any order, and their values."""
 
 _SWEEP_FROM = 0.5  # terms per column, above which reading every sum is quicker than finding those touched

@@ -19,7 +19,7 @@ _BEFORE_COMMENT = re.compile(rf"(?:{_QUOTED}|[^%])*+")
 _ROW_WEIGHT = re.compile(r",\s*\{[\d.]+\}$")
 
 # A row's line, its cells or the reason that it has none, and its text.
-Row = tuple[int, list[str | None] | str, str]
+type Row = tuple[int, list[str | None] | str, str]
 
 
 @dataclass(frozen=True)
@@ -90,8 +90,8 @@ def _item_count(attributes: list[_Attribute]) -> int:
     return half if not uneven and (repeats_ids or ends_in_times) else len(names)
 
 
-Values = dict[int, str | None] | str
-Data = Iterator[tuple[int, Values, str]]
+type Values = dict[int, str | None] | str
+type Data = Iterator[tuple[int, Values, str]]
 
 
 def _indexes(values: Values) -> list[int]:

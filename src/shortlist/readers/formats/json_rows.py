@@ -19,7 +19,7 @@ from shortlist.readers.table import CHUNK_ROWS, UNREADABLE, Chunk, Table, check_
 _decoder = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=lambda word: None if word == "NaN" else word)
 _NOT_AN_OBJECT = "not a JSON object"
 
-Rows = list[tuple[int, str]]
+type Rows = list[tuple[int, str]]
 
 
 def open_json(text: Text) -> Table:
@@ -62,7 +62,7 @@ def _document(text: Text) -> Callable[[], Iterator[Rows]]:
         raise InputError(f"{text.name}: a JSON list is limited to {limit} MB. Export it as JSON Lines.")
     try:
         rows = [(at, json.dumps(row)) for at, row in enumerate(_decoder.decode(document), 1)]
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         raise InputError(f"{text.name}: it is not valid JSON, or is cut short. Export it again.") from None
     if not rows:
         raise no_rows(text.name)
@@ -86,7 +86,7 @@ def _parse(line: str) -> dict[str, Any] | None:
         if not isinstance(row, dict):
             return None
         return dict(_flatten(row, "")) if line.count("{") > 1 else row
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return None
 
 
@@ -117,6 +117,6 @@ def _chunk(rows: Rows, names: list[str]) -> Chunk:
 def _column(values: list[Any]) -> pa.Array:
     try:
         return pa.array(values, pa.string())
-    except (pa.ArrowException, UnicodeError):  # Lists, booleans, or half of an escaped surrogate pair.
+    except pa.ArrowException, UnicodeError:  # Lists, booleans, or half of an escaped surrogate pair.
         texts = map(value_as_text, values)
         return pa.array([text and text.encode(errors="backslashreplace") for text in texts], pa.string())

@@ -28,7 +28,7 @@ from shortlist.readers.table import Chunk, Table, check_width, chunk_from_rows, 
 _CHUNK_ROWS = 20_000
 _ALL = "*"  # No sheet can be called this.
 
-Ranges = list[tuple[tuple[int, int], tuple[int, int]]]
+type Ranges = list[tuple[tuple[int, int], tuple[int, int]]]
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class _Sheet:
     header: Header
     visible: bool
 
-    def continues(self, first: "_Sheet") -> bool:
+    def continues(self, first: _Sheet) -> bool:
         """Whether it has the other's columns, by name or, with no header, by number."""
         if not self.header.present:
             return len(self.header.columns) == len(first.header.columns)
