@@ -16,6 +16,10 @@ class WrongColumns(InputError):
     """A file lacks a column that is needed, or has several that could be it."""
 
 
+class WrongEncoding(InputError):
+    """A text file is not in the encoding that it was read with."""
+
+
 class Unreachable(ShortlistError, ConnectionError):
     """A shared service did not answer. It may soon, so a step that meets this is tried again."""
 
