@@ -41,8 +41,8 @@ def test_a_catalogue_row_has_its_details_tags_and_other_columns(read):
     "content",
     [
         'movieId,title,genres\n1,"Misérables, Les (1995)",Action|Western\n2,Up,(no genres listed)\n'.encode(),
-        "1::Misérables, Les (1995)::Action|Western\n2::Up::\n".encode("latin-1"),
-        f"1|Misérables, Les (1995)|01-Jan-1995||http://x/?a,b|0|1{'|0' * 16}|1\n2|Up|||{'|0' * 19}\n".encode("latin-1"),
+        "1::Misérables, Les (1995)::Action|Western\n2::Up::\n".encode(),
+        f"1|Misérables, Les (1995)|01-Jan-1995||http://x/?a,b|0|1{'|0' * 16}|1\n2|Up|||{'|0' * 19}\n".encode(),
         """id,title,genres\n1,"Misérables, Les (1995)","['Action', 'Western']"\n2,Up,[]\n""".encode(),
     ],
 )

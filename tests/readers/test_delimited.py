@@ -44,7 +44,7 @@ MESSY = (
     b"3,long,5,extra\n"
     b'4,"open,3\n'
     b"5,caf\xc3\xa9,2\n"
-    b"6,\xff,2\n"
+    b"6,\0,2\n"
     b'7,12" single,1\n'
     b'8,"say \\"hi\\"",1\n'
     b'9,"Weird Al" Yankovic,5\n'
@@ -55,7 +55,7 @@ MESSY_ROWS = [
     (8, None, "wrong number of columns"),
     (9, None, "a quote is not closed"),
     (10, "café", None),
-    (11, None, "unreadable characters (see the encoding setting)"),
+    (11, None, "unreadable characters"),
     (12, '12" single', None),
     (13, 'say "hi"', None),
     (14, '"Weird Al" Yankovic', None),
@@ -64,7 +64,7 @@ MESSY_ROWS = [
 
 def test_every_row_comes_out_with_its_real_line(read):
     assert read(MESSY, "line item_id problem") == MESSY_ROWS
-    assert read(MESSY, "raw")[1:6] == ["2,short", "3,long,5,extra", '4,"open,3', "5,café,2", "6,\\xff,2"]
+    assert read(MESSY, "raw")[1:6] == ["2,short", "3,long,5,extra", '4,"open,3', "5,café,2", "6,\\,2"]
 
 
 def test_block_edges_change_nothing(read, small_blocks):
@@ -72,32 +72,11 @@ def test_block_edges_change_nothing(read, small_blocks):
     assert len(list(read.file.batches())) > 1
 
 
-@pytest.mark.parametrize("item", ["Café", "£5 voucher", "€", "São João", "“Müller”", "Añejo®", "½ price"])
-def test_windows_1252_needs_no_setting(read, item, small_blocks):
-    text = "user,item\n" + "1,plain\n" * 20 + f"2,{item}\n"
-    assert read(text.encode("cp1252"), "item_id")[-1] == item
-
-
-@pytest.mark.parametrize(("item", "encoding"), [("Москва", "cp1251"), ("Łódź", "cp1250"), ("北京烤鸭", "gbk")])
-def test_other_encodings_are_set_aside_until_named(read, item, encoding):
-    text = f"user,item\n1,{item}\n"
-    assert "encoding" in read(text.encode(encoding), "problem")[0]
-    assert read(text.encode(encoding), "item_id", encoding=encoding) == [item]
-    assert read(text, "item_id", encoding=encoding) == [item]
-
-
 def test_a_spare_delimiter_is_forgiven_unless_cells_may_have_moved(read):
     assert read("user,item,rating\n1,a,4\n1,a,4\n1,b,5,\n", "rating") == [4, 4, 5]
     assert read("user,item,rating\n1,a,4,\n1,a,4,\n1,b,5\n", "rating") == [4, 4, 5]
     moved = "user,item,rating,note\n1,a,4,\n1,a,4,\n1,b,3,5,\n"
     assert read(moved, "problem") == [None, None, "wrong number of columns"]
-
-
-def test_utf_16_without_a_mark_needs_the_setting(read):
-    content = "user,item\n1,é\n".encode("utf-16-le")
-    with pytest.raises(InputError, match=r"source\.encoding"):
-        read(content)
-    assert read(content, "item_id", encoding="utf-16") == ["é"]
 
 
 def test_commas_and_spaces_in_values_do_not_become_the_delimiter(read):
@@ -137,5 +116,5 @@ def test_values_that_are_usual_names_do_not_make_a_header(read):
     ids=lambda value: str(value)[:20],
 )
 def test_a_file_that_is_refused_is_named_with_the_cause(read, content, cause):
-    with pytest.raises(InputError, match=rf"events\.csv: .*{cause}"):
+    with pytest.raises(InputError, match=rf"events\.csv\b.*{cause}"):
         read(content)

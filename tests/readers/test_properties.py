@@ -14,8 +14,7 @@ from shortlist.errors import InputError
 
 COLUMNS = "user_id item_id amount timestamp problem"
 ids = st.text("ab07 ,;|:\"'é\t\n", min_size=1, max_size=8).map(str.strip)
-# Three accents in a row are how another script looks in Windows-1252, and are rightly not trusted.
-ids = ids.filter(lambda text: set(text) & set("ab") and "ééé" not in text)
+ids = ids.filter(lambda text: set(text) & set("ab"))
 times = st.datetimes(datetime(1990, 1, 1), datetime(2040, 1, 1)).map(
     lambda time: time.replace(microsecond=0, tzinfo=UTC)
 )
@@ -53,9 +52,13 @@ def test_any_dialect_gives_the_same_events(read, monkeypatch, rows, header, data
         lines.append(text.getvalue().count("\n") + 1)
         cells = (*row[:2], amount(row[2]), time(row[3]))
         writer.writerow(cells[at] for at in order)
-    content = pick(bytes, gzip.compress)(text.getvalue().encode(pick("utf-8", "utf-8-sig", "utf-16", "cp1252")))
+    encoding = pick("utf-8", "utf-8-sig", "utf-16", "cp1252")
+    content = pick(bytes, gzip.compress)(text.getvalue().encode(encoding))
     expected = [(*row, None, line) for row, line in zip(rows, lines, strict=True)]
-    assert read(content, COLUMNS + " line", date_order="dmy") == expected
+    assert (
+        read(content, COLUMNS + " line", date_order="dmy", encoding=encoding if encoding == "cp1252" else None)
+        == expected
+    )
 
 
 @given(events, headers)

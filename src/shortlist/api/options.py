@@ -19,6 +19,8 @@ _SECTION_OF = {
 def overrides(options: Mapping[str, Any]) -> dict[str, Any]:
     """Common settings have short names, such as `user`. Any other is given as in the file: `tuning={"folds": 5}`."""
     result: dict[str, Any] = {}
+    if encoding := options.get("encoding"):
+        result = {section: {"encoding": encoding} for section in ("source", "items", "users")}
     for name, value in options.items():
         if value is None or (isinstance(value, list) and not value and name != "missing_ids"):
             continue

@@ -85,6 +85,7 @@ def run(
     event_id: flags.EventId = None,
     items: flags.Items = None,
     users: flags.Users = None,
+    encoding: flags.Encoding = None,
     mode: flags.Mode = None,
     overlap: flags.Overlap = None,
     replace: flags.Replace = None,
@@ -118,6 +119,7 @@ def ingest(
     event_id: flags.EventId = None,
     items: flags.Items = None,
     users: flags.Users = None,
+    encoding: flags.Encoding = None,
     mode: flags.Mode = None,
     overlap: flags.Overlap = None,
     replace: flags.Replace = None,
@@ -138,6 +140,7 @@ def refresh(
     files: flags.Files = None,
     items: flags.Items = None,
     users: flags.Users = None,
+    encoding: flags.Encoding = None,
     accept: flags.Accept = False,
     spark: flags.Spark = None,
     home: flags.HomeFolder = None,
@@ -152,6 +155,7 @@ def refresh(
 def predict(
     pairs: Annotated[str, typer.Argument(metavar="PAIRS", help="A file of users and items.")],
     out: Annotated[str, typer.Argument(metavar="OUT", help="Ends with .csv, .parquet or .jsonl.")],
+    encoding: flags.Encoding = None,
     model: flags.RatingModels = None,
     trials: flags.Trials = None,
     spark: flags.Spark = None,
@@ -160,7 +164,7 @@ def predict(
     """Predict a rating for each pair, with the best rating model. It is built when first needed."""
     from shortlist.api.published import predict_file
 
-    count = predict_file(pairs, out, home=home, rating_models=model, trials=trials, spark=spark)
+    count = predict_file(pairs, out, home=home, encoding=encoding, rating_models=model, trials=trials, spark=spark)
     show.note(f"Wrote {count:,} predictions to {out}")
 
 
@@ -175,6 +179,7 @@ def evaluate(
     time: flags.Time = None,
     items: flags.Items = None,
     users: flags.Users = None,
+    encoding: flags.Encoding = None,
     model: flags.Models = None,
     split: flags.Split = None,
     top: flags.Top = None,

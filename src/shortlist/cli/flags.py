@@ -34,6 +34,7 @@ EventId = Annotated[str | None, _column("event ids, for --mode keyed")]
 
 Items = Annotated[list[str] | None, _loading("A table of items, with titles and tags.", "FILE")]
 Users = Annotated[list[str] | None, _loading("A table of customers' attributes.", "FILE")]
+Encoding = Annotated[str | None, _loading("The encoding of text files, if not UTF-8, such as cp1252.", "NAME")]
 Mode = Annotated[str | None, _loading("append (the default), snapshot or keyed.", "MODE")]
 Overlap = Annotated[str | None, _loading("For a file that largely repeats others: hold, skip or keep.", "CHOICE")]
 Replace = Annotated[list[str] | None, _loading("A loaded file, by name or batch, that FILE replaces.", "LOADED")]

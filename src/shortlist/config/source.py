@@ -4,7 +4,7 @@ import codecs
 from typing import Annotated, Literal
 from zoneinfo import ZoneInfo
 
-from pydantic import AfterValidator, BeforeValidator, Field, field_validator
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, field_validator
 
 from shortlist.config.section import Section
 
@@ -21,6 +21,12 @@ def _known_zone(zone: str) -> str:
     except KeyError, ValueError, OSError:
         raise ValueError("name a zone such as Europe/London") from None
     return zone
+
+
+def codec_named(name: str) -> codecs.CodecInfo:
+    """Python's codec of that name. UTF-16 with no byte-order mark is little-endian, as Windows writes it."""
+    codec = codecs.lookup(name)
+    return codecs.lookup("utf-16-le") if codec.name == "utf-16" else codec
 
 
 Zone = Annotated[str, AfterValidator(_known_zone)]
@@ -42,7 +48,7 @@ class FileSettings(Section):
     columns: list[str] = Field(default_factory=list)
     """The source's column names, in order. They name the columns of a file that has no header."""
     encoding: str | None = None
-    """The encoding of text that is not UTF-8, such as `cp1251`. UTF-16 and Windows-1252 need no setting."""
+    """The encoding of text with no byte-order mark, such as `cp1252` for Excel's plain CSV. UTF-8 if unset."""
     sheet: str | list[str] | None = None
     """The sheet to read, in a workbook where several could be meant. A list, or `*` for all, reads them as one."""
     member: str | None = None
@@ -62,7 +68,7 @@ class FileSettings(Section):
     def _known_encoding(cls, value: str | None) -> str | None:
         try:
             if value is not None:
-                "a".encode(codecs.lookup(value).name)
+                b"text".decode(codec_named(value).name, "replace")
         except LookupError, ValueError:
             raise ValueError("it should name an encoding, such as cp1252") from None
         return value
@@ -142,7 +148,14 @@ class ItemTableSettings(FileSettings):
     attributes: list[str] | None = None
     """The other columns to keep. All of them if unset."""
     tag_table: TagTableSettings | None = None
-    """A separate file that links items to tags."""
+    """A separate file that links items to tags. It has the catalogue's `encoding` unless it sets its own."""
+
+    @field_validator("tag_table")
+    @classmethod
+    def _same_encoding(cls, table: TagTableSettings | None, info: ValidationInfo) -> TagTableSettings | None:
+        if table and not table.encoding and (encoding := info.data.get("encoding")):
+            return table.model_copy(update={"encoding": encoding})
+        return table
 
 
 class UserTableSettings(FileSettings):

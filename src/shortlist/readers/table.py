@@ -19,7 +19,7 @@ from shortlist.readers import limits
 CHUNK_ROWS = 131_072
 NO_TEXT = pa.scalar(None, pa.string())
 WRONG_WIDTH = "wrong number of columns"
-UNREADABLE = "unreadable characters (see the encoding setting)"
+UNREADABLE = "unreadable characters"
 
 
 @dataclass(frozen=True)

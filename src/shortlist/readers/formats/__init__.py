@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from shortlist.config.source import FileSettings
-from shortlist.errors import InputError
+from shortlist.errors import InputError, WrongEncoding
 from shortlist.readers.files import is_delta_table
 from shortlist.readers.formats.arff import open_arff
 from shortlist.readers.formats.columnar import open_delta, open_feather, open_parquet
@@ -57,13 +57,16 @@ def _open(path: Path, settings: FileSettings, section: str, cleanup: ExitStack) 
 
 
 def _open_text(source: Source, settings: FileSettings, section: str) -> Table:
-    text = Text(source, settings.encoding)
+    text = Text(source, settings.encoding, section)
     if not text.start.strip():
         raise InputError(f"{source.name}: the file is empty.")
-    if len(_CONTROL.findall(text.start[:4096])) > len(text.start[:4096]) / 10 or _DOCUMENT.match(text.start):
-        raise InputError(
-            f"{source.name}: it is not a table in a known format. Save it as CSV, Parquet, JSON Lines or Excel; "
-            f"if it is text, set {section}.encoding in shortlist.toml."
+    advice = "it is not a table in a known format. Save it as CSV, Parquet, JSON Lines or Excel"
+    if _DOCUMENT.match(text.start):
+        raise InputError(f"{source.name}: {advice}.")
+    if len(_CONTROL.findall(text.start[:4096])) > len(text.start[:4096]) / 10:
+        raise WrongEncoding(
+            f"{source.name}, line 1: {advice}. If it is text, name its encoding, such as utf-16, "
+            f"with --encoding ({section}.encoding in shortlist.toml)."
         )
     if _ARFF.match(text.start):
         return open_arff(text)

@@ -13,7 +13,7 @@ from pyarrow import csv
 from shortlist.config.source import FileSettings
 from shortlist.readers import limits
 from shortlist.readers.formats.dialect import Layout, find_layout
-from shortlist.readers.formats.text import Text, cut, line_offsets
+from shortlist.readers.formats.text import Text
 from shortlist.readers.table import (
     UNREADABLE,
     WRONG_WIDTH,
@@ -179,3 +179,13 @@ def _split_odd(record: str, layout: Layout) -> list[str] | str:
     if len(cells) == width - 1 and layout.header.columns[-1] == f"unnamed {width}":
         cells.append("")
     return cells if len(cells) == width else WRONG_WIDTH
+
+
+def line_offsets(block: bytes) -> np.ndarray:
+    """Where each line starts, and where the last one ends."""
+    return np.concatenate([[0], np.flatnonzero(np.frombuffer(block, np.uint8) == ord("\n")) + 1]).astype(np.int32)
+
+
+def cut(block: bytes, offsets: np.ndarray) -> pa.Array:
+    """The text between the offsets, uncopied."""
+    return pa.StringArray.from_buffers(len(offsets) - 1, pa.py_buffer(offsets), pa.py_buffer(block))

@@ -1,40 +1,33 @@
 """A text file as blocks of whole lines in UTF-8."""
 
-import codecs
-import re
+import io
 from collections.abc import Iterator
+from itertools import chain
 
-import numpy as np
-import pyarrow as pa
+import webencodings
 
-from shortlist.errors import InputError
+from shortlist.config.source import codec_named
+from shortlist.errors import InputError, WrongEncoding
 from shortlist.readers import limits
 from shortlist.readers.formats.packing import Source
 
 BLOCK_BYTES = 4 * limits.MB
 _SAMPLE_BYTES = 256 * 1024
-# What other scripts look like in Windows-1252: words with no plain letter, and symbols inside words.
-_NOT_WESTERN = re.compile(r"[¡-ÿ]{3}|[²-¾÷ÿ][¡-ÿ]|\ufffd|[£¥¯³¹¾][a-zà-ÿ]|[a-z][¿ŽŸ]")
-
-
-def _mark_unreadable(error: UnicodeError) -> tuple[str, int]:
-    """An unreadable byte becomes NUL and its code. No real text has NUL, so it marks the line as bad."""
-    assert isinstance(error, UnicodeDecodeError)
-    return "".join(f"\0x{byte:02x}" for byte in error.object[error.start : error.end]), error.end
-
-
-_MARK = "shortlist-mark-unreadable"
-codecs.register_error(_MARK, _mark_unreadable)
 
 
 class Text:
-    """Lines end in a line feed, whatever they ended in. `start` is enough to tell the format by."""
+    """A file in UTF-8, or in the encoding that its byte-order mark or the setting states.
 
-    def __init__(self, source: Source, encoding: str | None) -> None:
-        self.name, self._source, self._given = source.name, source, encoding
-        self._encoding: str | None = None
-        start = next(self._pieces(_SAMPLE_BYTES), b"")
-        self.start = start.decode("utf-8-sig", "replace")
+    Lines end in a line feed, whatever they ended in. `start` serves only to tell the format, so it is never refused.
+    """
+
+    def __init__(self, source: Source, encoding: str | None, section: str) -> None:
+        self.name, self._source, self._section = source.name, source, section
+        name = encoding or "UTF-8"
+        pieces, self._encoding = webencodings.iter_decode(
+            source.pieces(_SAMPLE_BYTES), webencodings.Encoding(name, codec_named(name)), "replace"
+        )
+        self.start = next(pieces, "").lstrip("\ufeff")
 
     def sample(self) -> str:
         """The first lines."""
@@ -43,16 +36,14 @@ class Text:
     def blocks(self, size: int | None = None) -> Iterator[bytes]:
         rest = b""
         for piece in self._pieces(size or BLOCK_BYTES):
-            data = rest + piece
-            # A carriage return at the very end may be half of a pair.
-            end = max(data.rfind(b"\n"), data.rfind(b"\r", 0, -1)) + 1
-            rest = data[end:]
+            end = piece.rfind(b"\n") + 1
+            if end:
+                yield rest + memoryview(piece)[:end]
+            rest = piece[end:] if end else rest + piece
             if len(rest) > limits.LINE_BYTES:
                 raise self.too_long()
-            if end:
-                yield self._as_utf8(data[:end])
         if rest:
-            yield self._as_utf8(rest + b"\n")
+            yield rest + b"\n"
 
     def lines(self) -> Iterator[tuple[int, list[str]]]:
         """Blocks as lists of lines, each with the number of its first."""
@@ -64,12 +55,6 @@ class Text:
             yield number, lines
             number += len(lines)
 
-    def too_long(self) -> InputError:
-        return InputError(
-            f"{self.name}: a line is over the limit of {limits.LINE_BYTES // limits.MB} MB. "
-            "Export it with one row on each line."
-        )
-
     def whole(self, limit: int) -> str | None:
         """All of the text, however long its lines; None if it is over the limit."""
         data = bytearray()
@@ -77,56 +62,30 @@ class Text:
             data += piece
             if len(data) > limit:
                 return None
-        return self._as_utf8(bytes(data)).decode()
+        return data.decode()
+
+    def too_long(self) -> InputError:
+        return InputError(
+            f"{self.name}: a line is over the limit of {limits.LINE_BYTES // limits.MB} MB. "
+            "Export it with one row on each line."
+        )
+
+    def wrong_encoding(self, line: int) -> WrongEncoding:
+        return WrongEncoding(
+            f"{self.name}, line {line}: it is not {self._encoding.name} text. Save the file as UTF-8, or name its "
+            f"encoding with --encoding ({self._section}.encoding in shortlist.toml). Excel's plain CSV is cp1252 in "
+            "Western Europe and the Americas."
+        )
 
     def _pieces(self, size: int) -> Iterator[bytes]:
-        """UTF-16 is recoded first, as its line ends are not single bytes."""
-        start, pieces = self._source.start(), self._source.pieces(size)
-        wide = "utf-16" if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else None
-        if not wide and self._given and b"\0" in start and b"\0" in "a".encode(self._given):
-            wide = "utf-16-le" if codecs.lookup(self._given).name == "utf-16" else self._given
-        if not wide:
-            return pieces
-        self._encoding = "utf-8"
-        return (text.encode() for text in codecs.iterdecode(pieces, wide, _MARK))
-
-    def _as_utf8(self, data: bytes) -> bytes:
-        if not data.isascii():
-            self._encoding = self._encoding or _encoding_of(data, self._given)
-            if self._encoding != "utf-8" or not _is_clean_utf8(data):
-                data = data.replace(codecs.BOM_UTF8, b"").decode(self._encoding, _MARK).encode()
-        return data.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in data else data
-
-
-def _is_clean_utf8(data: bytes) -> bool:
-    """Arrow checks it several times faster than Python would decode it."""
-    try:
-        cut(data, np.array([0, len(data)], np.int32)).validate(full=True)
-    except pa.ArrowInvalid:
-        return False
-    return codecs.BOM_UTF8[:1] not in data or codecs.BOM_UTF8 not in data
-
-
-def _encoding_of(data: bytes, given: str | None) -> str:
-    """UTF-8 proves itself, even with a few damaged bytes. Other text is in the given encoding, or else Windows-1252.
-
-    If it makes no sense in that, it stays UTF-8, so that its rows are set aside as unreadable and not misread.
-    """
-    lines = re.findall(rb"(?m)^[\x00-\x09\x0b-\x7f]*+[^\n]+", data)[:5000]
-    text = b"".join(lines).decode("utf-8", "replace")
-    damaged = text.count("\ufffd")
-    sound = len(text) - len(text.encode("ascii", "ignore")) - damaged
-    if given and b"\0" not in "a".encode(given):
-        return "utf-8" if sound >= 10 * damaged else given
-    foreign = sum(bool(_NOT_WESTERN.search(line.decode("cp1252", "replace"))) for line in lines)
-    return "utf-8" if sound >= damaged or foreign > len(lines) / 5 else "cp1252"
-
-
-def line_offsets(block: bytes) -> np.ndarray:
-    """Where each line starts, and where the last one ends."""
-    return np.concatenate([[0], np.flatnonzero(np.frombuffer(block, np.uint8) == ord("\n")) + 1]).astype(np.int32)
-
-
-def cut(block: bytes, offsets: np.ndarray) -> pa.Array:
-    """The text between the offsets, uncopied."""
-    return pa.StringArray.from_buffers(len(offsets) - 1, pa.py_buffer(offsets), pa.py_buffer(block))
+        newlines, line = io.IncrementalNewlineDecoder(None, translate=True), 1
+        try:
+            texts, _ = webencodings.iter_decode(self._source.pieces(size), self._encoding, "strict")
+            for text in chain(texts, [""]):
+                # Files that were joined end to end have byte-order marks in the middle.
+                piece = newlines.decode(text, final=not text).replace("\ufeff", "").encode()
+                line += piece.count(b"\n")
+                yield piece
+        except UnicodeDecodeError as error:
+            before = error.object[: error.start].decode(self._encoding.codec_info.name, "replace")
+            raise self.wrong_encoding(line + newlines.decode(before, final=True).count("\n")) from None
