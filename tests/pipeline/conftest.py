@@ -50,8 +50,8 @@ class Shop:
     def ingest(self, *files, items=(), users=(), replace=(), withdraw=(), reload=False, **options):
         """Returns the loads that this call decided."""
         with self.workspace(**options) as work:
-            load_attributes(work, "items", [str(path) for path in items])
-            load_attributes(work, "users", [str(path) for path in users])
+            load_attributes(work, "items", [str(path) for path in items], with_events=bool(files))
+            load_attributes(work, "users", [str(path) for path in users], with_events=bool(files))
             land(work, Request([str(path) for path in files], list(replace), list(withdraw), reload))
             self.reports = admit(work)
         loads = Ledger.open(self.lake).loads
@@ -61,7 +61,7 @@ class Shop:
     def _check_books(self, loads):
         """Whatever a test does, every row is accounted for and no table has rows of a file that is out."""
         for load in loads:
-            assert load.rows == load.kept + load.already_loaded + load.guests + load.set_aside
+            assert load.rows == load.kept + load.already_loaded + load.guests + load.forgotten + load.set_aside
         events = [load for load in loads if load.table == "interactions"]
         stored = self.column("interactions", "batch")
         assert set(stored) <= {load.batch for load in events if load.status == "loaded"}

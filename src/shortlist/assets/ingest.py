@@ -12,7 +12,7 @@ from shortlist.expectations.suites import SUITES
 from shortlist.pipeline.admission import admit
 from shortlist.pipeline.attributes import Table, load_attributes
 from shortlist.pipeline.landing import land
-from shortlist.pipeline.ledger import TURNED_AWAY, Ledger, Load
+from shortlist.pipeline.ledger import FATES, TURNED_AWAY, Ledger, Load
 from shortlist.pipeline.requests import Request
 from shortlist.pipeline.workspace import Workspace
 
@@ -40,9 +40,13 @@ def _attribute_asset(table: Table, description: str) -> dg.AssetsDefinition:
         kinds={"deltalake"},
         check_specs=[dg.AssetCheckSpec(_ACCEPTED, asset=table, description=_ACCEPTED_MEANS)],
     )
-    def attributes(config: Files, shortlist: ShortlistResource) -> Iterator[dg.MaterializeResult[None]]:
+    def attributes(
+        context: dg.AssetExecutionContext, config: Files, shortlist: ShortlistResource
+    ) -> Iterator[dg.MaterializeResult[None]]:
+        ops: Any = context.run.run_config.get("ops", {})
+        events = ops.get("raw_interactions", {}).get("config", {}).get("files")
         with shortlist.step() as work:
-            loads = load_attributes(work, table, config.files, insist=config.reload)
+            loads = load_attributes(work, table, config.files, insist=config.reload, with_events=bool(events))
             metadata = table_facts(work, table) | _load_facts(loads)
         yield dg.MaterializeResult(metadata=metadata, check_results=[_accepted(table, loads)])
 
@@ -117,9 +121,7 @@ def _accepted(table: str, loads: list[Load]) -> dg.AssetCheckResult:
 
 
 def _load_facts(loads: list[Load]) -> dict[str, Any]:
-    counts = {
-        name: sum(getattr(load, name) for load in loads) for name in ("kept", "already_loaded", "guests", "set_aside")
-    }
+    counts = {name: sum(getattr(load, name) for load in loads) for name in FATES}
     return counts | _lines("files", [load.describe() for load in loads])
 
 

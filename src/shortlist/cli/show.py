@@ -179,10 +179,10 @@ def _title(row: Mapping[str, Any]) -> str | None:
 
 def loads(home: str | None) -> None:
     from shortlist.api.tables import open_lake
-    from shortlist.pipeline.ledger import Ledger
+    from shortlist.pipeline.ledger import FATES, Ledger
 
     entries = [load for load in Ledger.open(open_lake(home, "ledger")).loads if load.status != "retried"]
-    columns = ["batch", "file", "table", "status", "rows", "kept", "already_loaded", "guests", "set_aside"]
+    columns = ["batch", "file", "table", "status", "rows", *FATES]
     table(
         "Files", [name.replace("_", " ") for name in columns], ([getattr(e, name) for name in columns] for e in entries)
     )

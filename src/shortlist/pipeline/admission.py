@@ -8,9 +8,9 @@ from pyspark.sql import functions as F
 
 from shortlist.expectations import aside
 from shortlist.expectations.reports import Report
-from shortlist.pipeline.gate import Gate
-from shortlist.pipeline.landing import PROVED_FORMATS
-from shortlist.pipeline.ledger import TURNED_AWAY, Ledger, Load, batches
+from shortlist.pipeline.gate import Gate, Tally
+from shortlist.pipeline.ledger import FATES, PROVED_FORMATS, TURNED_AWAY, Ledger, Load, batches
+from shortlist.pipeline.named_tables import confirm, named_tables, undo, undo_unjudged
 from shortlist.pipeline.overlap import Overlaps, link_grown_files
 from shortlist.pipeline.passes import marks_of, passes
 from shortlist.pipeline.workspace import Workspace, log
@@ -29,9 +29,14 @@ def admit(work: Workspace) -> dict[str, Report]:
     work.lake.ensure("quarantine", QUARANTINE)
     ledger = Ledger.open(work.lake)
     landed = ledger.having("landed")
+    tables = named_tables(ledger, {work.run_id, *(load.run for load in landed)})
+    awaiting = [load for load in tables if load.details.awaits_events]
     if not landed:
         aside.dismiss()
     if not (landed or ledger.having("withdrawing")):
+        if awaiting:
+            confirm(work, awaiting)
+            ledger.save()
         return {}
     mode = work.settings.ingest.mode
     for load in landed:
@@ -49,10 +54,21 @@ def admit(work: Workspace) -> dict[str, Report]:
     writer.write(turned_away=[load for load in landed if load.status != "landed"])
     _remember(work, ledger, gate)
     if landed and gate.foreign == batches(landed):
-        _undo_attributes(work, ledger, landed[0])
+        undo(work, tables, f"was refused with {landed[0].file}")
+    else:
+        confirm(work, awaiting)
     ledger.save()
     announce(landed)
     return reports
+
+
+def finish_interrupted_load(work: Workspace) -> None:
+    """Keep or undo the tables that an interrupted run named, before anything else is written over them."""
+    ledger = Ledger.open(work.lake)
+    undo_unjudged(work, ledger)
+    if named_tables(ledger, {load.run for load in ledger.having("landed")} - {work.run_id}):
+        log.info("Finishing a load that was interrupted")
+        admit(work)
 
 
 class Writer:
@@ -99,7 +115,8 @@ class Writer:
         if turned_away:
             held = among(batches(load for load in turned_away if load.status == "held"))
             whole = F.coalesce("reason", F.when(held, "its file is held").otherwise("its file was refused"))
-            rows = rows.unionByName(self.gate.flagged(turned_away).withColumn("reason", whole).select(*rows.columns))
+            remaining = self.gate.flagged(turned_away).where(~F.col("forgotten"))
+            rows = rows.unionByName(remaining.withColumn("reason", whole).select(*rows.columns))
         names = F.create_map(*(F.lit(part) for load in entering + turned_away for part in (str(load.batch), load.file)))
         file = F.element_at(names, F.col("batch").cast("string")) if entering or turned_away else F.lit("")
         self.work.tables.write("quarantine", rows.withColumn("file", file).select(*QUARANTINE.names), batches=touched)
@@ -140,12 +157,12 @@ class Writer:
         """Count each file's rows by fate. The gate's counts serve where nothing was skipped."""
         recount = [load for load in entering if load.details.skip or load.batch not in self.gate.tallies]
         for load in entering:
-            tally = self.gate.tallies[load.batch] if load not in recount else None
-            load.kept, load.guests, load.set_aside = (
-                (tally.good, tally.guests, tally.reasons.total()) if tally else (0, 0, 0)
-            )
+            tally = self.gate.tallies[load.batch] if load not in recount else Tally()
+            load.kept, load.set_aside = tally.good, tally.reasons.total()
+            load.guests, load.forgotten = tally.guests, tally.forgotten
         for row in clean.summarise(self.new_rows(recount)).collect() if recount else ():
-            fate = "guests" if row["guest"] else "set_aside" if row["reason"] else "kept"
+            no_customer = "forgotten" if row["forgotten"] else "guests"
+            fate = no_customer if row["guest"] else "set_aside" if row["reason"] else "kept"
             load = self.ledger[row["batch"]]
             setattr(load, fate, getattr(load, fate) + row["rows"])
         if kept_rows is not None:
@@ -153,20 +170,11 @@ class Writer:
             for load in entering:
                 load.kept = kept.get(load.batch, 0)
         for load in entering:
-            load.already_loaded = load.rows - load.kept - load.guests - load.set_aside
+            load.already_loaded = load.rows - load.kept - load.guests - load.forgotten - load.set_aside
 
 
 def _under(rule: str, loads: list[Load]) -> set[int]:
     return batches(load for load in loads if load.details.repeats == rule)
-
-
-def _undo_attributes(work: Workspace, ledger: Ledger, stranger: Load) -> None:
-    """The item and customer tables that were named with another data set's events belong to that data set too."""
-    for load in reversed(ledger.loads):
-        if load.run == work.run_id and load.status == "loaded" and load.details.undone_by is not None:
-            work.lake.restore(load.table, load.details.undone_by, {})
-            load.rows = 0  # as for a file that could not be read, since quarantine has none of them
-            load.turn_away("refused", f"{load.file} was refused with {stranger.file}.")
 
 
 def _remember(work: Workspace, ledger: Ledger, gate: Gate) -> None:
@@ -187,8 +195,7 @@ def _remember(work: Workspace, ledger: Ledger, gate: Gate) -> None:
 def announce(loads: list[Load]) -> None:
     loaded = [load for load in loads if load.status == "loaded"]
     if len(loaded) > _LISTED_ONE_BY_ONE:
-        counts = ("rows", "kept", "already_loaded", "guests", "set_aside")
-        totals = {count: sum(getattr(load, count) for load in loaded) for count in counts}
+        totals = {count: sum(getattr(load, count) for load in loaded) for count in ("rows", *FATES)}
         loaded = [Load(batch=0, file=f"{len(loaded)} files", status="loaded").model_copy(update=totals)]
     for load in loaded:
         log.info(load.describe() + (" (`shortlist export quarantine FILE` says why)" if load.set_aside else ""))

@@ -2,7 +2,7 @@
 
 import hashlib
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -44,6 +44,14 @@ class Arrival:
     @cached_property
     def size(self) -> int:
         return sum(part.stat().st_size for part in self._parts)
+
+    def content(self, by_stamp: Mapping[str, str]) -> str:
+        """The digest by which the ledger knows the file. `by_stamp` saves reading an untouched file again."""
+        stamp = self.stamp()
+        try:
+            return by_stamp.get(stamp) or self.sha256()
+        except PermissionError:
+            return stamp  # the reader will say why; a change of rights changes the stamp
 
     def sha256(self, limit: int | None = None) -> str:
         """Of the content, or of its first `limit` bytes."""

@@ -13,7 +13,8 @@ import pyarrow.compute as pc
 
 from shortlist.config.settings import Settings
 from shortlist.errors import InputError
-from shortlist.pipeline.admission import announce
+from shortlist.home import Home
+from shortlist.pipeline.admission import announce, finish_interrupted_load
 from shortlist.pipeline.arrivals import Arrival, inbox_files, named_files, settled
 from shortlist.pipeline.forgotten import Forgotten
 from shortlist.pipeline.ledger import Details, Ledger, Load
@@ -33,35 +34,60 @@ def read_attributes(table: Table, path: Path, settings: Settings, base: Path) ->
     return read_items(path, settings.items, base) if table == "items" else read_users(path, settings.users)
 
 
-def load_attributes(work: Workspace, table: Table, files: Sequence[str], insist: bool = False) -> list[Load]:
+def load_attributes(
+    work: Workspace, table: Table, files: Sequence[str], insist: bool = False, with_events: bool = False
+) -> list[Load]:
     """Take in the named files, and the new ones in `inbox/TABLE`. Returns the new entries of the ledger.
 
-    With `insist`, a named file is never taken for another data set's.
+    With `insist`, a named file is never taken for another data set's. `with_events` says that files of events were
+    named too, so that the named tables stay only once those have been judged.
     """
     fields = [field for field in _SCHEMAS[table] if field.name not in ("line", "raw", "problem")]
     work.lake.ensure(table, pa.schema([*fields, ("batch", pa.int64())]))
     work.lake.ensure("quarantine", QUARANTINE)
+    finish_interrupted_load(work)
     ledger, entered = Ledger.open(work.lake), []
+    content_by_stamp = {load.details.stamp: load.sha256 for load in ledger.loads}
     inbox = settled(inbox_files(work.home, table), work.settings.ingest.settle_seconds)
     inbox.sort(key=lambda arrival: arrival.path.stat().st_mtime_ns)
     for arrival in [*inbox, *named_files(files)]:
         details = Details(path=str(arrival.path), stamp=arrival.stamp(), settings=reading_settings(work.settings))
         load = Load(batch=ledger.next_batch, table=table, file=arrival.path.name, run=work.run_id, details=details)
-        # By stamp and not by content: a file written afresh with what it said last week undoes the changes since.
-        tried = [other for other in ledger.loads if other.table == table and other.details.stamp == details.stamp]
-        if not arrival.named and any(o.status == "loaded" or o.details.settings == details.settings for o in tried):
+        load.sha256 = arrival.content(content_by_stamp)
+        if not (arrival.named or _is_new(work.home, ledger, load)):
             continue
-        load.sha256, details.undone_by = arrival.sha256(), work.lake.version(table) if arrival.named else None
         earlier = ledger.with_content(load.sha256, table)
+        ledger.loads.append(load)
+        if arrival.named:
+            details.undone_by, details.awaits_events = work.lake.version(table), with_events
+        if details.awaits_events:
+            ledger.save()  # before the table changes, so that the run after a crash can undo it
         _load(work, table, arrival, load, earlier, insist and arrival.named)
+        details.awaits_events &= load.status == "loaded"
         if arrival.named and earlier and earlier.status == load.status == "loaded" and not load.kept:
             log.info("%s: already loaded", load.file)
-            continue
-        ledger.loads.append(load)
+            ledger.loads.pop()
+        else:
+            entered.append(load)
         ledger.save()
-        entered.append(load)
     announce(entered)
     return entered
+
+
+def _is_new(home: Home, ledger: Ledger, load: Load) -> bool:
+    """Whether a file in the inbox is to be read.
+
+    Content that was applied before is not, unless this very file had it, changed, and has changed back, as a list
+    of stock does. Files are told apart by their path within the inbox, since the home may have moved.
+    """
+    place = Path(load.details.path).relative_to(home.inbox.parent).parts
+    loads = [other for other in ledger.loads if other.table == load.table]
+    versions = [other for other in loads if Path(other.details.path).parts[-len(place) :] == place]
+    if versions and versions[-1].sha256 == load.sha256:
+        return versions[-1].status != "loaded" and versions[-1].details.settings != load.details.settings
+    applied = [other for other in loads if other.status == "loaded" and other.sha256 == load.sha256]
+    latest = next((other for other in reversed(versions) if other.status == "loaded"), None)
+    return not applied or (latest not in applied and any(other in versions for other in applied))
 
 
 def _load(work: Workspace, table: Table, arrival: Arrival, load: Load, earlier: Load | None, insist: bool) -> None:
@@ -74,7 +100,7 @@ def _load(work: Workspace, table: Table, arrival: Arrival, load: Load, earlier: 
     load.rows, load.details.mapping = rows.num_rows, file.mapping
     if table == "users" and (forgotten := Forgotten(work.home)):
         rows = rows.filter(pc.invert(pc.or_(forgotten.own_rows(rows), forgotten.mentions(rows, "problem"))))
-        load.guests = load.rows - rows.num_rows
+        load.forgotten = load.rows - rows.num_rows
     repeated, outdated = _repeats(rows, key)
     reasons = pc.coalesce(rows["problem"], pc.if_else(outdated, _REPEATED, pa.scalar(None, pa.string())))
     causes = Counter(reasons.drop_null().to_pylist())
@@ -94,10 +120,12 @@ def _load(work: Workspace, table: Table, arrival: Arrival, load: Load, earlier: 
         good = rows.filter(pc.and_(reasons.is_null(), pa.array(~repeated)))
         load.status, load.set_aside = "loaded", causes.total()
         load.kept = _upsert(work, table, good, load)
-        load.already_loaded = load.rows - load.kept - load.guests - load.set_aside
+        load.already_loaded = load.rows - load.kept - load.forgotten - load.set_aside
         if earlier and earlier.status == "loaded" and not load.kept:
             return
-        work.home.remember(table, file.learned.model_dump(mode="json", exclude_defaults=True))
+        load.details.learned = file.learned.model_dump(mode="json", exclude_defaults=True)
+        if not load.details.awaits_events:
+            work.home.remember(table, load.details.learned)
         log.info("%s: %s", load.file, ", ".join(f"{role} = {name}" for role, name in file.mapping.items()))
     _quarantine(work, load, rows.append_column("reason", reasons).filter(reasons.is_valid()), earlier)
 

@@ -30,6 +30,7 @@ class Tally:
 
     reasons: Counter[str] = field(default_factory=Counter)
     guests: int = 0
+    forgotten: int = 0
     good: int = 0
     unlisted: int = 0
     negative: int = 0
@@ -104,6 +105,9 @@ class Gate:
     def _count(self) -> None:
         for row in clean.summarise(self.flagged(self.landed)).collect():
             tally, details = self.tallies[row["batch"]], self.ledger[row["batch"]].details
+            if row["forgotten"]:
+                self.ledger[row["batch"]].forgotten = tally.forgotten = row["rows"]
+                continue
             if row["guest"]:
                 tally.guests = row["rows"]
                 continue

@@ -7,16 +7,15 @@ import pyarrow as pa
 
 from shortlist.config.source import SourceSettings
 from shortlist.errors import InputError
+from shortlist.pipeline.admission import finish_interrupted_load
 from shortlist.pipeline.arrivals import Arrival, RowDigest, inbox_files, named_files, settled
 from shortlist.pipeline.forgotten import Forgotten
-from shortlist.pipeline.ledger import TURNED_AWAY, Details, Ledger, Load, batches
+from shortlist.pipeline.ledger import PROVED_FORMATS, TURNED_AWAY, Details, Ledger, Load, batches
 from shortlist.pipeline.requests import Request, find_loaded, open_source, reading_settings, removable
 from shortlist.pipeline.workspace import Workspace, digest, log
 from shortlist.readers import EVENT_SCHEMA, EventFile, open_events
 
 RAW = pa.schema([*EVENT_SCHEMA, ("batch", pa.int64()), ("row", pa.int64())])
-PROVED_FORMATS = ("date_order", "decimal")
-"""Settings that one file can prove, and that then decide what another leaves ambiguous."""
 _CHANGE_VALUES = (
     "spend_is_negative",
     "missing_ids",
@@ -32,6 +31,7 @@ _LISTED_ONE_BY_ONE = 5
 
 def land(work: Workspace, request: Request) -> list[Load]:
     """Land the named files and the inbox. Returns the new entries of the ledger."""
+    finish_interrupted_load(work)
     ledger = Ledger.open(work.lake)
     known = len(ledger.loads)
     replaced = [load for name in request.replace for load in find_loaded(ledger, name)]
@@ -54,6 +54,7 @@ class Landing:
         self.work, self.ledger, self.reload, self.replaced = work, ledger, reload, replaced
         self.source: SourceSettings = work.settings.source
         self.settings = reading_settings(work.settings)
+        self.first_batch = ledger.next_batch
         self.unchanged: list[int] = []
         self.content_by_stamp = {load.details.stamp: load.sha256 for load in ledger.loads}
         self.forgotten = Forgotten(work.home)
@@ -80,10 +81,7 @@ class Landing:
         stamp = arrival.stamp()
         load = Load(batch=self.ledger.next_batch, file=arrival.path.name, run=self.work.run_id)
         load.details = Details(path=str(arrival.path), size=arrival.size, stamp=stamp, settings=self.settings)
-        try:
-            load.sha256 = self.content_by_stamp.get(stamp) or arrival.sha256()
-        except PermissionError:
-            load.sha256 = stamp  # the reader will say why; a change of rights changes the stamp
+        load.sha256 = arrival.content(self.content_by_stamp)
         earlier = self.ledger.with_content(load.sha256, "interactions")
         if earlier and not self._deserves_another_go(arrival, earlier):
             return None
@@ -104,7 +102,7 @@ class Landing:
 
     def _deserves_another_go(self, arrival: Arrival, earlier: Load) -> bool:
         if earlier.status in TURNED_AWAY:
-            if earlier.run == self.work.run_id:
+            if earlier.batch >= self.first_batch:
                 return False
             if arrival.named or (self.retry_inbox and earlier.details.settings != self.settings):
                 return True

@@ -17,6 +17,10 @@ from shortlist.schema import EVENT_VALUES, MOMENT
 
 Status = Literal["landed", "loaded", "refused", "held", "retried", "replaced", "withdrawing", "withdrawn"]
 TURNED_AWAY: tuple[Status, ...] = ("refused", "held")
+FATES = ("kept", "already_loaded", "guests", "forgotten", "set_aside")
+"""The counts of a `Load` that add up to its rows."""
+PROVED_FORMATS = ("date_order", "decimal")
+"""Settings that one file can prove, and that then decide what another leaves ambiguous."""
 Repeats = Literal["keep", "skip timed", "skip", "keyed"]
 
 
@@ -45,6 +49,8 @@ class Details(BaseModel):
     retries: int | None = None
     undone_by: int | None = None
     """For a named file of attributes, the Delta version that its table had before."""
+    awaits_events: bool = False
+    """For a named file of attributes, that the events named with it are yet to be judged."""
     repeats: Repeats = "keep"
     """What happens to rows that an earlier batch has too."""
     mean_rating: float | None = None
@@ -55,7 +61,7 @@ class Details(BaseModel):
 
 
 class Load(BaseModel):
-    """One file. Once it is decided, `rows = kept + already_loaded + guests + set_aside`."""
+    """One file. Once it is decided, `rows = kept + already_loaded + guests + forgotten + set_aside`."""
 
     batch: int
     table: Literal["interactions", "items", "users"] = "interactions"
@@ -65,6 +71,7 @@ class Load(BaseModel):
     kept: int = 0
     already_loaded: int = 0
     guests: int = 0
+    forgotten: int = 0
     set_aside: int = 0
     reason: str = ""
     sha256: str = ""
@@ -74,12 +81,17 @@ class Load(BaseModel):
 
     def turn_away(self, status: Literal["refused", "held"], reason: str) -> None:
         self.status, self.reason = status, reason
-        self.kept, self.already_loaded, self.guests, self.set_aside = 0, 0, 0, self.rows
+        self.kept, self.already_loaded, self.guests, self.set_aside = 0, 0, 0, self.rows - self.forgotten
 
     def describe(self) -> str:
         if self.status != "loaded":
             return self.reason or f"{self.file}: {self.status}"
-        others = {"already loaded": self.already_loaded, "without a customer": self.guests, "set aside": self.set_aside}
+        others = {
+            "already loaded": self.already_loaded,
+            "without a customer": self.guests,
+            "of forgotten customers": self.forgotten,
+            "set aside": self.set_aside,
+        }
         parts = [f"{self.kept:,} kept", *(f"{count:,} {fate}" for fate, count in others.items() if count)]
         return f"{self.file}: {self.rows:,} rows read, {', '.join(parts)}"
 

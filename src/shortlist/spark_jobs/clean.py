@@ -31,7 +31,7 @@ class Rules:
 
 
 def flag(raw: DataFrame, rules: Rules) -> DataFrame:
-    """Add `reason` (null unless the row is bad), `guest` and `unlisted`."""
+    """Add `reason` (null unless the row is bad), `guest` (it has no customer), `forgotten` and `unlisted`."""
     if rules.listed_items is None:
         rows = raw.withColumn("unlisted", F.lit(False))
     else:
@@ -53,7 +53,10 @@ def flag(raw: DataFrame, rules: Rules) -> DataFrame:
         faults[REPEATED_EVENT_ID] = F.col("contradicted")
     is_guest = F.col("user_id").isNull() & F.col("problem").isNull()
     broken_rule = F.coalesce(*(F.when(fault, F.lit(reason)) for reason, fault in faults.items()))
-    return rows.withColumns({"guest": is_guest, "reason": F.coalesce("problem", F.when(~is_guest, broken_rule))})
+    # A row without an item has a problem, unless it was blanked. Testing `raw` would read the widest column.
+    is_blanked = is_guest & F.col("item_id").isNull()
+    reason = F.coalesce("problem", F.when(~is_guest, broken_rule))
+    return rows.withColumns({"guest": is_guest, "forgotten": is_blanked, "reason": reason})
 
 
 def is_good() -> Column:
@@ -61,8 +64,8 @@ def is_good() -> Column:
 
 
 def summarise(flagged: DataFrame) -> DataFrame:
-    """A row for each batch and outcome: good, guest, or bad for one reason."""
-    return flagged.groupBy("batch", "guest", "reason").agg(
+    """A row for each batch and outcome: good, guest, forgotten, or bad for one reason."""
+    return flagged.groupBy("batch", "guest", "forgotten", "reason").agg(
         F.count("*").alias("rows"),
         F.sum(F.col("unlisted").cast("long")).alias("unlisted"),
         F.count_if(F.col("amount") < 0).alias("negative"),
