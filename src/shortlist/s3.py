@@ -4,10 +4,13 @@ Every client is given the endpoint, the region and the environment's keys, so no
 """
 
 import os
+from base64 import b64encode
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
+from hashlib import md5
+from itertools import batched
 from typing import Any, NamedTuple
 
 from pyarrow.fs import FileSystem, SubTreeFileSystem
@@ -54,7 +57,7 @@ class S3Folder:
         return f"{self.url}/".split("/", 3)[3]
 
     def files(self) -> FileSystem:
-        return SubTreeFileSystem(self.url.removeprefix("s3://"), _arrow_client(self.endpoint, self.region, _keys()))
+        return _Files(self)
 
     def options(self) -> dict[str, str]:
         """For Rust's object_store: delta-rs takes these as they are, and Sail as environment variables."""
@@ -122,15 +125,23 @@ class S3Folder:
             for kind in ("Versions[?!IsLatest]", "DeleteMarkers"):
                 listing = s3.get_paginator("list_object_versions").paginate(**within).search(f"{kind} || `[]`")
                 old = [{"Key": found["Key"], "VersionId": found["VersionId"]} for found in listing]
-                for at in range(0, len(old), _DELETES_PER_REQUEST):
-                    done = s3.delete_objects(
-                        Bucket=self.bucket, Delete={"Objects": old[at : at + _DELETES_PER_REQUEST]}
+                self._delete(old)
+
+    def remove_folder(self, name: str) -> None:
+        within = {"Bucket": self.bucket, "Prefix": f"{self._prefix}{name.strip('/')}/"}
+        with self._client() as s3:
+            listing = s3.get_paginator("list_objects_v2").paginate(**within).search("Contents || `[]`")
+            keys = {within["Prefix"], *(found["Key"] for found in listing)}
+        self._delete([{"Key": key} for key in sorted(keys, reverse=True)])  # a folder's marker after its contents
+
+    def _delete(self, objects: list[dict[str, str]]) -> None:
+        with self._client() as s3:
+            for batch in batched(objects, _DELETES_PER_REQUEST, strict=False):
+                if refused := s3.delete_objects(Bucket=self.bucket, Delete={"Objects": batch}).get("Errors"):
+                    raise ShortlistError(
+                        f"{self} did not delete {refused[0]['Key']} ({refused[0]['Code']}). Shortlist needs the "
+                        "right to delete objects and their versions, and no lock on them."
                     )
-                    if refused := done.get("Errors"):
-                        raise ShortlistError(
-                            f"{self} keeps an old version of {refused[0]['Key']} ({refused[0]['Code']}). Erasure "
-                            "needs the right to delete versions, and no lock on them."
-                        )
 
     @contextmanager
     def _client(self) -> Iterator[Any]:
@@ -152,6 +163,17 @@ class S3Folder:
             raise Unreachable(
                 f"No S3 storage answers at {self.endpoint}. Check services.s3_endpoint. {reason}."
             ) from None
+
+
+class _Files(SubTreeFileSystem):
+    """Arrow's file system, less its batch deletes, which cannot be given a Content-MD5."""
+
+    def __init__(self, folder: S3Folder) -> None:
+        super().__init__(folder.url.removeprefix("s3://"), _arrow_client(folder.endpoint, folder.region, _keys()))
+        self._folder = folder
+
+    def delete_dir(self, path: str) -> None:
+        self._folder.remove_folder(path)
 
 
 def _keys() -> _Keys:
@@ -190,4 +212,12 @@ def _boto_client(endpoint: str, region: str, keys: _Keys) -> Any:
         s3={"addressing_style": "path"},
         request_checksum_calculation="when_required",  # not every server knows Amazon's newer checksums
     )
-    return boto3.Session(*keys, region_name=region).client("s3", endpoint_url=endpoint, config=config)
+    client = boto3.Session(*keys, region_name=region).client("s3", endpoint_url=endpoint, config=config)
+    client.meta.events.register("before-sign.s3.DeleteObjects", _add_content_md5)
+    return client
+
+
+def _add_content_md5(request: Any, **_: Any) -> None:
+    """Older MinIO refuses a batch delete without it, and botocore now sends a CRC32 alone."""
+    del request.headers["Content-MD5"]  # a retry is signed again
+    request.headers["Content-MD5"] = b64encode(md5(request.body, usedforsecurity=False).digest()).decode()
