@@ -2,7 +2,9 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
+from shortlist.config.rules import RulesSettings
 from shortlist.models import Dataset, Events, ModelSpec, Recommender
+from shortlist.models.rules import Rules
 
 
 def fit(spec, data):
@@ -94,3 +96,33 @@ def test_mllib_factors_explain_by_an_item_of_the_same_group(planted):
         [int(item.split()[1]) % 4 for item in rows[name].to_pylist()] for name in ("item_id", "because_item_id")
     )
     assert items == causes
+
+
+def under(recommender, catalogue=None, deny_file=None, **rules):
+    settings = RulesSettings(**rules)
+    return recommender.with_rules(Rules.build(settings, recommender.data.item_ids, catalogue, deny=deny_file))
+
+
+@pytest.mark.parametrize(
+    "spec",
+    ["als:rank=8", "rp3beta", "ease", "item-knn", "ranker", "botticelli", "item-based", "content", "ensemble"],
+)
+def test_a_denied_item_is_never_the_reason_and_the_next_best_is(spec, planted, tmp_path):
+    recommender = fit(spec, planted.dataset())
+    before = recommender.recommend(n=5).to_pandas()
+    denied = before.because_item_id.value_counts().index[:2].tolist()
+    ruled = under(recommender, deny=denied[:1], deny_file=denied[1:])
+    ruled.save(tmp_path)
+    for rows in (ruled.recommend(n=5).to_pandas(), Recommender.load(tmp_path).recommend(n=5).to_pandas()):
+        assert not rows.because_item_id.isin(denied).any()
+        affected = rows.merge(before[before.because_item_id.isin(denied)][["user_id", "item_id"]])
+        assert affected.because_item_id.notna().mean() > 0.5
+
+
+def test_a_sold_out_item_can_be_the_reason_and_a_history_of_denied_items_gives_none(dataset_of):
+    rows = [(f"fan {fan}", item) for fan in range(9) for item in ("gin", "tonic")] + [("ann", "gin")]
+    recommender = fit("rp3beta", dataset_of(rows))
+    sold_out = under(recommender, pa.table({"stock": [0, 3]}), available="stock")
+    assert sold_out.recommend(["ann"])["because_item_id"].to_pylist() == ["gin"]
+    [row] = under(sold_out, deny=["gin"]).recommend(["ann"]).to_pylist()
+    assert (row["item_id"], row["because_item_id"], row["reason"]) == ("tonic", None, recommender.model.reason)

@@ -114,6 +114,13 @@ class Dataset:
         kept = _not_disliked(self.counts.indptr, self.rating)
         return self._with_pairs(_only(self.counts, kept), kept)
 
+    def without_items(self, items: np.ndarray) -> Self:
+        """Less the pairs of the items in a mask. Every item keeps its code."""
+        if not items.any():
+            return self
+        kept = ~items[self.counts.indices]
+        return self._with_pairs(_only(self.counts, kept), kept)
+
     def _with_pairs(self, counts: csr_array, pairs: np.ndarray) -> Self:
         rating, amount, time = (None if old is None else old[pairs] for old in (self.rating, self.amount, self.time))
         return replace(self, counts=counts, rating=rating, amount=amount, time=time)

@@ -17,6 +17,8 @@ class Limits:
 
     eligible: np.ndarray
     """A mask of the items that may be on a list."""
+    denied: np.ndarray
+    """A mask of the items that may not be given as a reason either."""
     groups: np.ndarray
     """For each item, its group of each kind that is limited, or -1."""
     room: np.ndarray
@@ -34,7 +36,8 @@ class Limits:
         count, none = len(item_ids), np.empty(0, np.int32)
         if rules is None:
             empty, groups = _pattern(none, none, (0, count)), np.empty((count, 0), np.int32)
-            return cls(np.ones(count, bool), groups, none, empty, False, pa.array([], pa.string()), empty)
+            denied = np.zeros(count, bool)
+            return cls(~denied, denied, groups, none, empty, False, pa.array([], pa.string()), empty)
         kinds = {"category": rules.settings.max_per_category, "family": 1 if rules.settings.family else None}
         columns, room = {}, none
         for kind, most in kinds.items():
@@ -48,6 +51,7 @@ class Limits:
         pairs = encode(rules.exclusions["user_id"], users), encode(rules.exclusions["item_id"], item_ids)
         return cls(
             rules.eligible(item_ids).to_numpy(zero_copy_only=False),
+            rules.denied(item_ids).to_numpy(zero_copy_only=False),
             groups,
             room,
             _pattern(groups.ravel(), np.repeat(np.arange(count, dtype=np.int32), len(columns)), (len(room), count)),

@@ -68,6 +68,7 @@ class Recommender:
         """The same model under these rules, in place of any that it had."""
         ruled = copy(self)
         ruled.rules, ruled._limits = rules, Limits.of(rules, self.data.item_ids)
+        vars(ruled).pop("_citable", None)
         return ruled
 
     @property
@@ -134,7 +135,8 @@ class Recommender:
         causes, served = np.full(items.shape, -1, np.int32), from_model > 0
         if served.any():
             chosen = np.where(np.arange(items.shape[1]) < from_model[:, None], items, np.int32(-1))[served]
-            causes[served] = np.where(chosen < 0, -1, self.model.explain(self._liked, users[served], chosen))
+            causes[served] = np.where(chosen < 0, -1, self.model.explain(self._citable, users[served], chosen))
+            causes[self._limits.denied[causes]] = -1  # a user's own model may explain from histories that it stored
         return causes
 
     @cached_property
@@ -147,9 +149,9 @@ class Recommender:
         return self.data.of_first_items(len(self.fallback.learnt))
 
     @cached_property
-    def _liked(self) -> Dataset:
-        """Nobody wants an item because of one that they disliked, whatever that added to its score."""
-        return self._view.without_dislikes()
+    def _citable(self) -> Dataset:
+        """The pairs that can be a reason: none that is disliked or denied, whatever it added to a score."""
+        return self._view.without_dislikes().without_items(self._limits.denied)
 
     def similar_items(self, n: int = 20, item_ids: Ids | None = None) -> pa.Table:
         """`item_id, similar_item_id, rank, score` for some known items or all, under the rules that are about items."""

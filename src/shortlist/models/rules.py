@@ -84,12 +84,16 @@ class Rules:
     def eligible(self, item_ids: pa.Array) -> pa.Array:
         """Whether each item is allowed, not denied, and available."""
         ids = item_ids.cast(pa.string())
-        eligible = pc.invert(pc.is_in(ids, self.deny))
+        eligible = pc.invert(self.denied(ids))
         if self.allow is not None:
             eligible = pc.and_(eligible, pc.is_in(ids, self.allow))
         if self.settings.available:
             eligible = pc.and_(eligible, self.detail("available", ids).fill_null(False))
         return eligible
+
+    def denied(self, item_ids: pa.Array) -> pa.Array:
+        """Whether each item is in `deny` or `deny_file`."""
+        return pc.is_in(item_ids.cast(pa.string()), self.deny)
 
     def detail(self, name: str, item_ids: pa.Array) -> pa.Array:
         """A column of `details` for these items, null for one that it lacks."""
