@@ -7,10 +7,14 @@ from shortlist.models.best import Best
 from shortlist.models.blocks.data import DataBlocks
 from shortlist.models.blocks.model import BlockModel
 from shortlist.models.dataset import Dataset
+from shortlist.models.dislikes import net_dislikes
 
 
 class Popular(BlockModel[ModelConfig]):
-    """The items with the most distinct customers, the same for everyone."""
+    """The items with the most distinct customers, the same for everyone.
+
+    An item that most of its customers disliked comes last.
+    """
 
     name = "popular"
     personal = False
@@ -18,10 +22,11 @@ class Popular(BlockModel[ModelConfig]):
     reason = "One of the most popular items not yet chosen"
 
     def fit_blocks(self, data: DataBlocks, seed: int) -> None:
-        self.keep_shares(data.popularity / max(1, data.n_users))
+        self.keep_shares(data.popularity / max(1, data.n_users), data)
 
-    def keep_shares(self, shares: np.ndarray) -> None:
-        self.share = shares.astype(np.float32)
+    def keep_shares(self, shares: np.ndarray, data: DataBlocks) -> None:
+        disliked = net_dislikes(data)
+        self.share = np.where(disliked > 0, -disliked / max(1, data.n_users), shares).astype(np.float32)
         self.order = np.argsort(-self.share, kind="stable").astype(np.int32)
         self.share_in_order = self.share[self.order]
 

@@ -6,6 +6,7 @@ import numpy as np
 from pydantic import Field
 
 from shortlist.models.base import ModelConfig, Range, SearchSpace
+from shortlist.models.blocks.data import DataBlocks
 from shortlist.models.dataset import Dataset
 from shortlist.models.popular import Popular
 from shortlist.models.ranking.histories import halved
@@ -45,4 +46,6 @@ class Trending(Popular):
     def fit(self, data: Dataset, seed: int) -> None:
         assert data.time is not None
         ages = Clock.of(data.time).ages(as_moments(data.time))
-        self.keep_shares(recent_shares(data.counts.indices, ages, self.config.half_life, data.n_items))
+        self.keep_shares(
+            recent_shares(data.counts.indices, ages, self.config.half_life, data.n_items), DataBlocks.of(data)
+        )
