@@ -21,6 +21,8 @@ _STEPS = 4
 _FIRST_VARIANCE = 0.12
 """The share of the ratings' variance that the first vectors explain. From far less, the chain takes long to grow."""
 _NOISE_PRIOR_RATINGS = 10
+_LARGEST_VARIANCE = 2.0
+"""Along any axis. The ratings are standardised, so all that they vary by is 1."""
 
 
 class Side:
@@ -122,7 +124,15 @@ def draw_covariance(gaps: np.ndarray, random: np.random.Generator) -> np.ndarray
     diagonal = np.sqrt(random.chisquare(count + width + 2 - np.arange(width)))
     bartlett = np.tril(random.standard_normal((width, width)), -1) + np.diag(diagonal)
     half = solve_triangular(bartlett, root.T, lower=True)
-    return half.T @ half
+    return _bounded(half.T @ half)
+
+
+def _bounded(covariance: np.ndarray) -> np.ndarray:
+    """Along an axis that few ratings constrain, each draw can widen the next, until the chain overflows."""
+    variances, axes = np.linalg.eigh(covariance)
+    if variances[-1] <= _LARGEST_VARIANCE:
+        return covariance
+    return (axes * variances.clip(max=_LARGEST_VARIANCE)) @ axes.T
 
 
 def normal(random: np.random.Generator, *shape: int) -> np.ndarray:
