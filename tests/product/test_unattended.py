@@ -1,4 +1,3 @@
-import json
 import os
 import signal
 import socket
@@ -6,7 +5,6 @@ import subprocess
 import sys
 import threading
 import time
-from http.server import BaseHTTPRequestHandler, HTTPServer
 from urllib.request import urlopen
 
 import dagster as dg
@@ -17,28 +15,21 @@ from shortlist.home import Home
 from shortlist.lake import Lake
 from shortlist.orchestration.definitions import build_definitions
 from shortlist.orchestration.instance import open_instance
+from tests.product import webhooks
 
 
 @pytest.fixture
 def webhook():
-    class Hook(BaseHTTPRequestHandler):
-        def do_POST(self):
-            self.server.messages.append(json.loads(self.rfile.read(int(self.headers["Content-Length"])))["text"])
-            self.send_response(204)
-            self.end_headers()
-
-    with HTTPServer(("127.0.0.1", 0), Hook) as server:
-        server.messages = []
-        threading.Thread(target=server.serve_forever, daemon=True).start()
+    with webhooks.serving() as server:
         yield server
-        server.shutdown()
 
 
 @pytest.fixture
 def home(tmp_path, webhook):
     home = Home.at(shortlist.init(tmp_path / "home"))
-    hook = f"http://127.0.0.1:{webhook.server_port}/"
-    home.config.write_text(f'models = ["popular"]\n[ingest]\nsettle_seconds = 1\n[automation]\nwebhook = "{hook}"\n')
+    home.config.write_text(
+        f'models = ["popular"]\n[ingest]\nsettle_seconds = 1\n[automation]\nwebhook = "{webhook.url}"\n'
+    )
     return home
 
 

@@ -15,6 +15,7 @@ from shortlist.home import Home, PathLike
 from shortlist.ownership import lake_of
 from shortlist.pipeline.arrivals import inbox_files, named_files
 from shortlist.pipeline.ledger import TURNED_AWAY, Ledger, Load
+from shortlist.pipeline.notifications import notifying
 from shortlist.pipeline.requests import find_loaded, open_source
 from shortlist.readers import read_items, read_users
 
@@ -84,11 +85,18 @@ def ingest(*files: Paths, home: PathLike | None = None, **options: Any) -> RunRe
 
 def maintain(home: PathLike | None = None) -> None:
     """Compact the tables, and delete what is past the retention period."""
-    execute_job(Home.at(home).require(), "maintenance", {})
+    place = Home.at(home).require()
+    with notifying(place, "maintenance") as run_id:
+        execute_job(place, "maintenance", {}, run_id=run_id)
 
 
 def execute_job(
-    home: Home, job: str, changes: dict[str, Any], ops: dict[str, Any] | None = None, **resource: Any
+    home: Home,
+    job: str,
+    changes: dict[str, Any],
+    ops: dict[str, Any] | None = None,
+    run_id: str | None = None,
+    **resource: Any,
 ) -> str:
     from shortlist.orchestration.definitions import build_definitions
     from shortlist.orchestration.instance import execute
@@ -96,7 +104,7 @@ def execute_job(
 
     if job != "ingest":
         store_uri(home)  # a store that does not answer is told of now, not after the first model
-    return execute(home, build_definitions(home, changes, **resource), job, ops or {})
+    return execute(home, build_definitions(home, changes, **resource), job, ops or {}, run_id)
 
 
 def _execute(
@@ -115,15 +123,17 @@ def _execute(
 ) -> RunResult:
     if "dagster" not in sys.modules:  # its import is long enough to hide the other
         aside.start()
-    changes, lake = overrides(options), lake_of(home)
-    named = {"raw_interactions": files, "items": items, "users": users}
-    ops: dict[str, dict[str, Any]] = {
-        asset: {"files": [str(arrival.path) for arrival in named_files(as_paths(given))], "reload": reload}
-        for asset, given in named.items()
-    }
-    ops["raw_interactions"] |= {"replace": as_paths(replace), "withdraw": as_paths(withdraw)}
-    _check_first(home, home.settings(changes), ops, job)
-    run_id = execute_job(home, job, changes, ops, skip_unchanged=skip_unchanged, accept=accept)
+    changes = overrides(options)
+    with notifying(home, job, changes) as run_id:
+        lake = lake_of(home)
+        named = {"raw_interactions": files, "items": items, "users": users}
+        ops: dict[str, dict[str, Any]] = {
+            asset: {"files": [str(arrival.path) for arrival in named_files(as_paths(given))], "reload": reload}
+            for asset, given in named.items()
+        }
+        ops["raw_interactions"] |= {"replace": as_paths(replace), "withdraw": as_paths(withdraw)}
+        _check_first(home, home.settings(changes), ops, job)
+        execute_job(home, job, changes, ops, run_id, skip_unchanged=skip_unchanged, accept=accept)
     loads = [load for load in Ledger.open(lake).loads if load.run == run_id]
     result = RunResult(home.root, run_id, loads, published=lake.note("recommendations").get("run") == run_id)
     if reasons := [load.reason for load in loads if load.status in TURNED_AWAY]:

@@ -6,11 +6,10 @@ from typing import Any
 import dagster as dg
 
 from shortlist.assets.resources import ShortlistResource
-from shortlist.errors import ShortlistError
 from shortlist.models.registry import ModelSpec
 from shortlist.pipeline import training
-from shortlist.pipeline.candidates import why_left_out
-from shortlist.pipeline.workspace import log
+from shortlist.pipeline.candidates import MODEL_FAILURES, candidates, leave_out, why_left_out
+from shortlist.pipeline.workspace import Workspace, log
 
 
 def model_asset(key: str, spec: ModelSpec) -> dg.AssetsDefinition:
@@ -25,27 +24,31 @@ def model_asset(key: str, spec: ModelSpec) -> dg.AssetsDefinition:
     )
     def model(shortlist: ShortlistResource) -> dg.MaterializeResult[None]:
         with shortlist.step() as work:
-            if reason := why_left_out(spec, training.everything(work), work.settings):
-                log.info("%s: left out, as it %s", spec, reason)
-                return dg.MaterializeResult(metadata={"left_out": f"It {reason}."})
-            try:
-                measured = training.measure(work, key, spec)
-            except (ShortlistError, MemoryError) as error:
-                if work.settings.models:
-                    raise
-                log.warning("%s is left out, as it failed: %s", spec, error)  # the night's lists need only one model
-                return dg.MaterializeResult(metadata={"left_out": f"It failed: {error}"})
-            result = measured.assessment
-            metadata: dict[str, Any] = {
-                "mlflow_run": dg.MetadataValue.url(work.tracker.url(measured.run.id)),
-                "settings": result.settings,
-                "trials": len(result.trials),
-                "fit_seconds": result.fit_seconds,
-                "score_seconds": result.score_seconds,
-            }
-            return dg.MaterializeResult(metadata=metadata | result.test)
+            if (wanted := candidates(work.settings).get(key)) is None:
+                return dg.MaterializeResult(metadata={"left_out": "It is not among this run's models."})
+            return dg.MaterializeResult(metadata=_measure(work, key, wanted))
 
     return model
+
+
+def _measure(work: Workspace, key: str, spec: ModelSpec) -> dict[str, Any]:
+    """Measure a model, or leave it out. Returns the metadata that says which."""
+    if reason := why_left_out(spec, training.everything(work), work.settings):
+        log.info("%s: left out, as it %s", spec, reason)
+        return {"left_out": f"It {reason}."}
+    try:
+        measured = training.measure(work, key, spec)
+    except MODEL_FAILURES as error:
+        return {"left_out": f"It failed: {leave_out(spec, error, is_named=bool(work.settings.models))}"}
+    result = measured.assessment
+    return {
+        "mlflow_run": dg.MetadataValue.url(work.tracker.url(measured.run.id)),
+        "settings": result.settings,
+        "trials": len(result.trials),
+        "fit_seconds": result.fit_seconds,
+        "score_seconds": result.score_seconds,
+        **result.test,
+    }
 
 
 def leaderboard_asset(specs: dict[str, ModelSpec]) -> dg.AssetsDefinition:
@@ -57,7 +60,12 @@ def leaderboard_asset(specs: dict[str, ModelSpec]) -> dg.AssetsDefinition:
     )
     def leaderboard(shortlist: ShortlistResource) -> dg.MaterializeResult[None]:
         with shortlist.step() as work:
-            rows = training.write_leaderboard(work, specs)
+            # The assets were made when the definitions loaded, and this run's settings may name other models.
+            wanted = candidates(work.settings)
+            for key, spec in wanted.items():
+                if key not in specs:
+                    _measure(work, key, spec)
+            rows = training.write_leaderboard(work, wanted)
             objective = work.lake.note("leaderboard")["objective"]
         columns = ("model", f"validation_{objective}", objective, "rmse", "fit_seconds", "score_seconds")
         records = [dg.TableRecord({name: row.get(name) for name in columns}) for row in rows]

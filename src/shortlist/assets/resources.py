@@ -3,6 +3,7 @@
 import json
 import os
 import sqlite3
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -18,10 +19,13 @@ from sqlalchemy.exc import OperationalError
 from shortlist.home import Home, merged
 from shortlist.ownership import lake_of
 from shortlist.pipeline.erasure import finish_erasure
+from shortlist.pipeline.notifications import notify
+from shortlist.pipeline.unattended import adopt_published_flags
 from shortlist.pipeline.workspace import Workspace
 from shortlist.redaction import redacted_errors
 
 REPORTS_PORT = 3001
+_SILENT_SECONDS = 30
 _PASSING_FAULTS = (OSError, CommitFailedError, sqlite3.OperationalError)
 
 
@@ -31,6 +35,7 @@ class ShortlistResource(LazyPySparkResource):
     home: str = Field(description="The home's folder.")
     overrides: str = Field("{}", description="Settings for this run alone, as JSON in the shape of shortlist.toml.")
     skip_unchanged: bool = Field(False, description="Stop after ingesting if the lists are already up to date.")
+    keep_flags: bool = Field(False, description="Use the flags of the run that made the published lists.")
     accept: bool = Field(False, description="Publish even if the model fails the comparisons of quality.")
     retry_seconds: float = Field(5, description="The wait before a step that met a passing fault is tried again.")
     spark_config: dict[str, Any] = Field(default_factory=dict)
@@ -44,8 +49,10 @@ class ShortlistResource(LazyPySparkResource):
         run_id = context.run.run_id if context.run else ""
         overrides = merged(json.loads(self.overrides), self.withheld)
         with Workspace(home, overrides, run_id, self._connect) as self._work:
-            _close_abandoned_run(context.instance, home.work / "running", run_id)
+            _close_abandoned_run(context.instance, home, run_id)
             finish_erasure(self._work)
+            if self.keep_flags:
+                adopt_published_flags(self._work)
             yield self
 
     @property
@@ -68,14 +75,27 @@ class ShortlistResource(LazyPySparkResource):
                 raise dg.RetryRequested(max_retries=2, seconds_to_wait=self.retry_seconds) from fault
 
 
-def _close_abandoned_run(instance: dg.DagsterInstance | None, marker: Path, run_id: str) -> None:
+def _close_abandoned_run(instance: dg.DagsterInstance | None, home: Home, run_id: str) -> None:
     """A run whose process was killed would show as in progress for ever. Holding the lock proves that it is dead."""
+    marker = home.work / "running"
     previous = instance.get_run_by_id(marker.read_text()) if instance and marker.exists() else None
     if instance and previous and previous.run_id != run_id and previous.status == dg.DagsterRunStatus.STARTED:
-        steps = instance.get_run_step_stats(previous.run_id)
-        if any(step.end_time is None for step in steps):  # a run between its last step and its last event is fine
-            instance.report_run_failed(previous, "Its process ended before it did.")
+        in_a_step = any(step.end_time is None for step in instance.get_run_step_stats(previous.run_id))
+        if in_a_step or _is_silent(instance, previous):  # a live run logs its end just after it frees the lock
+            fail_abandoned(instance, home, previous)
     marker.write_text(run_id)
+
+
+def _is_silent(instance: dg.DagsterInstance, run: dg.DagsterRun) -> bool:
+    last = instance.get_records_for_run(run.run_id, ascending=False, limit=1).records
+    return not last or time.time() - last[0].timestamp > _SILENT_SECONDS
+
+
+def fail_abandoned(instance: dg.DagsterInstance, home: Home, run: dg.DagsterRun) -> None:
+    """Mark a run whose process is gone as failed, and tell the webhook."""
+    reason = "Its process ended before it did."
+    notify(home, run.run_id, f"The {run.job_name} run failed. {reason}")
+    instance.report_run_failed(run, reason)
 
 
 def report_link(home: Home, page: Path) -> dg.MetadataValue[str]:

@@ -14,10 +14,12 @@ from shortlist.config.credentials import recordable, withheld
 from shortlist.home import Home
 from shortlist.orchestration import automation, jobs
 from shortlist.pipeline.candidates import candidates
+from shortlist.pipeline.unattended import with_absolute_paths
 
 
 def build_definitions(home: Home, overrides: Mapping[str, Any] | None = None, **resource: Any) -> dg.Definitions:
     """The definitions for a home, under settings that override its file. `resource` configures the resource."""
+    overrides = with_absolute_paths(overrides or {})
     settings = home.settings(overrides)
     specs = candidates(settings)
     stale = timedelta(hours=settings.automation.stale_hours)
@@ -52,8 +54,8 @@ def build_definitions(home: Home, overrides: Mapping[str, Any] | None = None, **
         resources={
             "shortlist": ShortlistResource(
                 home=str(home.root),
-                overrides=json.dumps(recordable(overrides or {})),
-                withheld=dg.ResourceDefinition.hardcoded_resource(withheld(overrides or {})),
+                overrides=json.dumps(recordable(overrides)),
+                withheld=dg.ResourceDefinition.hardcoded_resource(withheld(overrides)),
                 **resource,
             ),
             "io_manager": dg.InMemoryIOManager(),

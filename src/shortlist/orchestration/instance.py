@@ -69,14 +69,16 @@ def silent(_: dg.InitLoggerContext) -> logging.Logger:
     return logger
 
 
-def execute(home: Home, definitions: dg.Definitions, job: str, ops: Mapping[str, Mapping[str, Any]]) -> str:
+def execute(
+    home: Home, definitions: dg.Definitions, job: str, ops: Mapping[str, Mapping[str, Any]], run_id: str | None = None
+) -> str:
     """Run a job to its end, where the UI will show it. Returns the run's id; a step's error is raised as it is."""
     quiet = dg.Definitions.merge(definitions, dg.Definitions(loggers={"console": silent}))
     run_config = {"ops": {name: {"config": dict(config)} for name, config in ops.items()}, "loggers": {"console": {}}}
     with open_instance(home) as instance:
         try:
             tags = {"launched_by": "shortlist"}
-            return quiet.resolve_job_def(job).execute_in_process(run_config, instance, tags=tags).run_id
+            return quiet.resolve_job_def(job).execute_in_process(run_config, instance, tags=tags, run_id=run_id).run_id
         except dg.DagsterExecutionInterruptedError:
             log.warning("Interrupted. Files are loaded whole or not at all, and `shortlist run` goes on from here.")
             raise KeyboardInterrupt from None

@@ -17,6 +17,7 @@ from typing import Any
 from shortlist.errors import InputError, ShortlistError
 from shortlist.home import Home
 from shortlist.orchestration.definitions import build_definitions
+from shortlist.orchestration.inbox import close_unstarted_runs
 from shortlist.orchestration.instance import open_instance
 from shortlist.orchestration.news import News
 from shortlist.ownership import lake_of
@@ -53,6 +54,7 @@ def serve(home: Home, host: str, dagster_port: int, mlflow_port: int, reports_po
         _require_free(host, port, flag)
     with open_instance(home) as instance:
         dagster_home = instance.root_directory
+        close_unstarted_runs(instance, home, older_than=0)  # they were left by the last `shortlist ui`
     Tracker(home)
     environment = {"SHORTLIST_MLFLOW_URL": mlflow_url, "SHORTLIST_REPORTS_URL": reports_url, **os.environ}
     environment |= {"SHORTLIST_HOME": str(home.root), "DAGSTER_HOME": dagster_home}

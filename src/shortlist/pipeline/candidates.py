@@ -9,7 +9,7 @@ import numpy as np
 
 from shortlist.config.settings import Settings
 from shortlist.engine import check_engine, has_mllib
-from shortlist.errors import InputError
+from shortlist.errors import InputError, ShortlistError, Unreachable
 from shortlist.evaluation import Metric, SplitSpec, TuningSettings, check_tuning
 from shortlist.models.base import Model
 from shortlist.models.blocks.data import DataBlocks
@@ -27,6 +27,8 @@ _MOST_PAIRS_TO_RANK, _MOST_USERS_TO_RANK = 30_000_000, 2_000_000
 _PAIRS_FOR_ALSO_RANS = 2_000_000
 DEFAULT_RATING_MODELS = ("biases", "item-based", "bpmf")
 _MANY_RATINGS = 3_000_000
+MODEL_FAILURES = (ShortlistError, MemoryError, ArithmeticError, ValueError)
+"""What one model can raise while the others work. NumPy's `LinAlgError` is a `ValueError`."""
 
 
 def candidates(settings: Settings) -> dict[str, ModelSpec]:
@@ -47,6 +49,18 @@ def why_left_out(spec: ModelSpec, data: DataBlocks, settings: Settings) -> str |
     if not settings.models and (reason := _why_not_worth_it(spec.build(), data, settings)):
         return reason
     return _why_it_cannot_learn(spec, data, is_named=bool(settings.models))
+
+
+def leave_out(spec: ModelSpec, error: Exception, *, is_named: bool) -> str:
+    """Warn that a default model failed, and return why. For one that the user named, raise."""
+    is_explained = isinstance(error, ShortlistError)
+    if isinstance(error, Unreachable) or (is_named and is_explained):
+        raise error
+    reason = str(error) if is_explained else f"{type(error).__name__}: {error}"
+    if is_named:
+        raise ShortlistError(f"Model '{spec}' failed on this data ({reason}). Choose another.") from error
+    log.warning("%s is left out, as it failed: %s", spec, reason)
+    return reason
 
 
 def _why_it_cannot_learn(spec: ModelSpec, data: DataBlocks, is_named: bool) -> str | None:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from shortlist.errors import InputError
+from shortlist.errors import InputError, ShortlistError
 from shortlist.evaluation import TEST, TRAIN, VALIDATION, Bench, Metric, SplitSpec
 from shortlist.evaluation.folds import folds_in_blocks
 from shortlist.evaluation.scoring import can_score, score_one
@@ -18,7 +18,7 @@ from shortlist.models.base import Model
 from shortlist.models.recommender import Recommender
 from shortlist.models.registry import ModelSpec
 from shortlist.pipeline import preparation
-from shortlist.pipeline.candidates import rating_candidates
+from shortlist.pipeline.candidates import MODEL_FAILURES, leave_out, rating_candidates
 from shortlist.pipeline.champion import fit_and_register
 from shortlist.pipeline.splitting import pseudonymous, read_events
 from shortlist.pipeline.training import bench_for, track_trial
@@ -58,15 +58,30 @@ def build(work: Workspace) -> RatingChampion | None:
     bench = bench_for(work, pseudonymous(work, events), folds, split)
     data = bench.everything()
     tags = {"interactions_delta_version": work.lake.version("interactions"), "dagster_run_id": work.run_id}
-    results = [(spec, *_validate(work, spec, bench, tags)) for spec in rating_candidates(work.settings, data)]
-    spec, model, rmse = min(results, key=lambda result: np.inf if result[2] is None else result[2])
-    with work.tracker.run(f"rating champion {spec}", {"model": spec.name, "stage": "rating champion", **tags}) as run:
-        _, version = fit_and_register(work, run, bench, model, data, RATING_CHAMPION)
-    work.tracker.promote(version, RATING_CHAMPION)
-    champion = RatingChampion(str(spec), rmse, version, run.id, preparation.recipe(work, ratings=True))
+    is_named, results = bool(work.settings.rating_models), []
+    for spec in rating_candidates(work.settings, data):
+        try:
+            results.append((spec, *_validate(work, spec, bench, tags)))
+        except MODEL_FAILURES as error:
+            leave_out(spec, error, is_named=is_named)
+    for spec, model, rmse in sorted(results, key=lambda result: np.inf if result[2] is None else result[2]):
+        labels = {"model": spec.name, "stage": "rating champion", **tags}
+        try:
+            with work.tracker.run(f"rating champion {spec}", labels) as run:
+                _, version = fit_and_register(work, run, bench, model, data, RATING_CHAMPION)
+        except MODEL_FAILURES as error:
+            leave_out(spec, error, is_named=is_named)
+        else:
+            log.info("Refitted %s on all the ratings", spec)
+            recipe = preparation.recipe(work, ratings=True)
+            return _promote(work, RatingChampion(str(spec), rmse, version, run.id, recipe))
+    raise ShortlistError("Every default model of ratings failed on this data. Name another in rating_models.")
+
+
+def _promote(work: Workspace, champion: RatingChampion) -> RatingChampion:
+    work.tracker.promote(champion.model_version, RATING_CHAMPION)
     (work.home.work / "champion").mkdir(exist_ok=True)
     write_atomically(work.home.work / "champion" / "ratings.json", json.dumps(asdict(champion)))
-    log.info("Refitted %s on all the ratings", spec)
     return champion
 
 

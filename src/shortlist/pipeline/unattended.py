@@ -1,0 +1,47 @@
+"""What runs that nobody starts go by: the published lists' flags, and whether the inbox holds anything new."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from shortlist.evaluation import SplitSpec
+from shortlist.models.registry import ModelSpec
+from shortlist.pipeline import preparation
+from shortlist.pipeline.champion import Champion
+from shortlist.pipeline.ledger import TURNED_AWAY, Ledger
+from shortlist.pipeline.requests import reading_settings
+from shortlist.pipeline.workspace import Workspace
+
+
+def adopt_published_flags(work: Workspace) -> Champion | None:
+    """Take on the flags of the run that made the published lists, and return its champion."""
+    if champion := Champion.published(work):
+        work.adopt(champion.options)
+        needs_spark = any(ModelSpec.parse(text).model_class.needs_spark for text in work.settings.models)
+        if needs_spark and not work.settings.spark:  # otherwise the engine stays this run's
+            work.overrides["spark"] = champion.options.get("spark")
+            work.adopt({})
+    return champion
+
+
+def with_absolute_paths(flags: Mapping[str, Any]) -> Mapping[str, Any]:
+    """The flags, such that they mean the same to a later run that starts in another folder."""
+    if not isinstance(text := flags.get("split"), str) or not (file := (split := SplitSpec.parse(text)).file):
+        return flags
+    path = str(Path(file).absolute())
+    return flags if "," in path else {**flags, "split": str(split.model_copy(update={"path": path}))}
+
+
+def is_taken_up(work: Workspace, stamps: set[str]) -> bool:
+    """Whether the ledger has decided on the files with these stamps, and the lists rest on all that is loaded."""
+    loads, settings = Ledger.open(work.lake).loads, reading_settings(work.settings)
+    decided = {
+        load.details.stamp
+        for load in loads
+        if load.status not in ("landed", "retried", *TURNED_AWAY)
+        or (load.status in TURNED_AWAY and load.details.settings == settings)
+    }
+    if not (stamps <= decided and (champion := adopt_published_flags(work))):
+        return False
+    recipe = preparation.recipe(work)
+    return recipe == (champion.refreshed or champion.recipe) or recipe in champion.rejected
