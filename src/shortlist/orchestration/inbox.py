@@ -88,9 +88,9 @@ def _why_not_again(instance: dg.DagsterInstance, attempts: Sequence[dg.RunRecord
 
 def close_unstarted_runs(instance: dg.DagsterInstance, home: Home, older_than: float) -> None:
     """Fail this home's unattended runs that were launched over `older_than` seconds ago, and never began."""
+    unattended = [unattended_config(home, keep_flags=keep) for keep in (True, False)]
     for record in _runs(instance, _STARTING):
-        config = record.dagster_run.run_config.get("resources", {}).get("shortlist", {}).get("config", {})
-        if config.get("home") == str(home.root) and config.get("skip_unchanged") and _age(record) >= older_than:
+        if record.dagster_run.run_config in unattended and _age(record) >= older_than:
             fail_abandoned(instance, home, record.dagster_run)
 
 
