@@ -79,6 +79,9 @@ def execute(
         try:
             tags = {"launched_by": "shortlist"}
             return quiet.resolve_job_def(job).execute_in_process(run_config, instance, tags=tags, run_id=run_id).run_id
+        except dg.DagsterResourceFunctionError as error:  # the home or its lake could not be opened
+            failure = error.user_exception
         except dg.DagsterExecutionInterruptedError:
             log.warning("Interrupted. Files are loaded whole or not at all, and `shortlist run` goes on from here.")
             raise KeyboardInterrupt from None
+    raise failure
