@@ -7,7 +7,7 @@ import pytest
 
 from shortlist.config.source import SourceSettings
 from shortlist.errors import InputError
-from shortlist.readers import frame_columns, frame_to_events
+from shortlist.readers import Frame, frame_to_events
 
 DATA = {
     "CustomerID": [17850.0, None, 12.0],
@@ -35,11 +35,11 @@ def test_every_kind_of_frame_gives_the_same_events(frame):
         "amount": [None, None],
         "timestamp": [datetime(2024, 1, 31, tzinfo=UTC)] * 2,
     }
-    assert frame_columns(frame, SourceSettings()) == {
-        "user": "CustomerID",
-        "item": "sku",
-        "rating": "stars",
-        "time": "date",
+    assert Frame(frame).roles(SourceSettings()) == {
+        "user": ["CustomerID"],
+        "item": ["sku"],
+        "rating": ["stars"],
+        "time": ["date"],
     }
 
 

@@ -1,6 +1,7 @@
 """Models on data in memory: pandas, Polars or Arrow frames with the user's own ids. No engine starts."""
 
 import tempfile
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,7 +20,11 @@ from shortlist.models.events import Events, encode
 from shortlist.models.recommender import Recommender
 from shortlist.models.registry import ModelSpec
 from shortlist.pipeline.rules import build_rules
-from shortlist.readers import frame_columns, frame_to_events, read_items
+from shortlist.readers import Frame, frame_to_events, read_items
+from shortlist.readers.columns import as_setting
+from shortlist.readers.event_roles import IDS_ALONE
+from shortlist.readers.names import is_usual
+from shortlist.readers.table import is_number_type
 from shortlist.schema import ITEM_DETAILS
 
 
@@ -36,25 +41,21 @@ class FittedModel:
         """`n` unseen items for each of some users, or of all. With `histories`, for the users of that frame."""
         recommender = self.recommender
         if histories is not None:
-            try:
-                events = frame_to_events(histories, self.source)
-            except InputError:  # histories need not come under the training data's column names, or have its values
-                events = frame_to_events(histories, SourceSettings(missing_ids=self.source.missing_ids))
+            events = frame_to_events(histories, Frame(histories).settings_from(self.source))
             recommender = recommender.for_histories(events)
-        return self._as_given(self._titled(recommender.recommend(None if users is None else self._as_ids(users), n)))
+        return self._as_given(self._titled(recommender.recommend(self._as_ids(users, "user"), n)))
 
     def similar(self, items: Any = None, n: int = 20) -> Any:
         """`item_id, similar_item_id, rank, score` for some items, or for all."""
-        rows = self.recommender.similar_items(n, None if items is None else self._as_ids(items))
+        rows = self.recommender.similar_items(n, self._as_ids(items, "item"))
         return self._as_given(self._titled(rows, "similar_item_id"))
 
     def predict(self, pairs: Any) -> Any:
         """`user_id, item_id, prediction` for each row of a frame of pairs, in its order."""
-        ids_alone = self.source.model_copy(
-            update=dict.fromkeys(("rating", "amount", "quantity", "price", "time"), False)
-        )
+        frame = Frame(pairs)
+        ids_alone = frame.settings_from(self.source).model_copy(update=IDS_ALONE)
         table = frame_to_events(pairs, ids_alone).select(["user_id", "item_id"])
-        if table.num_rows < len(next(iter(pairs.values())) if isinstance(pairs, dict) else pairs):
+        if table.num_rows < len(frame):
             raise InputError("Some pairs have no user id. Fill them in or leave them out.")
         predictions = self.recommender.predict(table["user_id"], table["item_id"])
         return self._as_given(table.append_column("prediction", pa.array(predictions)))
@@ -68,15 +69,16 @@ class FittedModel:
             return rows
         return rows.append_column("title", catalogue["title"].take(encode(rows[key], self.recommender.data.item_ids)))
 
-    def _as_ids(self, users: Any) -> pa.Array:
-        """Through the reader, so that 7, 7.0 and "7" are the same user here as in the data."""
-        given = [users] if isinstance(users, str | int | float) or not hasattr(users, "__len__") else list(users)
-        if not given:
-            return pa.array([], pa.string())
-        frame = pd.DataFrame({"user_id": pd.Series(given, dtype=object), "item_id": "-"})
-        if frame["user_id"].isna().any():
-            raise InputError("Some of the ids are missing. Fill them in or leave them out.")
-        return frame_to_events(frame, SourceSettings(missing_ids=[]))["user_id"]
+    def _as_ids(self, given: Any, role: str) -> pa.Array | None:
+        """The ids in a frame or any other collection, or one id."""
+        if given is None:
+            return None
+        if not (hasattr(given, "columns") or _is_dict_of_columns(given)):
+            is_one = isinstance(given, str | bytes) or not isinstance(given, Iterable) or getattr(given, "ndim", 1) == 0
+            ids = [one.as_py() if isinstance(one, pa.Scalar) else one for one in ([given] if is_one else given)]
+            given = pd.DataFrame({f"{role}_id": pd.Series(ids, dtype=object)})
+        frame = Frame(given)
+        return frame.ids(frame.id_columns(role, getattr(self.source, role)), role)
 
     def _as_given(self, table: pa.Table) -> Any:
         for name in table.column_names:
@@ -100,12 +102,15 @@ def fit(data: Any, model: str = "als", *, items: Any = None, **options: Any) -> 
     events = EventBlocks.of(events_of(data, items, settings)).chosen_first().whole()
     dataset = Dataset.from_events(events, repeat=settings.rules.repeat, **settings.training.model_dump())
     rules = build_rules(settings.rules, Path.cwd(), events)
-    columns = frame_columns(data, settings.source)
-    kinds = {f"{role}_id": _numeric_type(data, columns[role]) for role in ("user", "item")}
+    frame = Frame(data)
+    roles = frame.roles(settings.source)
+    kinds = {f"{role}_id": _id_type(frame, roles[role]) for role in ("user", "item")}
     id_types = {name: kind for name, kind in kinds.items() if kind is not None}
+    # Pairs and histories are then read as the data was, however few their rows.
+    source = settings.source.model_copy(update={"columns": frame.names, **{r: as_setting(c) for r, c in roles.items()}})
     return FittedModel(
         Recommender.fit(spec.build(), dataset, settings.seed).with_rules(rules),
-        settings.source,
+        source,
         library_of(data),
         id_types,
     )
@@ -157,9 +162,13 @@ def _catalogue(items: Any, settings: Settings) -> pa.Table:
     return rows.select(["item_id", *ITEM_DETAILS, "tags", "attributes"])
 
 
-def _numeric_type(data: Any, column: str) -> pa.DataType | None:
-    with suppress(KeyError, pa.ArrowException):
-        values = data[column]
-        kind = values.type if isinstance(values, pa.ChunkedArray) else pa.array(values[:1000]).type
-        return kind if pa.types.is_integer(kind) or pa.types.is_floating(kind) else None
-    return None
+def _is_dict_of_columns(given: Any) -> bool:
+    """As opposed to a dictionary whose keys are ids."""
+    return isinstance(given, dict) and any(isinstance(key, str) and is_usual(key) for key in given)
+
+
+def _id_type(frame: Frame, columns: list[str]) -> pa.DataType | None:
+    """The type of a column of numeric ids or, if it is categorical, of its categories."""
+    kind = frame.column(columns[0]).type
+    kind = kind.value_type if pa.types.is_dictionary(kind) else kind
+    return kind if len(columns) == 1 and is_number_type(kind) else None

@@ -8,7 +8,6 @@ import pyarrow as pa
 from shortlist.api.options import overrides
 from shortlist.api.runs import execute_job
 from shortlist.api.tables import format_of, require_not_an_input, write_rows
-from shortlist.errors import InputError
 from shortlist.home import Home, PathLike
 from shortlist.pipeline import rating_champion
 from shortlist.pipeline.candidates import check_settings
@@ -39,10 +38,10 @@ def predict_file(pairs: PathLike, out: PathLike, *, home: PathLike | None = None
     check_settings(settings, place.root)
     format_of(Path(out))
     require_not_an_input(Path(out), place, Path(pairs))
-    try:
-        wanted = read_pairs(pairs, settings.source)
-    except InputError:  # pairs need not come under the source's column names
-        wanted = read_pairs(pairs)
+    # A sheet or an archive's member is a part of the source's files, and not of this one.
+    wanted = read_pairs(
+        pairs, settings.source.model_copy(update={key: options.get(key) for key in ("sheet", "member")})
+    )
     return write_rows(predictions(wanted, place, changes), Path(out), private=True)
 
 

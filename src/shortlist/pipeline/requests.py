@@ -1,7 +1,6 @@
 """What a run was asked to take in or out, and which files and loads that means."""
 
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -29,24 +28,10 @@ def reading_settings(settings: Settings) -> str:
     return digest(settings.model_dump(include=set(ABOUT_LOADING)))
 
 
-@contextmanager
-def open_source(path: Path, source: SourceSettings, settings: Settings) -> Iterator[EventFile]:
+def open_source(path: Path, source: SourceSettings, settings: Settings) -> AbstractContextManager[EventFile]:
     """Open a file of events. Beside ratings, a bare list of pairs, such as a wish list, is implicit feedback."""
-    with ExitStack() as stack:
-        try:
-            file = stack.enter_context(open_events(path, source))
-        except InputError as error:
-            if not (source.rating and settings.ingest.mode == "append"):
-                raise
-            try:
-                file = stack.enter_context(
-                    open_events(path, source.model_copy(update={"rating": False, "time": False}))
-                )
-            except InputError:
-                raise error from None
-            if len(file.columns) > 2 or not source.columns[2:]:
-                raise
-        yield file
+    joins_ratings = bool(source.rating) and len(source.columns) > 2 and settings.ingest.mode == "append"
+    return open_events(path, source, may_be_pairs=joins_ratings)
 
 
 def find_loaded(ledger: Ledger, name: str) -> list[Load]:

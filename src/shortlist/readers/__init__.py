@@ -3,7 +3,7 @@
 from shortlist.readers.attributes import ITEM_SCHEMA, USER_SCHEMA, AttributeFile, read_items, read_users
 from shortlist.readers.events import EVENT_SCHEMA, EventFile, open_events, read_pairs
 from shortlist.readers.files import find_files
-from shortlist.readers.frames import frame_columns, frame_to_events
+from shortlist.readers.frames import Frame, frame_to_events
 
 __all__ = [
     "EVENT_SCHEMA",
@@ -11,8 +11,8 @@ __all__ = [
     "USER_SCHEMA",
     "AttributeFile",
     "EventFile",
+    "Frame",
     "find_files",
-    "frame_columns",
     "frame_to_events",
     "open_events",
     "read_items",

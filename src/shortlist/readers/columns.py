@@ -1,12 +1,12 @@
 """Finding the column for a role, by the settings or by its usual names."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from difflib import get_close_matches
 from typing import Literal
 
 from shortlist.config.source import FileSettings
 from shortlist.errors import InputError, WrongColumns
-from shortlist.readers.names import USUAL, candidates, is_usual, plain
+from shortlist.readers.names import EMAILS, SESSIONS, USUAL, Names, candidates, is_usual, plain, ranked
 
 type Given = str | list[str] | Literal[False] | None
 
@@ -29,6 +29,11 @@ def as_setting(columns: list[str]) -> str | list[str]:
     return columns[0] if len(columns) == 1 else columns
 
 
+def _kind_of_id(column: str) -> tuple[bool, bool]:
+    """An e-mail address, a session and a customer number never name the same customer alike."""
+    return plain(column) in EMAILS, plain(column) in SESSIONS
+
+
 class ColumnFinder:
     """Gives one file's columns their roles."""
 
@@ -38,11 +43,13 @@ class ColumnFinder:
         columns: Sequence[str],
         settings: FileSettings,
         section: str,
-        usual: dict[str, list[set[str]]] = USUAL,
+        usual: Names = USUAL,
     ) -> None:
         self.name, self.columns, self.section, self.usual = name, list(columns), section, usual
         self.remembered = {plain(column) for column in settings.columns}
         self.roles: dict[str, list[str]] = {}
+        # The roles for which a column with a usual name was ruled out by its values.
+        self.corrected: set[str] = set()
 
     def locate(self, name: str) -> str | None:
         """The column of this name in any case or spacing, or else at this position."""
@@ -66,8 +73,19 @@ class ColumnFinder:
         taken = {column for columns in self.roles.values() for column in columns}
         return [column for column in self.columns if column not in taken]
 
-    def take_usual(self, role: str, given: Given, key: str = "", *, may_doubt: bool = True) -> None:
-        """Give a role that has no column yet the one with a usual name. `key` is its setting, if named otherwise."""
+    def take_usual(
+        self,
+        role: str,
+        given: Given,
+        key: str = "",
+        *,
+        may_doubt: bool = True,
+        fits: Callable[[str], bool] | None = None,
+    ) -> None:
+        """Give a role that has no column yet the one with a usual name.
+
+        `key` is its setting, if named otherwise. `fits` says whether a column's values suit the role.
+        """
         if role in self.roles or given is False:
             return
         free = self.free()
@@ -76,7 +94,14 @@ class ColumnFinder:
                 raise self.absent(key or role, given)
             # A column that the source has always had was passed over on purpose.
             free = [column for column in free if plain(column) not in self.remembered]
-        found = candidates(role, free, self.usual)
+            free = [column for column in free if _kind_of_id(column) == _kind_of_id(as_list(given)[0])]
+        found: list[str] = []
+        for group in ranked(role, free, self.usual):
+            found = list(filter(fits, group)) if fits else group
+            if found != group:
+                self.corrected.add(role)
+            if found:
+                break
         if len(found) == 1:
             self.roles[role] = found
         elif found and (may_doubt or given):
@@ -99,10 +124,16 @@ class ColumnFinder:
                 f"Name it with {setting_name(self.section, key or role)}. {self._listing()}"
             )
 
-    def doubt(self, key: str, found: Sequence[str]) -> InputError:
+    def doubt(self, key: str, found: Sequence[str], reason: str = "") -> InputError:
         options = " or ".join(f"'{column}'" for column in found[:_LISTED_COLUMNS])
+        why = f", as {reason}" if reason else ""
         return WrongColumns(
-            f"{self.name}: the {key} could be {options}. Choose with {setting_name(self.section, key)}."
+            f"{self.name}: the {key} could be {options}{why}. Choose with {setting_name(self.section, key)}."
+        )
+
+    def question(self, key: str, reason: str) -> InputError:
+        return WrongColumns(
+            f"{self.name}: {reason}. Name the {key} with {setting_name(self.section, key)}. {self._listing()}"
         )
 
     def absent(self, key: str, given: Given) -> InputError:

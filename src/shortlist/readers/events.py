@@ -1,6 +1,6 @@
 """A file of ratings or transactions, as events."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -10,8 +10,12 @@ import pyarrow.compute as pc
 from shortlist.config.source import SourceSettings
 from shortlist.errors import InputError
 from shortlist.readers.columns import as_list, as_setting
-from shortlist.readers.event_roles import MONEY, ROLES, find_roles, name_by_position
+from shortlist.readers.event_roles import IDS_ALONE, find_roles, settings_for
 from shortlist.readers.formats import open_table
+from shortlist.readers.money_roles import MONEY
+from shortlist.readers.orders import fill_order_cells, order_column
+from shortlist.readers.positions import name_by_position
+from shortlist.readers.sample import Sample
 from shortlist.readers.table import Chunk, Table, in_parallel, trimmed
 from shortlist.readers.values import Problems, Values
 from shortlist.schema import EVENT_FIELDS, ITEM_DETAILS
@@ -84,12 +88,12 @@ class EventFile:
         first = table.first
         self.columns, settings = (table.columns, settings) if table.has_header else name_by_position(table, settings)
         self._table, self._settings = table, settings
-        cells = dict(zip(self.columns, first.cells, strict=True))
-        self._roles = find_roles(table.name, self.columns, cells.__getitem__, settings, "source")
+        found = find_roles(table.name, self.columns, Sample.of(table, self.columns), settings, "source")
+        self._roles, self._corrected = found.roles, found.corrected
         self.mapping = {role: " + ".join(columns) for role, columns in self._roles.items()}
         self._reader = EventReader(table, self.columns, self._roles, settings, "source")
         # Read now, so that doubtful dates or numbers refuse the file before anything is done with it.
-        self._first_batch = self._reader.read(first)
+        self._first_batch = self._reader.read(next(self._filled([first])))
 
     @property
     def learned(self) -> SourceSettings:
@@ -99,6 +103,8 @@ class EventFile:
         found |= {"decimal": values.proved_decimal(), "date_order": values.proved_order}
         # What is named becomes required, and a later file is as good without the extras.
         extras = {*ITEM_DETAILS, "event_id", *(["quantity"] if "amount" in self._roles else [])}
+        # A later file may be too small to show again what this one's values did.
+        extras -= self._corrected
         if any(getattr(self._settings, role) for role in MONEY):
             extras |= set(MONEY)
         found |= {role: as_setting(columns) for role, columns in self._roles.items() if role not in extras}
@@ -107,31 +113,50 @@ class EventFile:
         for role, columns in self._roles.items():
             if any(name.isdecimal() for name in as_list(getattr(self._settings, role))):
                 gaps[role] = as_setting(columns)
-        return self._settings.model_copy(update={key: value for key, value in gaps.items() if value})
+        gaps = {key: value for key, value in gaps.items() if value}
+        ruled_out = self._corrected - self._roles.keys() - ({"amount"} if self._roles.keys() & MONEY else set())
+        gaps |= {role: False for role in ruled_out if getattr(self._settings, role) is None}
+        return self._settings.model_copy(update=gaps)
 
     def batches(self) -> Iterator[pa.RecordBatch]:
         """Every row of data, good or bad, in file order, as `EVENT_SCHEMA`."""
-        chunks = self._table.chunks()
+        chunks = self._filled(self._table.chunks())
         next(chunks, None)
         yield self._first_batch
         yield from in_parallel(self._reader.read, chunks)
 
+    def _filled(self, chunks: Iterable[Chunk]) -> Iterator[Chunk]:
+        return fill_order_cells(chunks, self.columns, self._roles, order_column(self.columns))
+
 
 @contextmanager
-def open_events(path: str | Path, settings: SourceSettings) -> Iterator[EventFile]:
-    """Open a file of events. Whatever refuses the whole file raises `InputError`, mostly now, else when read."""
+def open_events(path: str | Path, settings: SourceSettings, *, may_be_pairs: bool = False) -> Iterator[EventFile]:
+    """Open a file of events. Whatever refuses the whole file raises `InputError`, mostly now, else when read.
+
+    With `may_be_pairs`, a file of two named columns need not have the other columns that the settings name.
+    """
     with open_table(Path(path), settings, "source") as table:
+        if may_be_pairs and table.has_header and len(table.columns) == 2:
+            settings = settings.model_copy(update=IDS_ALONE)
         yield EventFile(table, settings)
 
 
 def read_pairs(path: str | Path, settings: SourceSettings | None = None) -> pa.Table:
-    """The `user_id` and `item_id` of every row, in order. `settings` can name the two columns."""
-    settings = (settings or SourceSettings()).model_copy(update=dict.fromkeys(ROLES[2:], False))
+    """The `user_id` and `item_id` of every row, in order, under the names in `settings` or else the usual ones."""
+    settings = settings or SourceSettings()
     with open_table(Path(path), settings, "source") as table:
-        if not table.has_header and len(table.columns) != len(settings.columns):
-            settings = settings.model_copy(update={"columns": [], "user": "1", "item": "2"})
-        rows = pa.Table.from_batches(EventFile(table, settings).batches())
+        return pairs_in(table, settings)
+
+
+def pairs_in(table: Table, settings: SourceSettings) -> pa.Table:
+    """As `read_pairs`, for an open table."""
+    settings = settings.model_copy(update=IDS_ALONE)
+    if table.has_header or len(table.columns) == len(settings.columns):
+        settings = settings_for(table.name, table.columns if table.has_header else settings.columns, settings, "source")
+    else:
+        settings = settings.model_copy(update={"columns": [], "user": "1", "item": "2"})
+    rows = pa.Table.from_batches(EventFile(table, settings).batches())
     problem = pc.coalesce(rows["problem"], pc.if_else(rows["user_id"].is_null(), "no user id", None))
     if (at := pc.index(problem.is_valid(), True).as_py()) >= 0:
-        raise InputError(f"{path}, line {rows['line'][at]}: {problem[at]}. Correct or remove the row.")
+        raise InputError(f"{table.name}, line {rows['line'][at]}: {problem[at]}. Correct or remove the row.")
     return rows.select(["user_id", "item_id"])

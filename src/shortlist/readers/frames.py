@@ -10,10 +10,16 @@ import pyarrow.compute as pc
 
 from shortlist.config.source import SourceSettings
 from shortlist.errors import InputError
-from shortlist.readers.event_roles import find_roles
+from shortlist.readers import sample
+from shortlist.readers.columns import ColumnFinder, Given, as_list
+from shortlist.readers.event_roles import find_roles, settings_for
 from shortlist.readers.events import EVENT_SCHEMA, EventReader
 from shortlist.readers.formats.columnar import plain_cells
+from shortlist.readers.names import is_usual, plain
+from shortlist.readers.orders import fill_order_cells, order_column
+from shortlist.readers.sample import Sample
 from shortlist.readers.table import Chunk, Table, in_parallel, value_as_text
+from shortlist.readers.values import Problems, Values
 from shortlist.schema import EVENT_VALUES, ITEM_DETAILS
 
 _NAME = "The frame"
@@ -21,10 +27,10 @@ _SCHEMA = pa.schema([EVENT_SCHEMA.field(name) for name in (*EVENT_VALUES, "probl
 _CHUNK_ROWS = 500_000
 
 
-class _Frame:
-    """Converts only the columns that are used, so that the others can hold anything."""
+class Frame:
+    """A frame of any library. Only the columns that are used are converted, so the others can hold anything."""
 
-    def __init__(self, frame: Any, settings: SourceSettings) -> None:
+    def __init__(self, frame: Any) -> None:
         self._is_pandas = hasattr(frame, "iloc") and hasattr(frame, "columns")
         if not self._is_pandas:
             try:
@@ -37,8 +43,47 @@ class _Frame:
         self._frame = frame
         self.names = [str(name) for name in (frame.columns if self._is_pandas else frame.column_names)]
         self.column = cache(self._column)
+
+    def __len__(self) -> int:
+        return len(self._frame)
+
+    def roles(self, settings: SourceSettings) -> dict[str, list[str]]:
+        """The columns of each role of an event."""
         settings = settings.model_copy(update=dict.fromkeys((*ITEM_DETAILS, "event_id"), False))
-        self.roles = find_roles(_NAME, self.names, lambda name: plain_cells(self.column(name)[:1000]), settings, "")
+        return find_roles(_NAME, self.names, Sample(self._parts), settings, "").roles
+
+    def settings_from(self, source: SourceSettings) -> SourceSettings:
+        """The settings of other data, for this frame's names."""
+        return settings_for(_NAME, self.names, source, "")
+
+    def id_columns(self, role: str, given: Given) -> list[str]:
+        """The columns that hold the users or the items: those given, one of a usual name, or the only one."""
+        finder = ColumnFinder(_NAME, self.names, SourceSettings(), "")
+        finder.take_named(role, given)
+        finder.take_usual(role, None)
+        if len(self.names) == 1 and (plain(self.names[0]) == "id" or not is_usual(self.names[0])):
+            return self.names
+        if role not in finder.roles:
+            raise InputError(f"{_NAME} has no column of {role}s. Name one '{role}_id', or pass the ids alone.")
+        return finder.roles[role]
+
+    def ids(self, columns: list[str], role: str) -> pa.Array:
+        """Through the reader, so that 7, 7.0 and "7" are the same id here as in the data."""
+        table = Table(_NAME, columns, partial(self.chunks, columns))
+        values, parts = Values(table, columns, SourceSettings(missing_ids=[]), ""), []
+        for chunk in table.read():
+            problems = Problems(chunk)
+            parts.append(values.ids(chunk, columns, problems, role))
+            problems.add_missing(parts[-1], "missing")
+            if reasons := problems.reasons.drop_null()[:1].to_pylist():
+                raise InputError(f"Some of the ids are unusable ({reasons[0]}). Correct them or leave them out.")
+        return pa.chunked_array(parts, pa.string()).combine_chunks()
+
+    def _parts(self, name: str) -> Iterator[pa.Array]:
+        column = self.column(name)
+        yield plain_cells(column.slice(0, sample.ROWS))
+        for start in range(sample.ROWS, len(self), _CHUNK_ROWS):
+            yield plain_cells(column.slice(start, _CHUNK_ROWS))
 
     def _column(self, name: str) -> pa.Array | pa.ChunkedArray:
         position = self.names.index(name)
@@ -58,18 +103,16 @@ class _Frame:
             yield Chunk(np.arange(start, start + len(cells[0])), cells)
 
 
-def frame_columns(frame: Any, settings: SourceSettings) -> dict[str, str]:
-    """The column, or columns, that `frame_to_events` uses for each role."""
-    return {role: " + ".join(columns) for role, columns in _Frame(frame, settings).roles.items()}
-
-
 def frame_to_events(frame: Any, settings: SourceSettings) -> pa.Table:
     """`user_id, item_id, rating, amount, timestamp` for every row that has a user. A bad row raises `InputError`."""
-    source = _Frame(frame, settings)
-    used = list(dict.fromkeys(name for columns in source.roles.values() for name in columns))
+    source = Frame(frame)
+    roles = source.roles(settings)
+    order = order_column(source.names)
+    used = list(dict.fromkeys(name for columns in (*roles.values(), as_list(order)) for name in columns))
     table = Table(_NAME, used, partial(source.chunks, used))
-    reader = EventReader(table, used, source.roles, settings, "")
-    events = pa.Table.from_batches(in_parallel(partial(reader.read, schema=_SCHEMA), table.read()), _SCHEMA)
+    reader = EventReader(table, used, roles, settings, "")
+    chunks = fill_order_cells(table.read(), used, roles, order)
+    events = pa.Table.from_batches(in_parallel(partial(reader.read, schema=_SCHEMA), chunks), _SCHEMA)
     if not len(events):
         raise InputError(f"{_NAME} has no rows.")
     has_user = events["user_id"].is_valid()

@@ -21,19 +21,38 @@ _THINGS = "item product prod movie film book article song track game anime recip
 _SELLERS = "merchant business vendor supplier retailer restaurant artist"
 _SALES = "transaction trans txn tx invoice order purchase payment sale sales"
 _EVENTS = _SALES + " event rating review"
+_LINES = "line lineitem orderline orderitem item product"
+
+type Names = dict[str, list[set[str]]]
+
+EMAILS = _each(_PEOPLE + " billing contact", "email emailaddress") | _each("email emailaddress")
+SESSIONS = _each("session visit cookie anonymous", "id key") | {"session"}
+SKUS = _each("sku skuid skucode") | _each(_LINES + " variant", "sku")
+PRODUCT_NAMES = _each(_THINGS + " lineitem", "name title")
+SELLERS = _each(_SELLERS) | _each(_SELLERS, _ID + " name")
+LINE_PRICES = _each(_LINES, "price unitprice") | {"itemcost"}
+_ITEM_WORDS = _each(_THINGS) | {"lineitem"}
+LINE_AMOUNTS = _each("line lineitem orderline orderitem item", "total amount amt value")
 
 # For each role, groups of names from the most telling down. Two columns from one group are a doubt, never a guess.
-USUAL: dict[str, list[set[str]]] = {
+USUAL: Names = {
     "user": [
-        _each(_PEOPLE, _ID) | _each("uid householdkey"),
+        _each(_PEOPLE, _ID) | _each("uid householdkey customeruserid"),
         _each(_PEOPLE),
         _each("card account person", _ID) | _each("card account person"),
-        _each("username customername"),
+        {"username"},
+        EMAILS,
+        {"customername"},
+        SESSIONS,
     ],
     "item": [
+        # Beside one of these, `item_id` is the id of the order's line.
+        _each("line lineitem orderitem item", "productid"),
         _each(_THINGS, _ID) | _each("iid stockcode"),
-        _each(_THINGS) | _each("sku skuid asin isbn upc ean"),
+        SKUS,
+        _ITEM_WORDS | _each("asin isbn upc ean"),
         _each(_SELLERS, _ID),
+        {"lineitemname", "lineitemtitle"},
         _each(_SELLERS) | _each(_SELLERS, "name") | _each(_THINGS, "name title") | {"title"},
     ],
     "rating": [
@@ -41,20 +60,26 @@ USUAL: dict[str, list[set[str]]] = {
         _each("stars score overall reviewscore"),
     ],
     "amount": [
-        _each("amount amt salesvalue linetotal") | _each(_SALES + " line", "amount amt value"),
+        LINE_AMOUNTS,
+        _each("amount amt salesvalue") | _each(_SALES, "amount amt value"),
         _each("total totalamount totalprice spend spent revenue sales paid amountpaid"),
+        _each("netsales netrevenue productnetrevenue"),
+        _each("grosssales itemsubtotal linesubtotal"),
     ],
-    "quantity": [_each("quantity qty units"), _each("count plays playcount")],
-    "price": [_each("unitprice priceeach priceperunit itemprice"), {"price"}],
+    "quantity": [
+        _each("quantity qty units") | _each(_LINES, "quantity qty") | _each("quantity qty units", "ordered sold"),
+        _each("count plays playcount"),
+    ],
+    "price": [_each("unitprice priceeach priceperunit") | LINE_PRICES - {"itemcost"}, {"price"}, {"itemcost"}],
     "time": [
         _each("timestamp datetime ts unixtime unixreviewtime epoch") | _each(_EVENTS, "timestamp datetime ts"),
         _each("date tdat") | _each(_EVENTS, "date dt") | _each("rated purchased ordered occurred", "at on"),
         {"time"} | _each(_EVENTS, "time"),
-        _each("createdat created when"),
+        _each("createdat created when datecreated"),
     ],
     "event_id": [{"eventid"}],
     "title": [
-        {"title"} | _each(_THINGS, "title name"),
+        {"title"} | PRODUCT_NAMES,
         _each(_SELLERS, "name"),
         {"description"} | _each("item product", "description desc"),
     ],
@@ -68,6 +93,9 @@ USUAL: dict[str, list[set[str]]] = {
     "tag": [_each("tag tagname genre keyword label"), {"tagid"}],
     "weight": [_each("count weight relevance")],
 }
+# Beside a SKU or an id, a bare `Item` of words is its title.
+EVENTS = USUAL | {"title": [*USUAL["title"], _ITEM_WORDS]}
+ORDERS: Names = {"order": [_each(stems, _ID) for stems in ("order", "invoice receipt basket", "transaction")]}
 # In a catalogue, a bare name or postcode can only be the item's. On an event it may be the customer's.
 CATALOGUE = USUAL | {
     "title": [*USUAL["title"][:2], {"name"}, *USUAL["title"][2:]],
@@ -85,10 +113,19 @@ def is_usual(name: str) -> bool:
     return plain(name) in _ALL
 
 
-def candidates(role: str, columns: Sequence[str], usual: dict[str, list[set[str]]] = USUAL) -> list[str]:
-    """The columns that have the most telling of a role's usual names."""
+def ranked(role: str, columns: Sequence[str], usual: Names = USUAL) -> list[list[str]]:
+    """The columns that have one of a role's usual names, in groups from the most telling down."""
     names = [(column, plain(column)) for column in columns]
-    for group in usual[role]:
-        if found := [column for column, name in names if name in group]:
-            return found
-    return [column for column, name in names if role in _LOOSE and _LOOSE[role].fullmatch(name)]
+    groups = [found for group in usual[role] if (found := [column for column, name in names if name in group])]
+    loose = [column for column, name in names if role in _LOOSE and _LOOSE[role].fullmatch(name)]
+    return groups or ([loose] if loose else [])
+
+
+def candidates(role: str, columns: Sequence[str], usual: Names = USUAL) -> list[str]:
+    """The columns that have the most telling of a role's usual names."""
+    return next(iter(ranked(role, columns, usual)), [])
+
+
+def among(names: set[str], columns: Sequence[str]) -> list[str]:
+    """The columns that have one of these plain names."""
+    return [column for column in columns if plain(column) in names]
