@@ -103,3 +103,11 @@ def test_the_examples_hold_valid_settings(path):
     sections = {"source": SourceSettings, "items": ItemTableSettings, "users": UserTableSettings}
     parsed = [sections[name].parse(values, str(path)) for name, values in tomllib.loads(path.read_text()).items()]
     assert isinstance(parsed[0], SourceSettings)
+
+
+def test_an_email_or_a_vendor_is_an_attribute_beside_an_id(read):
+    assert users(read, "id,email\n7,ann@x.example\n")[0]["user_id"] == "7"
+    assert users(read, "email,age\nann@x.example,30\n")[0]["user_id"] == "ann@x.example"
+    assert items(read, "id,name,vendor\n7,Mug,Us\n")[0]["item_id"] == "7"
+    with pytest.raises(InputError, match=r"items\.id"):
+        items(read, "ref,name,vendor\n7,Mug,Us\n")

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 
@@ -73,6 +74,8 @@ class FittedModel:
         """The ids in a frame or any other collection, or one id."""
         if given is None:
             return None
+        if isinstance(given, np.ndarray) and given.ndim == 2:
+            given = pd.DataFrame(given)
         if not (hasattr(given, "columns") or _is_dict_of_columns(given)):
             is_one = isinstance(given, str | bytes) or not isinstance(given, Iterable) or getattr(given, "ndim", 1) == 0
             ids = [one.as_py() if isinstance(one, pa.Scalar) else one for one in ([given] if is_one else given)]

@@ -39,9 +39,8 @@ def predict_file(pairs: PathLike, out: PathLike, *, home: PathLike | None = None
     format_of(Path(out))
     require_not_an_input(Path(out), place, Path(pairs))
     # A sheet or an archive's member is a part of the source's files, and not of this one.
-    wanted = read_pairs(
-        pairs, settings.source.model_copy(update={key: options.get(key) for key in ("sheet", "member")})
-    )
+    own = {key: options.get(key) for key in ("sheet", "member")}
+    wanted = read_pairs(pairs, settings.source.model_copy(update=own))
     return write_rows(predictions(wanted, place, changes), Path(out), private=True)
 
 

@@ -4,6 +4,7 @@ from shortlist.readers.attributes import ITEM_SCHEMA, USER_SCHEMA, AttributeFile
 from shortlist.readers.events import EVENT_SCHEMA, EventFile, open_events, read_pairs
 from shortlist.readers.files import find_files
 from shortlist.readers.frames import Frame, frame_to_events
+from shortlist.readers.rule_files import read_exclusions, read_item_ids
 
 __all__ = [
     "EVENT_SCHEMA",
@@ -15,6 +16,8 @@ __all__ = [
     "find_files",
     "frame_to_events",
     "open_events",
+    "read_exclusions",
+    "read_item_ids",
     "read_items",
     "read_pairs",
     "read_users",

@@ -14,7 +14,7 @@ from shortlist.errors import InputError
 from shortlist.readers import layouts
 from shortlist.readers.columns import ColumnFinder, Given, as_list, as_setting
 from shortlist.readers.formats import open_table
-from shortlist.readers.names import CATALOGUE, candidates, plain
+from shortlist.readers.names import CATALOGUE, EMAILS, SESSIONS, candidates, plain
 from shortlist.readers.table import NO_TEXT, Table, to_mask, trimmed
 from shortlist.readers.tags import Tags, read_links, tags_in_column
 from shortlist.readers.values import TOTAL, Problems, Values
@@ -87,6 +87,11 @@ def _add_links(tags: list[Tags], rows: _Rows, settings: TagTableSettings, base: 
             own[tag] = own.get(tag, 0.0) + weight
 
 
+def _describes(column: str) -> bool:
+    """Whether a column that could be an id is more often just an attribute."""
+    return bool(candidates("title", [column])) or plain(column) in EMAILS | SESSIONS | {"vendor", "supplier"}
+
+
 class _Rows[Settings: (ItemTableSettings, UserTableSettings)]:
     """An attribute table in memory, with its id column found."""
 
@@ -113,13 +118,13 @@ class _Rows[Settings: (ItemTableSettings, UserTableSettings)]:
         finder.take_named(role, given)
         bare = finder.locate("id")
         if role not in finder.roles and bare and (not given or finder.may_stand_in(role, given)):
-            rivals: list[str] = [name for name in candidates(role, finder.columns) if not candidates("title", [name])]
+            rivals: list[str] = [name for name in candidates(role, finder.columns) if not _describes(name)]
             if rivals and not layouts.is_first_goodbooks(finder.columns):
                 raise finder.doubt("id", [bare, *rivals])
             finder.roles[role] = [bare]
         finder.take_usual(role, given, "id")
         # A name is the id only where it leads the table. Further along, the id is in a column of unusual name.
-        if not given and candidates("title", found := finder.roles.get(role, [])) and found != finder.columns[:1]:
+        if not given and any(map(_describes, found := finder.roles.get(role, []))) and found != finder.columns[:1]:
             del finder.roles[role]
         finder.require(role, "id")
 

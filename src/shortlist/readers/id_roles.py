@@ -8,7 +8,7 @@ from shortlist.readers.columns import ColumnFinder, setting_name
 from shortlist.readers.names import EMAILS, PRODUCT_NAMES, SELLERS, SKUS, among, is_usual, plain, ranked
 from shortlist.readers.sample import Sample, per_group, varying_share
 
-_ENOUGH_ROWS = 10
+_FEW_ROWS, _ENOUGH_ROWS = 3, 10
 _BLANK_SKU_SHARE = 0.1
 
 
@@ -35,18 +35,17 @@ def find_item(finder: ColumnFinder, sample: Sample) -> None:
         rivals = [other for other in named if other != column and sample.varies(other)]
         if not rivals:
             return bool(sample.filled(column)) or not any(map(sample.filled, named))
-        if not sample.varies(column):
-            return _keeps_single_value(finder, sample, column, rivals)
-        return not _numbers_the_lines(sample, column, rivals)
+        if _numbers_the_lines(sample, column, rivals):
+            return False
+        return sample.varies(column) or _keeps_single_value(finder, sample, column, rivals)
 
     finder.take_usual("item", None, fits=fits)
     finder.require("item")
     (chosen,) = finder.roles["item"]
     if plain(chosen) in SKUS:
         _require_filled(finder, sample, chosen, [other for other in named if plain(other) not in SELLERS])
-    is_constant = sample.filled(chosen) >= (3 if plain(chosen) in SELLERS else _ENOUGH_ROWS) and not sample.varies(
-        chosen
-    )
+    has_enough_rows = sample.filled(chosen) >= (_FEW_ROWS if plain(chosen) in SELLERS else _ENOUGH_ROWS)
+    is_constant = has_enough_rows and not sample.varies(chosen)
     if is_constant and any(not is_usual(other) and sample.distinct(other) > 1 for other in finder.free()):
         raise finder.question("item", f"'{chosen}' is the same on every row, so it may not be the item")
     if sample.share(chosen, "^\\d+ ?\u00d7 ") > 0.9:
@@ -80,7 +79,8 @@ def _numbers_the_lines(sample: Sample, column: str, rivals: list[str]) -> bool:
     counts_from_one = ((numbers == 1) | (np.diff(numbers, prepend=0) == 1)).all()
     ids = sample.text(column)
     products = among(SKUS | PRODUCT_NAMES | {"productid"}, rivals)
-    return bool(counts_from_one) and any(varying_share(ids, sample.text(other)) >= 0.5 for other in products)
+    has_many_products = any(varying_share(ids, sample.text(other)) >= 0.5 for other in products)
+    return bool(counts_from_one and products) and (has_many_products or column.endswith("#"))
 
 
 def _require_filled(finder: ColumnFinder, sample: Sample, sku: str, others: list[str]) -> None:

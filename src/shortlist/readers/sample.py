@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from functools import cache
+from itertools import islice
 
 import numpy as np
 import pyarrow as pa
@@ -19,22 +20,30 @@ class Sample:
 
     def __init__(self, parts: Callable[[str], Iterable[pa.Array]]) -> None:
         self._parts = parts
-        self._cells = cache(lambda column: next(iter(parts(column)), pa.nulls(0)).slice(0, ROWS))
+        self._cells = cache(lambda column: next(iter(parts(column))).slice(0, ROWS))
+        self._text = cache(lambda column: trimmed(self._cells(column)))
 
     @classmethod
     def of(cls, table: Table, columns: list[str]) -> Sample:
+        start = [table.first]
+        if len(table.first) < ROWS:
+            start = []
+            for chunk in table.chunks():
+                start.append(chunk)
+                if sum(map(len, start)) >= ROWS:
+                    break
+
         def parts(column: str) -> Iterable[pa.Array]:
             position = columns.index(column)
-            yield table.first.cells[position]
-            chunks = table.chunks()
-            next(chunks)
-            yield from (chunk.cells[position] for chunk in chunks)
+            yield pa.concat_arrays([chunk.cells[position] for chunk in start])
+            if sum(map(len, start)) >= ROWS:
+                yield from (chunk.cells[position] for chunk in islice(table.chunks(), len(start), None))
 
         return cls(parts)
 
     def text(self, *columns: str) -> pa.Array:
         """The cells of a column, or of several joined, null where blank."""
-        return join_ids([trimmed(self._cells(column)) for column in columns])
+        return join_ids([self._text(column) for column in columns])
 
     def numbers(self, column: str) -> np.ndarray:
         """NaN where there is none."""
@@ -74,4 +83,4 @@ def per_group(keys: pa.Array, values: pa.Array) -> tuple[pa.Array, np.ndarray, n
 def varying_share(keys: pa.Array, values: pa.Array) -> float:
     """Of the keys that have several values, the share whose values differ."""
     _, count, distinct = per_group(keys, values)
-    return float((distinct > 1).sum() / max((count > 1).sum(), 1))
+    return int((distinct > 1).sum()) / max(int((count > 1).sum()), 1)
