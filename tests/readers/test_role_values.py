@@ -41,6 +41,8 @@ def test_a_small_later_file_has_the_details_of_the_first(read):
         ("order_id,user,item,order_amount,line_total\n1,u,a,11,3\n1,u,b,11,8\n", [3, 8]),
         ("order_id,user,item,total\n1,u,a,11\n1,u,b,11\n2,v,a,3\n", [None] * 3),
         # These are the lines' own.
+        ("date,user,item,total\n2024-01-31,u,a,5\n2024-01-31,u,b,5\n2024-02-01,u,a,6\n", [5, 5, 6]),
+        ("order_id,user,item,total,qty,price\n1,u,a,18,1,20\n1,u,b,18,1,20\n", [18, 18]),
         ("order_id,user,item,total,qty,price\n1,u,a,2.5,1,3\n1,u,b,7.5,2,4\n", [2.5, 7.5]),
         ("order_id,user,item,total\n1,u,a,9.99\n1,u,b,9.99\n2,v,a,9.99\n", [9.99] * 3),
         ("order_id,user,item,amount\n1,u,a,5\n1,u,b,5\n2,v,c,7\n", [5, 5, 7]),

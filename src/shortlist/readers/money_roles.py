@@ -88,15 +88,18 @@ class _AmountCheck:
             return False
         if self.price:
             ratio = self._ratio_to_price(column)[to_mask(has_lines)]
-            return _share(np.isclose(ratio, 1, atol=0.01), ratio) < _MOST
-        if filled.max() > 1 and not is_of_order and not varying_share(items, values):
-            # Lines that cost alike prove little if each item always costs the same.
-            return is_total and name not in LINE_AMOUNTS and self.sample.distinct(column) > 1
-        if not is_total and (filled > 0).sum() >= _FEW_ORDERS:
+            return _share(ratio <= 1.01, ratio) < _MOST
+        # Lines that cost alike prove little if each item always costs the same.
+        may_be_prices = filled.max() > 1 and not varying_share(items, values)
+        if name in LINE_AMOUNTS or self.sample.distinct(column) == 1 or (may_be_prices and not is_total):
+            return is_of_order
+        if is_of_order or (is_total and order_column(self.finder.columns)):
+            return True
+        if (filled > 0).sum() >= _FEW_ORDERS:
             raise self.finder.question(
                 "amount", f"'{column}' has one value for each order, so it may be the order's total and not the line's"
             )
-        return is_total and name not in LINE_AMOUNTS
+        return False
 
     def _orders(self, *, by_time: bool) -> pa.Array:
         """Each row's order. With no column for it, a customer's lines at one time are an order."""
