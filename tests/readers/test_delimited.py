@@ -1,6 +1,8 @@
 import pytest
 
+from shortlist.config.source import FileSettings
 from shortlist.errors import InputError
+from shortlist.readers.formats import open_table
 
 ROWS = [("1", "10", 4.5), ("2", "20", 3.0)]
 
@@ -118,3 +120,10 @@ def test_values_that_are_usual_names_do_not_make_a_header(read):
 def test_a_file_that_is_refused_is_named_with_the_cause(read, content, cause):
     with pytest.raises(InputError, match=rf"events\.csv\b.*{cause}"):
         read(content)
+
+
+@pytest.mark.parametrize("ids", [["900"], ["POST"], ["Jam", "Green tea", "Black tea"], ["007", "a, b"]])
+def test_a_list_of_ids_opens_as_one_column(read, ids):
+    path = read.write("\n".join(f'"{one}"' if "," in one else one for one in ids))
+    with open_table(path, FileSettings(header=False, delimiter=","), "rules") as table:
+        assert [cells.to_pylist() for cells in table.first.cells] == [ids]

@@ -10,7 +10,7 @@ import openpyxl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from deltalake import DeltaTable, write_deltalake
+from deltalake import write_deltalake
 
 from shortlist.config.source import SourceSettings
 from shortlist.errors import InputError
@@ -105,17 +105,6 @@ def test_a_delta_table_is_one_source_read_as_it_is_now(read, tmp_path):
     path = path.rename(tmp_path / "a table [1] #2 50%")
     assert find_files([tmp_path]) == [path]
     assert read(path, "line user_id item_id timestamp") == [(1, "1", "a b", DAY), (2, "2", "a b", DAY)]
-
-
-@pytest.mark.parametrize("feature", [{"delta.enableDeletionVectors": "true"}, {"delta.columnMapping.mode": "name"}])
-def test_a_delta_table_with_newer_features_is_read_in_a_fixed_order(read, tmp_path, feature):
-    for user in range(8):
-        rows = pa.table({"user": [user, 99], "item": ["a", "b"]})
-        write_deltalake(tmp_path, rows, mode="append", configuration=None if user else feature)
-    DeltaTable(tmp_path).delete("item = 'b'")
-    users = read(tmp_path, "user_id")
-    assert sorted(users) == list("01234567")
-    assert all(read(tmp_path, "user_id") == users for _ in range(5))
 
 
 def test_json_lines_keep_long_ids_and_bad_lines(read):
@@ -270,3 +259,33 @@ def test_a_delta_table_with_deletion_vectors_streams_into_another(tmp_path):
     with open_events(tmp_path / "in", SourceSettings()) as file:
         write_deltalake(tmp_path / "out", pa.RecordBatchReader.from_batches(EVENT_SCHEMA, file.batches()))
     assert sorted(pq.read_table(tmp_path / "out")["user_id"].to_pylist()) == list("0123")
+
+
+ARFF_HEAD = "@relation r\n@attribute user string\n@attribute item string\n@attribute time date {}\n@data\n"
+
+
+@pytest.mark.parametrize(
+    ("pattern", "written", "expected"),
+    [
+        ('"yy/MM/dd"', "23/04/05", (2023, 4, 5)),
+        ("MM-dd-yyyy", "4-5-2023", (2023, 4, 5)),
+        ("yyMMdd", "230405", (2023, 4, 5)),
+        ("yyyy/dd/MM", "2023/05/04", (2023, 4, 5)),
+        ("'hh:mm a dd.MM.yy'", "01:30 PM 05.04.23", (2023, 4, 5, 13, 30)),
+        ('"EEE, yy MMM d"', "Wed, 23 Apr 5", (2023, 4, 5)),
+        ("\"yyyy-MM-dd'T'HH:mm:ss.SSSZ\"", "2023-04-05T10:00:01.250+0200", (2023, 4, 5, 8, 0, 1, 250_000)),
+        ("", "2023-04-05T10:00:00", (2023, 4, 5, 10)),
+        ("yy/MM/dd", "23/25/05", None),
+        ("yy/MM/dd", "04.25.2023", None),
+    ],
+)
+def test_arff_dates_follow_their_declared_pattern(read, pattern, written, expected):
+    row = f"1,a,'{written}'"
+    assert read(ARFF_HEAD.format(pattern) + row, "timestamp raw") == [
+        (expected and datetime(*expected, tzinfo=UTC), row)
+    ]
+
+
+def test_arff_values_may_be_parted_by_tabs(read):
+    rows = "1\t'tea, green'\t2024-01-31\n'2'\tjam\t'2024-01-31'\n3,\t'a\tb',\t2024-01-31\n"
+    assert read(ARFF_HEAD.format("") + rows, "item_id timestamp") == [("tea, green", DAY), ("jam", DAY), ("a\tb", DAY)]

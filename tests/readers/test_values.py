@@ -1,8 +1,13 @@
 from datetime import UTC, datetime
+from decimal import Decimal
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
+from shortlist.config.source import SourceSettings
 from shortlist.errors import InputError
+from shortlist.readers import frame_to_events
 
 
 def column(name, *values, delimiter=";"):
@@ -162,3 +167,40 @@ def test_a_zone_applies_only_to_times_that_name_none(read):
 
 def test_a_pattern_reads_an_unusual_spelling_and_leaves_the_usual_ones(read):
     assert read(column("time", "2024.031", "2024-01-31"), "timestamp", date_format="%Y.%j") == [utc(2024, 1, 31)] * 2
+
+
+@pytest.mark.parametrize("kind", [pa.decimal128(38, 10), pa.decimal128(38, 18), pa.decimal256(50, 8)])
+def test_decimal_ids_lose_the_zeros_of_their_scale(read, kind):
+    ids = ["12300", "0", "-10", "12345678901234567890", "1.5", "0.00000001"]
+    rows = pa.table({"user": pa.array(map(Decimal, ids), kind), "item": ["a"] * len(ids)})
+    pq.write_table(rows, path := read.folder / "events.parquet")
+    assert read(path, "user_id") == ids
+    assert frame_to_events(rows.to_pandas(), SourceSettings())["user_id"].to_pylist() == ids
+
+
+@pytest.mark.parametrize(
+    ("written", "zone", "hour"),
+    [
+        ("CST", "Asia/Shanghai", 4),
+        ("CST", "America/Chicago", 18),
+        ("CST", "America/New_York", 18),
+        ("CST", "America/Havana", 17),
+        ("CST +0800", None, 4),
+        ("PST", "Asia/Manila", 4),
+        ("PST", "Asia/Shanghai", 20),
+        ("BST", "Asia/Dhaka", 6),
+        ("BST", None, 11),
+        ("IST", "Europe/Dublin", 11),
+        ("JST", "Asia/Tokyo", 3),
+        ("XYT", "Asia/Tokyo", None),
+    ],
+)
+def test_a_zones_abbreviation_means_what_it_does_in_the_stated_zone(read, written, zone, hour):
+    content = column("time", f"2024-03-01 12:00 {written}")
+    assert read(content, "timestamp", time_zone=zone) == [hour and utc(2024, 3, 1, hour)]
+
+
+@pytest.mark.parametrize(("written", "zone"), [("CST", None), ("CST", "Europe/London"), ("IST", None)])
+def test_an_abbreviation_of_several_zones_is_refused(read, written, zone):
+    with pytest.raises(InputError, match=rf"{written}.*source\.time_zone"):
+        read(column("time", f"2024-03-01 12:00 {written}"), time_zone=zone)

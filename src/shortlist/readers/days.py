@@ -30,12 +30,16 @@ def readings(text: str) -> dict[str, date]:
     return {order: day for order, day in found.items() if day}
 
 
+def full_year(year: str) -> int:
+    """Two digits mean a year from 1969 to 2068."""
+    return int(year) + (0 if len(year) != 2 else 1900 if int(year) >= 69 else 2000)
+
+
 def _date(year: str, month: str, day: str) -> date | None:
     if len(year) not in (2, 4):
         return None
-    century = 0 if len(year) == 4 else 1900 if int(year) >= 69 else 2000
     try:
-        return date(century + int(year), int(month), int(day))
+        return date(full_year(year), int(month), int(day))
     except ValueError:
         return None
 

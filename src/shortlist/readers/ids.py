@@ -23,7 +23,8 @@ def parse_ids(cells: pa.Array, missing: Sequence[str], is_numeric: Callable[[], 
 
     `is_numeric` says whether the whole column is; it is only asked if that matters.
     """
-    text = trimmed(cells)
+    is_padded = pa.types.is_decimal(cells.type) and cells.type.scale not in (0, 1, 2)
+    text = _decimals_as_text(cells) if is_padded else trimmed(cells)
     rounded = np.zeros(len(text), bool)
     if pa.types.is_floating(cells.type):
         exact_below = 2.0 ** (np.finfo(cells.type.to_pandas_dtype()).nmant + 1)
@@ -40,6 +41,15 @@ def parse_ids(cells: pa.Array, missing: Sequence[str], is_numeric: Callable[[], 
     if missing or (content == ord("N")).any():
         text = without(text, [*_NEVER_IDS, *missing])
     return text, rounded
+
+
+def _decimals_as_text(cells: pa.Array) -> pa.Array:
+    """Without the zeros and exponents that only the column's scale gives them."""
+    text = cells.cast(pa.string())
+    if (tiny := to_mask(pc.match_substring(text, "E"))).any():
+        spelt = [f"{value:f}" for value in cells.filter(tiny).to_pylist()]
+        text = pc.replace_with_mask(text, tiny, pa.array(spelt))
+    return pc.if_else(pc.match_substring(text, "."), pc.ascii_rtrim(pc.ascii_rtrim(text, "0"), "."), text)
 
 
 def all_numeric(cells: pa.Array, missing: Sequence[str]) -> bool:

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import UTC, date, datetime
+from datetime import UTC, date, datetime, timedelta
 from typing import Literal
 
 import numpy as np
@@ -25,11 +25,9 @@ _NUMBER = r"^-?\d{1,19}([.,]\d+)?([eE]\+?\d\d?)?$"
 _GROUPED_NUMBER = r"^\d{1,3}([^\d:/-]\d{3}){2,}$"
 _DAY_AND_CLOCK = (
     r"(?i)^(?P<day>.*?)(?:(?:,? at |,? - |[T\s,_:]+)(?P<hour>\d{1,2})(?::(?P<minute>\d\d)(?::(?P<second>\d\d)"
-    r"(?:[.,](?P<fraction>\d+))?)?)\s*(?:(?P<half>[ap])\.?m\.?)?\s*(?P<zone>Z|UTC|GMT|[CEMP][SD]T|CES?T|BST)?"
+    r"(?:[.,](?P<fraction>\d+))?)?)\s*(?:(?P<half>[ap])\.?m\.?)?\s*(?P<zone>Z|UTC|MSK|[A-Z]{2,3}T)?"
     r"\s*(?:(?P<sign>[-+])(?P<hours>0?\d|1[0-4]):?(?P<minutes>[0-5]\d)?)?(?P<year> \d{4})?)?$"
 )
-_ZONE_HOURS = {"EST": -5, "EDT": -4, "CDT": -5, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7, "CET": 1, "CEST": 2}
-_ZONE_HOURS |= {"Z": 0, "UTC": 0, "GMT": 0, "BST": 1, "CST": -6}
 
 SmallNumbers = Literal["seconds", "spreadsheet days", "bad"]
 
@@ -42,6 +40,8 @@ class TimeFormat:
     small_numbers: SmallNumbers
     zone: str | None
     pattern: str | None
+    abbreviation: Callable[[str], timedelta | None]
+    """The offset that a zone's abbreviation stands for; None if it is unknown."""
 
 
 def small_numbers_in(cells: pa.Array) -> SmallNumbers:
@@ -156,12 +156,15 @@ def _from_words(text: pa.Array, spelling: TimeFormat) -> np.ndarray:
     hour = np.where(is_am | is_pm, hour % 12 + 12 * is_pm, hour)
     local = np.where(valid, midnight + ((hour * 60 + minute) * 60 + second) * _SECOND + fraction, _NAT)
 
-    zone = pc.index_in(pc.ascii_upper(field("zone")), pa.array(list(_ZONE_HOURS)))
-    offset = (number("hours") * 60 + number("minutes")) * np.where(to_mask(pc.equal(field("sign"), "-")), -1, 1)
     has_offset = to_mask(pc.not_equal(field("sign"), ""))
-    offset = np.where(has_offset, offset, 60 * pa.array(list(_ZONE_HOURS.values())).take(zone).fill_null(0).to_numpy())
-    has_zone = valid & (has_offset | to_mask(zone.is_valid()))
-    return np.where(has_zone, local - offset * 60 * _SECOND, _from_local(local, spelling.zone))
+    offset = (number("hours") * 60 + number("minutes")) * np.where(to_mask(pc.equal(field("sign"), "-")), -1, 1)
+    zones = pc.if_else(has_offset | ~valid, "", pc.ascii_upper(field("zone"))).dictionary_encode()
+    names = zones.dictionary.to_pylist()
+    named = pa.array([spelling.abbreviation(name) if name else None for name in names], pa.duration("us"))
+    offset = np.where(has_offset, offset * 60 * _SECOND, _to_micros(named.take(zones.indices)))
+    has_zone = has_offset | np.array([bool(name) for name in names], bool)[zones.indices.to_numpy()]
+    zoned = np.where(valid & (offset != _NAT), local - offset, _NAT)
+    return np.where(has_zone, zoned, _from_local(local, spelling.zone))
 
 
 def _is_packed(text: pa.Array) -> bool:

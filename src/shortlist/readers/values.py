@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
+from datetime import timedelta
 from functools import partial
 from threading import RLock
 from typing import Any
@@ -18,6 +19,7 @@ from shortlist.readers.ids import NA_WORDS, NULL_WORDS, all_numeric, join_ids, p
 from shortlist.readers.numbers import decimal_evidence, parse_numbers
 from shortlist.readers.table import Chunk, Table, trimmed
 from shortlist.readers.times import TimeFormat, order_evidence, parse_times, small_numbers_in
+from shortlist.readers.zones import AMBIGUOUS, zone_offsets
 
 TOTAL = r"(?i)^(grand |sub)?totals?:?$"
 
@@ -75,6 +77,7 @@ class Values:
             small_numbers=self._once("small", lambda: small_numbers_in(self._time_cells(self._table.first, columns))),
             zone=self._known.time_zone,
             pattern=self._known.date_format,
+            abbreviation=partial(self._zone_offset, columns[0]),
         )
         cells = self._time_cells(chunk, columns)
         times = parse_times(cells, spelling)
@@ -129,6 +132,16 @@ class Values:
         day, *rest = (trimmed(self.cells(chunk, column)) for column in columns)
         day = pc.replace_substring_regex(day, "[ T]00:00:00$", "")
         return pc.coalesce(pc.binary_join_element_wise(day, *rest, " "), day)
+
+    def _zone_offset(self, column: str, abbreviation: str) -> timedelta | None:
+        offset = zone_offsets(self._known.time_zone).get(abbreviation)
+        if offset is None and abbreviation in AMBIGUOUS:
+            raise InputError(
+                f"{self._table.name}: the times in '{column}' are in {abbreviation}, which is the name of several "
+                f"zones. Set {setting_name(self._section, 'time_zone')} to the one that is meant, such as "
+                f"{AMBIGUOUS[abbreviation]}."
+            )
+        return offset
 
     def _decimal_evidence(self, chunk: Chunk) -> Counter[str]:
         return sum((decimal_evidence(self.cells(chunk, column)) for column in self._numeric), Counter())

@@ -10,8 +10,9 @@ from shortlist.config.source import FileSettings
 from shortlist.errors import InputError, WrongEncoding
 from shortlist.readers.files import is_delta_table
 from shortlist.readers.formats.arff import open_arff
-from shortlist.readers.formats.columnar import open_delta, open_feather, open_parquet
+from shortlist.readers.formats.columnar import open_feather, open_parquet
 from shortlist.readers.formats.delimited import open_delimited
+from shortlist.readers.formats.delta import open_delta
 from shortlist.readers.formats.json_rows import open_json
 from shortlist.readers.formats.packing import Source, refusing_damage, unpack
 from shortlist.readers.formats.text import Text

@@ -1,20 +1,21 @@
 """ARFF, dense or sparse: one event on each row, or PREA's layout of one user on each row."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import islice
 
 import pyarrow as pa
 
 from shortlist.errors import InputError
+from shortlist.readers.formats.java_dates import date_reader
 from shortlist.readers.formats.text import Text
 from shortlist.readers.names import candidates
 from shortlist.readers.table import CHUNK_ROWS, UNREADABLE, WRONG_WIDTH, Chunk, Table, chunk_from_rows
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
 _ATTRIBUTE = re.compile(rf"@attribute\s+({_QUOTED}|[^\s{{]+)\s*(.*)", re.I)
-_PIECE = re.compile(rf"""((?:{_QUOTED}|[^,])*+)(?:,|$)""")
+_PIECE = {mark: re.compile(rf"((?:{_QUOTED}|[^{mark}])*+)(?:{mark}|$)") for mark in ",\t"}
 _BEFORE_COMMENT = re.compile(rf"(?:{_QUOTED}|[^%])*+")
 _ROW_WEIGHT = re.compile(r",\s*\{[\d.]+\}$")
 
@@ -28,6 +29,10 @@ class _Attribute:
 
     name: str
     default: str | None
+    read_date: Callable[[str], str] | None = None
+
+    def cell(self, value: str | None) -> str | None:
+        return self.read_date(value) if self.read_date and value else value
 
 
 def open_arff(text: Text) -> Table:
@@ -42,7 +47,7 @@ def open_arff(text: Text) -> Table:
 
     def read() -> Iterator[Chunk]:
         data = _data(text, data_line, len(attributes))
-        rows = _ratings(data, item_count, len(names)) if item_count else _events(data, attributes)
+        rows = _ratings(data, attributes, item_count, len(names)) if item_count else _events(data, attributes)
         while block := list(islice(rows, CHUNK_ROWS)):
             lines, cells, raw = zip(*block, strict=True)
             yield chunk_from_rows(lines, cells, len(names), pa.array(raw, pa.string()))
@@ -69,7 +74,8 @@ def _read_header(text: Text) -> tuple[list[_Attribute], int]:
             default = "0" if kind in ("numeric", "real", "integer") else None
             if kind.startswith("{"):
                 default = _unquote(_pieces(match[2].strip("{}"))[0])
-            attributes.append(_Attribute(_unquote(match[1]) or "", default))
+            pattern = _unquote(match[2][4:]) if kind.startswith("date") else None
+            attributes.append(_Attribute(_unquote(match[1]) or "", default, date_reader(pattern) if pattern else None))
         elif not line.lower().startswith("@relation"):
             raise InputError(f"{text.name}, line {number}: an ARFF header needs @attribute lines and then @data.")
     raise InputError(f"{text.name}: the ARFF file has no @data line. It may be cut short.")
@@ -125,10 +131,10 @@ def _events(data: Data, attributes: list[_Attribute]) -> Iterator[Row]:
         if isinstance(values, str):
             yield number, values, raw
         else:
-            yield number, [values.get(at, attribute.default) for at, attribute in enumerate(attributes)], raw
+            yield number, [kind.cell(values.get(at, kind.default)) for at, kind in enumerate(attributes)], raw
 
 
-def _ratings(data: Data, item_count: int, width: int) -> Iterator[Row]:
+def _ratings(data: Data, attributes: list[_Attribute], item_count: int, width: int) -> Iterator[Row]:
     """An item's id is its index. In a dense row, as in a sparse one, a zero is no rating."""
     for number, values, raw in data:
         if isinstance(values, str):
@@ -137,14 +143,19 @@ def _ratings(data: Data, item_count: int, width: int) -> Iterator[Row]:
         for index, rating in values.items():
             if 0 < index <= item_count and rating not in (None, "0", "0.0"):
                 cells = [values.get(0, "0"), str(index), rating, values.get(item_count + index)][:width]
-                yield number, cells, ",".join(cell or "" for cell in cells)
+                written = ",".join(cell or "" for cell in cells)
+                if width > 3 and cells[3]:
+                    cells[3] = attributes[item_count + index].cell(cells[3])
+                yield number, cells, written
 
 
 def _pieces(text: str) -> list[str]:
+    """Values are parted by commas or, where there is no comma outside quotes, by tabs."""
+    mark = "\t" if "\t" in text and "," not in re.sub(_QUOTED, "", text) else ","
     if "'" not in text and '"' not in text:
-        return text.split(",") if "," in text or "\t" not in text else text.split("\t")
-    pieces = _PIECE.findall(text)
-    return pieces if text.endswith(",") else pieces[:-1]
+        return text.split(mark)
+    pieces = _PIECE[mark].findall(text)
+    return pieces if text.endswith(mark) else pieces[:-1]
 
 
 def _unquote(value: str) -> str | None:

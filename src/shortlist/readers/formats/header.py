@@ -77,7 +77,7 @@ def _names(row: Sequence[str], below: Sequence[Sequence[str]]) -> list[str]:
 def _before_data(rows: Sequence[Sequence[str]], width: int) -> Sequence[Sequence[str]]:
     """The rows that could be the header: once two are plainly data, it cannot follow."""
     rows = rows[:_HEADER_ROWS]
-    data = [at for at, row in enumerate(rows) if sum(map(bool, row)) >= max(3, width) and any(map(_is_value, row))]
+    data = [at for at, row in enumerate(rows) if sum(map(bool, row)) >= max(3, width) and any(map(is_value, row))]
     return rows[: data[1]] if len(data) > 1 else rows
 
 
@@ -88,29 +88,29 @@ def _given_names(settings: FileSettings) -> list[str]:
 
 
 def _known_names(row: Sequence[str], expected: set[str]) -> int:
-    known = len({cell for cell in row if not _is_value(cell) and (is_usual(cell) or plain(cell) in expected)})
-    return known if known > 2 or known > sum(map(_is_value, row[1:])) else 0
+    known = len({cell for cell in row if not is_value(cell) and (is_usual(cell) or plain(cell) in expected)})
+    return known if known > 2 or known > sum(map(is_value, row[1:])) else 0
 
 
-def _is_value(cell: str) -> bool:
+def is_value(cell: str) -> bool:
     return _VALUE.fullmatch(cell) is not None
 
 
 def _is_title(row: Sequence[str], width: int) -> bool:
     filled = [cell for cell in row if cell]
-    if width > 1 and len(filled) == 1 and not _is_value(filled[0]):
+    if width > 1 and len(filled) == 1 and not is_value(filled[0]):
         return True
     return row[0].startswith("#") and len(row) != width
 
 
 def _is_banner(row: Sequence[str], width: int) -> bool:
     """Whether a row could be the upper one of a header in two rows, which names groups of columns."""
-    return len(set(row) - {""}) < width and not any(map(_is_value, row))
+    return len(set(row) - {""}) < width and not any(map(is_value, row))
 
 
 def _are_names(row: Sequence[str], below: Sequence[Sequence[str]]) -> bool | None:
     """Names stand out from the values under them. None if there is no telling."""
-    if any(map(_is_value, row)):
+    if any(map(is_value, row)):
         return False
     verdicts = set()
     for position, name in enumerate(row):
@@ -121,7 +121,7 @@ def _are_names(row: Sequence[str], below: Sequence[Sequence[str]]) -> bool | Non
         if ("9" in _shape(name) and shapes[_shape(name)] > len(column) / 2) or (name in column and row not in below):
             return False
         if sum(count for shape, count in shapes.items() if "9" in shape) > len(column) / 2:
-            verdicts.add("9" not in _shape(name) or sum(map(_is_value, column)) > len(column) / 2)
+            verdicts.add("9" not in _shape(name) or sum(map(is_value, column)) > len(column) / 2)
     return True if True in verdicts else None
 
 

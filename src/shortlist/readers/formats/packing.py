@@ -7,6 +7,7 @@ import tempfile
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
+from compression import zstd
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -24,8 +25,19 @@ _UNPACKERS: dict[bytes, Callable[[Path], Any]] = {
     b"\x1f\x8b": gzip.open,
     **{b"BZh%d1AY" % level: bz2.open for level in range(1, 10)},
     b"\xfd7zXZ": lzma.open,
-    b"\x28\xb5\x2f\xfd": lambda path: pa.input_stream(str(path), compression="zstd"),
+    b"\x28\xb5\x2f\xfd": zstd.open,
 }
+_DAMAGE = (
+    OSError,
+    EOFError,
+    UnicodeError,
+    zlib.error,
+    lzma.LZMAError,
+    zstd.ZstdError,
+    zipfile.BadZipFile,
+    pa.ArrowInvalid,
+)
+_ZIP_METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA, zipfile.ZIP_ZSTANDARD)
 _WORKBOOK_PARTS = {"[Content_Types].xml", "mimetype"}
 
 
@@ -36,7 +48,7 @@ def refusing_damage(name: str) -> Iterator[None]:
         yield
     except (PermissionError, FileNotFoundError) as error:
         raise InputError(f"{name}: cannot be read ({error.strerror or 'a part is missing'}).") from None
-    except (OSError, EOFError, UnicodeError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, pa.ArrowInvalid) as error:
+    except _DAMAGE as error:
         if isinstance(error, OSError) and error.errno:
             raise  # The machine's trouble, such as a full disk, and no reason to refuse the file.
         raise InputError(f"{name}: the file is damaged or cut short. Copy or export it again.") from None
@@ -92,7 +104,7 @@ def unpack(path: Path, settings: FileSettings, section: str, cleanup: ExitStack)
     if _WORKBOOK_PARTS & set(archive.namelist()):
         return source
     member = _choose_member(source.name, archive, settings.member, section)
-    if member.flag_bits & 1 or member.compress_type not in (0, 8, 12, 14):
+    if member.flag_bits & 1 or member.compress_type not in _ZIP_METHODS:
         raise InputError(f"{path}: the archive has a password or an unusual compression. Unpack it first.")
     if member.file_size > _unpacked_limit(path):
         raise _too_packed(source.name)

@@ -2,8 +2,9 @@
 
 import io
 from collections.abc import Iterator
-from itertools import chain
+from itertools import chain, pairwise
 
+import numpy as np
 import webencodings
 
 from shortlist.config.source import codec_named
@@ -35,15 +36,15 @@ class Text:
 
     def blocks(self, size: int | None = None) -> Iterator[bytes]:
         rest = b""
-        for piece in self._pieces(size or BLOCK_BYTES):
-            end = piece.rfind(b"\n") + 1
-            if end:
-                yield rest + memoryview(piece)[:end]
-            rest = piece[end:] if end else rest + piece
-            if len(rest) > limits.LINE_BYTES:
+        for piece, following in pairwise(chain(filter(None, self._pieces(size or BLOCK_BYTES)), [b""])):
+            data = rest + piece
+            if not following and not data.endswith(b"\n"):
+                data += b"\n"
+            end = data.rfind(b"\n") + 1
+            if len(rest := data[end:]) > limits.LINE_BYTES:
                 raise self.too_long()
-        if rest:
-            yield rest + b"\n"
+            if end:
+                yield data[:end]
 
     def lines(self) -> Iterator[tuple[int, list[str]]]:
         """Blocks as lists of lines, each with the number of its first."""
@@ -83,8 +84,9 @@ class Text:
             texts, _ = webencodings.iter_decode(self._source.pieces(size), self._encoding, "strict")
             for text in chain(texts, [""]):
                 # Files that were joined end to end have byte-order marks in the middle.
-                piece = newlines.decode(text, final=not text).replace("\ufeff", "").encode()
-                line += piece.count(b"\n")
+                unmarked = text.replace("\ufeff", "") if "\ufeff" in text else text
+                piece = newlines.decode(unmarked, final=not text).encode()
+                line += int(np.count_nonzero(np.frombuffer(piece, np.uint8) == ord("\n")))
                 yield piece
         except UnicodeDecodeError as error:
             before = error.object[: error.start].decode(self._encoding.codec_info.name, "replace")
