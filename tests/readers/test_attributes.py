@@ -111,3 +111,8 @@ def test_an_email_or_a_vendor_is_an_attribute_beside_an_id(read):
     assert items(read, "id,name,vendor\n7,Mug,Us\n")[0]["item_id"] == "7"
     with pytest.raises(InputError, match=r"items\.id"):
         items(read, "ref,name,vendor\n7,Mug,Us\n")
+
+
+def test_a_spreadsheets_error_is_no_value_and_an_accent_has_one_form(read):
+    rows = items(read, "id,category,margin\n1,Caf\u00e9,#DIV/0!\n2,Cafe\u0301,3\n")
+    assert [(row["category"], row["attributes"]) for row in rows] == [("Café", {}), ("Café", {"margin": "3"})]

@@ -6,7 +6,7 @@ import pytest
 
 from shortlist.config.source import SourceSettings
 from shortlist.errors import InputError
-from shortlist.readers import open_events, read_pairs
+from shortlist.readers import has_event_values, open_events, read_pairs
 
 
 def rows(header, lines):
@@ -156,3 +156,18 @@ def test_pairs_come_under_the_sources_names_or_the_usual_ones(read, header):
     source = SourceSettings(user="who", item="what", rating="mark", columns=["who", "what", "mark", "product_id"])
     pairs = read_pairs(read.write(rows(f"{header},row", [f"{n},7,{n}" for n in range(12)])), source)
     assert pairs.to_pydict() == {"user_id": [str(n) for n in range(12)], "item_id": ["7"] * 12}
+
+
+@pytest.mark.parametrize(
+    ("content", "expected"),
+    [
+        ("1\t2\n", False),
+        ("user,item,note\n1,2,x\n", False),
+        ("user,item,date\n1,2,2024-01-31\n", False),
+        ("user,item,stars\n1,2,4\n", True),
+        ("1,2,4\n", True),
+    ],
+)
+def test_a_test_file_is_known_to_hold_ratings_or_bare_pairs(read, content, expected):
+    settings = read.learn("user,item,rating\n1,2,5\n")
+    assert has_event_values(read.write(content), settings) is expected

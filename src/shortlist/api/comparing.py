@@ -1,7 +1,6 @@
 """Compares models without publishing: on a frame, on files, or on what a home has loaded."""
 
 import tempfile
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +17,7 @@ from shortlist.pipeline.benches import cut, make_bench
 from shortlist.pipeline.candidates import candidates, check_settings, tuning_for, why_left_out
 from shortlist.pipeline.rules import build_rules
 from shortlist.pipeline.workspace import log
-from shortlist.readers import find_files, open_events
+from shortlist.readers import column_names, find_files, has_event_values
 
 _ABOUT_THE_DATA = {*ABOUT_LOADING, "rules"}
 
@@ -99,17 +98,19 @@ def _test_file_with_values(settings: Settings) -> list[str]:
     """A separate test file holds events that the training file lacks. A file of bare pairs only points at events."""
     if not (settings.split and (file := SplitSpec.parse(settings.split).file)):
         return []
-    with suppress(InputError), open_events(file, settings.source) as opened:
-        return [file] if opened.mapping.keys() - {"user", "item"} else []
-    return []
+    return [file] if has_event_values(file, settings.source) else []
 
 
 def _is_from_the_same_source(file: Path, settings: Settings) -> bool:
+    source = settings.source
+    if not source.columns:
+        return True
     try:
-        with open_events(file, settings.source) as opened:
-            return not settings.source.columns or set(opened.columns) == set(settings.source.columns)
+        return set(column_names(file, source)) == set(source.columns)
     except InputError:
-        return not settings.source.columns
+        if source.sheet or source.member:  # it lacks the part that the source's files have
+            return False
+        raise
 
 
 def _rank(bench: Bench, settings: Settings) -> list[dict[str, Any]]:

@@ -110,7 +110,7 @@ def fit(data: Any, model: str = "als", *, items: Any = None, **options: Any) -> 
     kinds = {f"{role}_id": _id_type(frame, roles[role]) for role in ("user", "item")}
     id_types = {name: kind for name, kind in kinds.items() if kind is not None}
     # Pairs and histories are then read as the data was, however few their rows.
-    source = settings.source.model_copy(update={"columns": frame.names, **{r: as_setting(c) for r, c in roles.items()}})
+    source = settings.source.model_copy(update={role: as_setting(columns) for role, columns in roles.items()})
     return FittedModel(
         Recommender.fit(spec.build(), dataset, settings.seed).with_rules(rules),
         source,

@@ -1,6 +1,7 @@
 """The tables of items and of customers."""
 
 import re
+import unicodedata
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,7 +16,7 @@ from shortlist.readers import layouts
 from shortlist.readers.columns import ColumnFinder, Given, as_list, as_setting
 from shortlist.readers.formats import open_table
 from shortlist.readers.names import CATALOGUE, EMAILS, SESSIONS, candidates, plain
-from shortlist.readers.table import NO_TEXT, Table, to_mask, trimmed
+from shortlist.readers.table import NO_TEXT, Table, bytes_of, to_mask, trimmed
 from shortlist.readers.tags import Tags, read_links, tags_in_column
 from shortlist.readers.values import TOTAL, Problems, Values
 from shortlist.schema import ITEM_DETAILS
@@ -28,6 +29,7 @@ ITEM_SCHEMA = pa.schema(
     {"line": pa.int64(), "item_id": _TEXT} | dict.fromkeys(ITEM_DETAILS, _TEXT) | {"tags": _TAGS} | _REST
 )
 _MISSING = ["NA", "N/A", "n/a", "#N/A", "NULL", "null", "NaN", "nan", r"\N"]
+_MISSING += ["#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!"]
 
 
 @dataclass(frozen=True)
@@ -85,6 +87,13 @@ def _add_links(tags: list[Tags], rows: _Rows, settings: TagTableSettings, base: 
     for own, key in zip(tags, keys, strict=True):
         for tag, weight in links.get(key, {}).items():
             own[tag] = own.get(tag, 0.0) + weight
+
+
+def _composed(text: pa.Array) -> pa.Array:
+    """A letter and its accent as one character, so that a category typed on two systems is one."""
+    if bytes_of(text).max(initial=0) < 128 or not pc.any(pc.match_substring_regex(text, r"\pM")).as_py():
+        return text
+    return pa.array([cell and unicodedata.normalize("NFC", cell) for cell in text.to_pylist()], _TEXT)
 
 
 def _describes(column: str) -> bool:
@@ -151,7 +160,7 @@ class _Rows[Settings: (ItemTableSettings, UserTableSettings)]:
 
     def known(self, column: str) -> pa.Array:
         """A column's text, null where it says that the value is missing."""
-        text = self.text(column)
+        text = _composed(self.text(column))
         return pc.if_else(pc.is_in(text, pa.array(_MISSING)), NO_TEXT, text)
 
     def finish(self, found: dict[str, pa.Array], schema: pa.Schema) -> AttributeFile[Settings]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from itertools import chain, islice
 from pathlib import Path
 
 import pyarrow as pa
@@ -10,7 +11,7 @@ import pyarrow.compute as pc
 from shortlist.config.source import SourceSettings
 from shortlist.errors import InputError
 from shortlist.readers.columns import as_list, as_setting
-from shortlist.readers.event_roles import IDS_ALONE, find_roles, settings_for
+from shortlist.readers.event_roles import IDS_ALONE, ROLES, find_roles, settings_for
 from shortlist.readers.formats import open_table
 from shortlist.readers.money_roles import MONEY
 from shortlist.readers.orders import fill_order_cells, order_column
@@ -120,10 +121,10 @@ class EventFile:
 
     def batches(self) -> Iterator[pa.RecordBatch]:
         """Every row of data, good or bad, in file order, as `EVENT_SCHEMA`."""
-        chunks = self._filled(self._table.chunks())
-        next(chunks, None)
         yield self._first_batch
-        yield from in_parallel(self._reader.read, chunks)
+        chunks = self._table.chunks()
+        if len(start := list(islice(chunks, 2))) > 1:
+            yield from in_parallel(self._reader.read, islice(self._filled(chain(start, chunks)), 1, None))
 
     def _filled(self, chunks: Iterable[Chunk]) -> Iterator[Chunk]:
         return fill_order_cells(chunks, self.columns, self._roles, order_column(self.columns))
@@ -141,6 +142,26 @@ def open_events(path: str | Path, settings: SourceSettings, *, may_be_pairs: boo
         yield EventFile(table, settings)
 
 
+def column_names(path: str | Path, settings: SourceSettings) -> list[str]:
+    """A file's header or, if it has none, the source's columns where their number fits."""
+    with open_table(Path(path), settings, "source") as table:
+        return _names(table, settings) or table.columns
+
+
+def has_event_values(path: str | Path, settings: SourceSettings) -> bool:
+    """Whether a file holds the source's kind of events, as opposed to bare pairs."""
+    with open_table(Path(path), settings, "source") as table:
+        if len(table.columns) <= 2:
+            return False
+        named = {role for role in ROLES if getattr(settings, role)}
+        if not (columns := _names(table, settings)):
+            given = [name for role in named for name in as_list(getattr(settings, role))]
+            return not settings.columns and all(map(str.isdecimal, given)) and (len(table.columns) <= 4 or bool(given))
+        own = settings_for(table.name, columns, settings, "source")
+        roles = find_roles(table.name, columns, Sample.of(table, columns), own, "source").roles.keys()
+    return len(roles) > 2 and named - {*ITEM_DETAILS} <= roles
+
+
 def read_pairs(path: str | Path, settings: SourceSettings | None = None) -> pa.Table:
     """The `user_id` and `item_id` of every row, in order, under the names in `settings` or else the usual ones."""
     settings = settings or SourceSettings()
@@ -151,8 +172,8 @@ def read_pairs(path: str | Path, settings: SourceSettings | None = None) -> pa.T
 def pairs_in(table: Table, settings: SourceSettings) -> pa.Table:
     """As `read_pairs`, for an open table."""
     settings = settings.model_copy(update=IDS_ALONE)
-    if table.has_header or len(table.columns) == len(settings.columns):
-        settings = settings_for(table.name, table.columns if table.has_header else settings.columns, settings, "source")
+    if columns := _names(table, settings):
+        settings = settings_for(table.name, columns, settings, "source")
     else:
         settings = settings.model_copy(update={"columns": [], "user": "1", "item": "2"})
     rows = pa.Table.from_batches(EventFile(table, settings).batches())
@@ -160,3 +181,10 @@ def pairs_in(table: Table, settings: SourceSettings) -> pa.Table:
     if (at := pc.index(problem.is_valid(), True).as_py()) >= 0:
         raise InputError(f"{table.name}, line {rows['line'][at]}: {problem[at]}. Correct or remove the row.")
     return rows.select(["user_id", "item_id"])
+
+
+def _names(table: Table, settings: SourceSettings) -> list[str]:
+    """Empty if neither the file nor the settings name the columns."""
+    if table.has_header:
+        return table.columns
+    return settings.columns if len(settings.columns) == len(table.columns) else []

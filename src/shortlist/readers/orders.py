@@ -31,6 +31,10 @@ def fill_order_cells(
     # The first line of the last order so far, which may go on in the next chunk.
     carried: dict[int, pa.Array] = {}
     for chunk in chunks:
+        if not any(_blank_as_null(chunk.cells[at]).null_count for at in shared):
+            carried = {at: chunk.cells[at][-1:] for at in used}
+            yield chunk
+            continue
         cells = {
             at: pa.concat_arrays([carried.get(at, pa.nulls(1, chunk.cells[at].type)), chunk.cells[at]]) for at in used
         }

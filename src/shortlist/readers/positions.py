@@ -11,9 +11,9 @@ from shortlist.readers.table import Table
 _TIME = r"^\d{8,19}(\.\d+)?$|\d[-/.]\d+[-/.]\d|\d:\d\d|[A-Za-z]{3}.*\d{4}"
 _SMALL_NUMBER = r"^[-+]?(\d|10)([.,]\d+)?$"
 _NUMBER = r"^[-+]?\d+([.,]\d+)?$"
-# ASINs, ISBNs, and ids that spell out what they are.
-_ITEM_ID = r"(?i)^(B0[0-9A-Z]{8}|97[89]\d{10}|0\d{8}[\dX]|(item|sku|prod|product|movie|book|i)[-_ ]?\d+)$"
-_USER_ID = r"(?i)^(.+@.+\..+|(user|cust|customer|member|reader|u)[-_ ]?\d+)$"
+# ASINs and ISBNs; e-mail addresses and Amazon's reviewers; and ids that spell out what they are.
+_ITEM_ID = r"(?i)^(B0[0-9A-Z]{8}|97[89]\d{10}|p[-_]?\d{3,}|(item|sku|prod|product|movie|book|i)[-_ ]?\d+)$"
+_USER_ID = r"(?i)^(.+@.+\..+|A[0-9A-Z]{11,27}|c[-_]?\d{3,}|(user|cust|customer|member|reader|u)[-_ ]?\d+)$"
 _ENOUGH_ROWS = 20
 
 
