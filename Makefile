@@ -3,7 +3,7 @@ PYTHON ?= python$(VERSION)
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --constraint constraints.txt
 
-.PHONY: setup demo test test-cluster lint bench docs constraints
+.PHONY: setup demo test test-upgrade test-cluster lint bench docs constraints
 
 setup: .venv/ready
 
@@ -20,7 +20,11 @@ demo: setup
 	$(BIN)/shortlist demo
 
 test: setup
-	$(BIN)/pytest --numprocesses 2 --dist loadgroup --ignore tests/cluster --ignore tests/services
+	$(BIN)/pytest --numprocesses 2 --dist loadgroup --ignore tests/cluster --ignore tests/services --ignore tests/upgrade
+
+# Homes that the released commits make, from the git history.
+test-upgrade: setup
+	$(BIN)/pytest --numprocesses 2 tests/upgrade
 
 test-cluster: setup
 	$(BIN)/pytest --numprocesses 2 --dist loadgroup tests/cluster tests/services

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from shortlist.config.settings import Settings
 
 type PathLike = str | Path
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 DEFAULT_HOME = "shortlist-home"
 # Delta and SQLite take locations as URLs, and misread these.
 _UNUSABLE_IN_PATH = "[]{}%?#|^*"
@@ -46,9 +46,10 @@ class Home:
             raise InputError(f"A home's path cannot contain '{unusable[0]}': {home.root}. Choose another with --home.")
         if home.root.exists() and not home.root.is_dir():
             raise InputError(f"{home.root} is a file. A home is a folder: choose one with --home.")
-        if home.exists and (found := home._stamp.read_text().strip()) != str(FORMAT_VERSION):
+        known = [str(version + 1) for version in range(FORMAT_VERSION)]
+        if home.exists and (found := home._stamp.read_text().strip()) not in known:
             raise InputError(
-                f"{home.root} has format version {found}, and this Shortlist opens {FORMAT_VERSION}. Upgrade Shortlist."
+                f"{home.root} has format version {found}, and this Shortlist opens {known[-1]}. Upgrade Shortlist."
             )
         return home
 
@@ -89,6 +90,14 @@ class Home:
     def exists(self) -> bool:
         return self._stamp.is_file()
 
+    @property
+    def format_version(self) -> int:
+        return int(self._stamp.read_text())
+
+    def mark_format(self) -> None:
+        """Record that the home is in today's format."""
+        write_atomically(self._stamp, f"{FORMAT_VERSION}\n")
+
     def require(self) -> Self:
         if not self.exists:
             raise InputError(
@@ -115,7 +124,7 @@ class Home:
             write_atomically(self.config, _STARTER)
         if not (self.root / "secret").exists():
             write_atomically(self.root / "secret", secrets.token_hex(32), mode=0o600)
-        write_atomically(self._stamp, f"{FORMAT_VERSION}\n")
+        self.mark_format()
 
     def lock(self, name: str = "run") -> BaseFileLock:
         """A lock between processes, which the system releases if its holder dies."""

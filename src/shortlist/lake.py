@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -11,6 +11,7 @@ from uuid import uuid4
 
 import pyarrow as pa
 from deltalake import ColumnProperties, CommitProperties, DeltaTable, QueryBuilder, WriterProperties, write_deltalake
+from deltalake.exceptions import DeltaError
 from pyarrow.fs import FileSelector, FileSystem, FileType, LocalFileSystem, SubTreeFileSystem
 
 from shortlist.s3 import S3Folder
@@ -25,6 +26,7 @@ STAGING = "staging"
 """The folder of private files that last no longer than a run."""
 _LOG, _DROPPED = "_delta_log", "_delta_log/dropped"
 _TOMBSTONES, _NO_TIME, _USUAL_TIME = "delta.deletedFileRetentionDuration", "interval 0 seconds", "interval 1 week"
+_LOG_RETENTION, _DEFAULT_LOG_DAYS = "delta.logRetentionDuration", 30
 # Values that seldom repeat are slow to write through a dictionary, and no smaller.
 _WRITING = WriterProperties(
     compression="SNAPPY",
@@ -41,6 +43,8 @@ type Note = Mapping[str, Any]
 @dataclass(frozen=True)
 class Lake:
     root: Path | S3Folder
+    pinned: Mapping[str, int | None] = field(default_factory=dict, compare=False)
+    """Tables to read at an earlier version, or with None, to treat as absent."""
 
     def files(self) -> FileSystem:
         """The lake's files, by paths under its root. A lake is pickled for executors, which open it themselves."""
@@ -54,15 +58,29 @@ class Lake:
         return sorted(entry.path for entry in found if entry.is_file)
 
     def exists(self, table: str) -> bool:
+        if table in self.pinned:
+            return self.pinned[table] is not None
         log = self.paths(f"{table}/{_LOG}")
         return f"{table}/{_DROPPED}" not in log and any(path.endswith(".json") for path in log)
 
     def version(self, table: str) -> int | None:
         return self._delta(table).version() if self.exists(table) else None
 
+    def has_version(self, table: str, version: int) -> bool:
+        """Whether the log and all the files of an earlier version are still there."""
+        try:
+            needed = pa.table(self._delta(table, version).get_add_actions())["path"].to_pylist()
+        except DeltaError:
+            return False
+        return {f"{table}/{path}" for path in needed} <= set(self.paths(table))
+
+    def history(self, table: str) -> list[dict[str, Any]]:
+        """Delta's record of each commit that is still in the log, latest first."""
+        return list(self._delta(table).history()) if self.exists(table) else []
+
     def notes(self, table: str) -> Iterator[tuple[int, dict[str, Any]]]:
         """Each version that has a note, latest first."""
-        commits = self._delta(table).history() if self.exists(table) else ()
+        commits = self.history(table)
         return (
             (commit["version"], json.loads(commit["userMetadata"])) for commit in commits if commit.get("userMetadata")
         )
@@ -141,7 +159,7 @@ class Lake:
     def restore(self, table: str, version: int, note: Note) -> None:
         """In one commit, make an earlier version the latest."""
         if version != self.version(table):
-            self._delta(table).restore(version, commit_properties=_noting(note))
+            self._delta(table).restore(version, commit_properties=_noting(note) if note else None)
 
     def drop(self, *tables: str) -> None:
         """Remove tables with all their history. S3 cannot rename, so a marker hides each until its files are gone."""
@@ -196,17 +214,32 @@ class Lake:
         for path in paths:
             self.files().delete_file(path)
 
-    def compact(self, table: str, retention_hours: int) -> tuple[int, int]:
-        """Merge small files, then delete those unused for the retention period. Returns both counts."""
+    def retain(self, table: str, days: int, note: Note | None = None) -> int:
+        """Make a version with the same rows that stays readable for `days` from now, however old those rows are."""
         delta = self._delta(table)
-        merged = delta.optimize.compact()["numFilesRemoved"]
-        deleted = delta.vacuum(retention_hours, dry_run=False, enforce_retention_duration=False, full=True)
+        delta.alter.set_table_properties(_retention(days), commit_properties=_noting(note) if note else None)
+        delta.create_checkpoint()
+        return delta.version()
+
+    def compact(self, table: str) -> int:
+        """Merge small files. Returns how many there were."""
+        return self._delta(table).optimize.compact()["numFilesRemoved"]
+
+    def vacuum(self, table: str, days: int, keep: Collection[int] = ()) -> int:
+        """Delete the files that no version of the last `days`, and none in `keep`, uses. Returns how many."""
+        if not _retention(days).items() <= (_retention(0) | self._delta(table).metadata().configuration).items():
+            self.retain(table, days, self.note(table))
+        delta, keep = self._delta(table), [version for version in keep if self.has_version(table, version)]
+        # Delta's own deletion would add commits, and the one with the table's note would then expire from the log.
+        unused = delta.vacuum(days * 24, enforce_retention_duration=False, full=True, keep_versions=keep or None)
+        self._remove(set(self.paths(table, recursive=True)) & {f"{table}/{path}" for path in unused})
         delta.create_checkpoint()
         delta.cleanup_metadata()
-        return merged, len(deleted)
+        return len(unused)
 
-    def _delta(self, table: str) -> DeltaTable:
-        return DeltaTable(f"{self.root}/{table}", storage_options=self._options())
+    def _delta(self, table: str, version: int | None = None) -> DeltaTable:
+        version = self.pinned.get(table) if version is None else version
+        return DeltaTable(f"{self.root}/{table}", version, storage_options=self._options())
 
     def _options(self) -> dict[str, str] | None:
         return self.root.options() if isinstance(self.root, S3Folder) else None
@@ -220,6 +253,14 @@ def sql_text(value: str) -> str:
 def _properties(schema: pa.Schema) -> dict[str, str]:
     """Statistics of the batch alone: others put ids in the log, and Sail misreads a column that they show constant."""
     return {"delta.dataSkippingStatsColumns": "batch"} if "batch" in schema.names else {}
+
+
+def _retention(days: int) -> dict[str, str]:
+    """Delta forgets removed files after a week, and commits after 30 days, unless told otherwise."""
+    return {
+        _TOMBSTONES: f"interval {max(days, 7)} days",
+        _LOG_RETENTION: f"interval {max(days + 1, _DEFAULT_LOG_DAYS)} days",
+    }
 
 
 def _last_batch(delta: DeltaTable) -> float:

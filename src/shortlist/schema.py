@@ -19,8 +19,13 @@ DERIVED_FROM_CUSTOMERS = (
     "item_profile",
 )
 """Tables that a run makes afresh from the customers' rows."""
-BESIDE_THE_LISTS = ("similar_items", "fallback_recommendations")
-TABLES = tuple(dict.fromkeys((*RESTRICTED, *DERIVED_FROM_CUSTOMERS, "items", "leaderboard", *BESIDE_THE_LISTS)))
+PUBLISHED = ("similar_items", "fallback_recommendations", "recommendations")
+"""The tables of a publication, in the order in which they are written."""
+APPENDED = ("raw_interactions", "interactions", "quarantine")
+"""Tables that gain files with each load. Every other is replaced whole."""
+TABLES = tuple(
+    dict.fromkeys((*RESTRICTED, *DERIVED_FROM_CUSTOMERS, "items", "leaderboard", *PUBLISHED, "publications"))
+)
 
 EVENT_VALUES = ("user_id", "item_id", "rating", "amount", "timestamp")
 ITEM_DETAILS = ("title", "category", "postcode")

@@ -7,7 +7,10 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 
+from shortlist.models.events import encode
 from shortlist.models.recommender import Recommender
+
+_UNKNOWN = "This id is unknown to the model, which takes pseudonyms, so this is one of the most popular items"
 
 
 class Served:
@@ -20,7 +23,12 @@ class Served:
         table = pa.Table.from_pandas(frame, preserve_index=False)
         users = table["user_id"].cast(pa.string()).unique()
         recommender = self.recommender.for_histories(table) if "item_id" in frame else self.recommender
-        return recommender.recommend(users, n).to_pandas()
+        rows = recommender.recommend(users, n).to_pandas()
+        rows["known_user"] = rows["user_id"].isin(
+            users.filter(encode(users, recommender.data.user_ids) >= 0).to_pylist()
+        )
+        rows.loc[~rows["known_user"], "reason"] = _UNKNOWN
+        return rows
 
 
 def _load_pyfunc(data_path: str) -> Served:

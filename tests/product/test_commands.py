@@ -70,7 +70,7 @@ def test_a_models_summary_is_the_first_line_of_its_docstring():
 
 def test_init_makes_a_home_and_models_lists_every_model(shortlist_command, tmp_path):
     assert "inbox" in shortlist_command("init", cwd=tmp_path).stdout
-    assert (tmp_path / "shortlist-home" / "format-version").read_text() == "1\n"
+    assert (tmp_path / "shortlist-home" / "format-version").read_text() == "2\n"
     listed = {line.split()[0] for line in shortlist_command("models").stdout.splitlines() if line.strip()}
     assert set(model_names()) <= listed
 

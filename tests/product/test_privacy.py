@@ -1,8 +1,6 @@
-import gzip
 import json
 
 import pandas as pd
-import pyarrow.parquet as pq
 import pytest
 
 import shortlist
@@ -14,6 +12,7 @@ from shortlist.pipeline.forgotten import Forgotten
 from shortlist.pipeline.workspace import Workspace
 from shortlist.schema import RESTRICTED
 from shortlist.town import generate_town
+from tests.homes import holders
 
 pytestmark = pytest.mark.xdist_group("privacy")
 
@@ -30,18 +29,6 @@ column = "user_id"
 regex = "^C"
 severity = "warning"
 """
-
-
-def holders(folder, *markers):
-    """The files under a folder in which any marker can be found, packed ones included."""
-    found = set()
-    for path in filter(lambda path: path.is_file(), folder.rglob("*")):
-        content = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
-        if path.suffix == ".parquet":
-            content += str(pq.ParquetFile(path).read().to_pydict()).encode()
-        if any(marker.encode() in content for marker in markers):
-            found.add(path.relative_to(folder).as_posix())
-    return found
 
 
 @pytest.fixture(scope="module")

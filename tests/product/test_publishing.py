@@ -20,6 +20,7 @@ from shortlist.models.rules import Rules
 from shortlist.orchestration.instance import open_instance
 from shortlist.pipeline.list_checks import check_against, check_rows, tally_rows
 from shortlist.tracking import Tracker
+from tests.homes import alias
 
 pytestmark = pytest.mark.xdist_group("publishing")
 
@@ -43,10 +44,6 @@ def home(published, tmp_path):
 
 def lists(home):
     return shortlist.table("recommendations", home=home)
-
-
-def alias(home):
-    return int(Tracker(Home.at(home)).client.get_model_version_by_alias("shortlist", "champion").version)
 
 
 def test_every_row_says_where_it_came_from(home):

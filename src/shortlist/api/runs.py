@@ -17,6 +17,7 @@ from shortlist.pipeline.arrivals import inbox_files, named_files
 from shortlist.pipeline.ledger import TURNED_AWAY, Ledger, Load
 from shortlist.pipeline.notifications import notifying
 from shortlist.pipeline.requests import find_loaded, open_source
+from shortlist.publications import Publications
 from shortlist.readers import read_items, read_users
 
 if TYPE_CHECKING:
@@ -135,7 +136,8 @@ def _execute(
         _check_first(home, home.settings(changes), ops, job)
         execute_job(home, job, changes, ops, run_id, skip_unchanged=skip_unchanged, accept=accept)
     loads = [load for load in Ledger.open(lake).loads if load.run == run_id]
-    result = RunResult(home.root, run_id, loads, published=lake.note("recommendations").get("run") == run_id)
+    published = any(row.run == run_id for row in Publications.open(lake).rows)
+    result = RunResult(home.root, run_id, loads, published)
     if reasons := [load.reason for load in loads if load.status in TURNED_AWAY]:
         raise FilesTurnedAway("\n".join(reasons), result)
     return result

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -10,8 +11,9 @@ import pyarrow as pa
 from shortlist.errors import InputError, suggest
 from shortlist.home import Home, PathLike
 from shortlist.lake import Lake
-from shortlist.ownership import lake_of
-from shortlist.schema import ANONYMISED, RESTRICTED, TABLES
+from shortlist.ownership import claim_lake, lake_of
+from shortlist.publications import Publications
+from shortlist.schema import ANONYMISED, PUBLISHED, RESTRICTED, TABLES
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -40,12 +42,22 @@ def open_lake(home: PathLike | None, name: str) -> Lake:
     """The home's lake, which must have the table."""
     if name not in TABLES:
         raise InputError(f"There is no table '{name}'. {suggest(name, TABLES)}")
-    lake = lake_of(Home.at(home).require())
+    lake = lake_of(place := Home.at(home).require())
+    if name in PUBLISHED and (publications := Publications.open(lake)).pending:
+        lake = _undo_if_abandoned(place) or publications.live_lake()
     if name in ANONYMISED and not lake.exists(name) and lake.exists("splits"):
         raise InputError(f"The last run made no '{name}': privacy.anonymise is off, or there are too few customers.")
     if not lake.exists(name):
         raise InputError(f"The table '{name}' has not been made yet. `shortlist run` makes it.")
     return lake
+
+
+def _undo_if_abandoned(home: Home) -> Lake | None:
+    """A pending publication is abandoned unless a run holds the lock. A reader without the right to write leaves it."""
+    with suppress(OSError), home.lock().acquire(blocking=False):
+        Publications.open(lake := claim_lake(home)).undo()
+        return lake
+    return None
 
 
 def table(name: str, *, home: PathLike | None = None) -> pd.DataFrame:

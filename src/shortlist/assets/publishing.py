@@ -36,29 +36,42 @@ def champion(shortlist: ShortlistResource) -> dg.MaterializeResult[None]:
         return dg.MaterializeResult(metadata=_origin(work, crown(work, shortlist.accept)))
 
 
-@dg.asset(
-    deps=[champion, "identities", "catalogue"],
-    description="One row per customer and rank: the item, its title and the reason. The checks run before the table "
-    "is replaced, and if one fails the earlier lists stand. Restricted.",
-    group_name="publish",
-    kinds=_TABLE,
+_PUBLISHED = {
+    "recommendations": "One row per customer and rank: the item, its title and the reason. The checks run before the "
+    "table is replaced, and if one fails the earlier lists stand. Restricted.",
+    "similar_items": "One row per item and rank: the items most like it, by the published model.",
+    "fallback_recommendations": "One row per rank: the list, under the rules, for a customer who is not in the data.",
+    "publications": "One row per publication: its model, its rules and the version of each of its tables.",
+}
+
+
+@dg.multi_asset(
+    specs=[
+        dg.AssetSpec(
+            table, deps=[champion, "identities", "catalogue"], description=text, group_name="publish", kinds=_TABLE
+        )
+        for table, text in _PUBLISHED.items()
+    ],
     check_specs=[dg.AssetCheckSpec(name, asset="recommendations", description=text) for name, text in CHECKS.items()],
 )
-def recommendations(shortlist: ShortlistResource) -> Iterator[dg.MaterializeResult[None] | dg.AssetCheckResult]:
+def publication(shortlist: ShortlistResource) -> Iterator[dg.MaterializeResult[None] | dg.AssetCheckResult]:
     with shortlist.step() as work:
         try:
             published = publishing.publish(work, shortlist.accept)
         except publishing.HeldBack as held:
             yield from _check_results(held.findings)
             raise
-        metadata = table_facts(work, "recommendations") | _origin(work, published)
-    yield dg.MaterializeResult(metadata=metadata, check_results=_check_results(published.findings))
+        metadata = {table: table_facts(work, table) | _origin(work, published) for table in _PUBLISHED}
+    for table, facts in metadata.items():
+        checks = _check_results(published.findings) if table == "recommendations" else []
+        yield dg.MaterializeResult(asset_key=table, metadata=facts, check_results=checks)
 
 
 def _check_results(findings: list[Finding]) -> list[dg.AssetCheckResult]:
     found = {name: Finding(name) for name in CHECKS} | {finding.check: finding for finding in findings}
     return [
         dg.AssetCheckResult(
+            asset_key="recommendations",
             check_name=name,
             passed=not finding.fault,
             description=finding.fault or None,
@@ -69,31 +82,7 @@ def _check_results(findings: list[Finding]) -> list[dg.AssetCheckResult]:
 
 
 @dg.asset(
-    deps=[recommendations],
-    description="One row per item and rank: the items most like it, by the published model.",
-    group_name="publish",
-    kinds=_TABLE,
-)
-def similar_items(shortlist: ShortlistResource) -> dg.MaterializeResult[None]:
-    with shortlist.step() as work:
-        publishing.write_similar(work)
-        return dg.MaterializeResult(metadata=table_facts(work, "similar_items"))
-
-
-@dg.asset(
-    deps=[recommendations],
-    description="One row per rank: the list, under the rules, for a customer whom the home has never met.",
-    group_name="publish",
-    kinds=_TABLE,
-)
-def fallback_recommendations(shortlist: ShortlistResource) -> dg.MaterializeResult[None]:
-    with shortlist.step() as work:
-        publishing.write_fallback(work)
-        return dg.MaterializeResult(metadata=table_facts(work, "fallback_recommendations"))
-
-
-@dg.asset(
-    deps=[recommendations],
+    deps=["recommendations"],
     description="One self-contained page on the data, privacy, the models and the lists. It names no customer.",
     group_name="publish",
     kinds={"html"},
@@ -107,7 +96,7 @@ def report(shortlist: ShortlistResource) -> dg.MaterializeResult[None]:
 
 
 @dg.asset(
-    deps=["interactions", "items", "users", recommendations],
+    deps=["interactions", "items", "users", "recommendations"],
     description="The published lists with newer events and customers folded in, without retraining.",
     group_name="on_demand",
     kinds=_TABLE,

@@ -1,6 +1,7 @@
 """Saves models as JSON, NumPy and Arrow files. Loading imports a model's class, and runs no code from them."""
 
 import json
+import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import reduce
@@ -44,6 +45,24 @@ def save(value: Any, folder: Path) -> None:
         stale.unlink(missing_ok=True)
     manifest = {"format": FORMAT, "value": _Writer(folder).write(value)}
     (folder / MANIFEST).write_text(json.dumps(manifest, indent=1), encoding="utf-8")
+
+
+def replace(folder: Path, key: str, value: Any) -> list[Path]:
+    """Change one entry of a saved dictionary to a value without NumPy arrays. Returns the files written, in order.
+
+    The manifest is swapped in one step, so a reader gets the old entry or the new.
+    """
+    manifest = json.loads((folder / MANIFEST).read_text(encoding="utf-8"))
+    stored = {int(path.stem.removeprefix("table-")) for path in folder.glob("table-*.arrow")}
+    in_use = {int(number) for number in re.findall(r'\{"table": (\d+)\}', json.dumps(manifest))}
+    writer = _Writer(folder)
+    writer.tables = last = max(stored, default=0)
+    manifest["value"]["fields"][key] = writer.write(value)
+    (draft := folder / f"{MANIFEST}.tmp").write_text(json.dumps(manifest, indent=1), encoding="utf-8")
+    draft.replace(folder / MANIFEST)
+    for number in stored - in_use:  # those of the entry before last, which no reader can still want
+        (folder / f"table-{number}.arrow").unlink()
+    return [*(folder / f"table-{number + 1}.arrow" for number in range(last, writer.tables)), folder / MANIFEST]
 
 
 def load(folder: Path, *keys: str) -> Any:

@@ -39,14 +39,10 @@ def build_definitions(home: Home, overrides: Mapping[str, Any] | None = None, **
             *(model_asset(key, spec) for key, spec in specs.items()),
             leaderboard_asset(specs),
             publishing.champion,
-            publishing.similar_items,
-            publishing.fallback_recommendations,
             publishing.report,
             publishing.refreshed_recommendations,
             publishing.rating_champion,
-            publishing.recommendations.map_asset_specs(
-                lambda spec: spec.replace_attributes(freshness_policy=freshness)
-            ),
+            publishing.publication.map_asset_specs(lambda spec: spec.replace_attributes(freshness_policy=freshness)),
         ],
         jobs=jobs.ALL,
         sensors=automation.sensors(home),

@@ -6,6 +6,7 @@ from shortlist.home import Home
 from shortlist.ownership import lake_of
 from shortlist.pipeline.ledger import TURNED_AWAY, Ledger
 from shortlist.pipeline.workspace import log
+from shortlist.publications import Publications
 
 _ENDED = [dg.DagsterRunStatus.SUCCESS, dg.DagsterRunStatus.FAILURE]
 _LATEST_RUNS, _MOST_FILES = 5, 10
@@ -24,7 +25,7 @@ class News:
                 (log.warning if load.status in TURNED_AWAY else log.info)(load.describe())
             if run.is_failure:
                 log.warning("The %s run failed: %s/runs/%s", run.job_name, self._url, run.run_id)
-            elif lake.note("recommendations").get("run") == run.run_id:
+            elif any(row.run == run.run_id for row in Publications.open(lake).rows):
                 log.info("The %s run published new lists", run.job_name)
             self._told.add(run.run_id)
 

@@ -14,21 +14,26 @@ from shortlist.engine import has_mllib
 from shortlist.errors import InputError
 from shortlist.evaluation import Bench
 from shortlist.home import write_atomically
+from shortlist.models import storage
 from shortlist.models.base import Model
 from shortlist.models.blocks.data import DataBlocks
 from shortlist.models.blocks.recommender import RecommenderBlocks
+from shortlist.models.events import Events, followed_by_others, sorted_ids
 from shortlist.models.recommender import Recommender
 from shortlist.models.registry import ModelSpec
+from shortlist.models.rules import Rules
 from shortlist.pipeline.ledger import Ledger
 from shortlist.pipeline.list_checks import Finding, check_against
 from shortlist.pipeline.placement import too_large_to_gather
-from shortlist.pipeline.training import bench, everything, lineage
+from shortlist.pipeline.training import bench, everything, lineage, rules_for
 from shortlist.pipeline.workspace import Workspace, log
+from shortlist.publications import Action, Publication, Publications
+from shortlist.schema import INTERACTIONS
 from shortlist.tracking import CHAMPION, Run, saved_model
 
 
 class Champion(BaseModel):
-    """A registered model and where it came from. It is also the note on each commit of its lists."""
+    """A registered model and where it came from."""
 
     model: str
     settings: dict[str, Any]
@@ -41,26 +46,20 @@ class Champion(BaseModel):
     """The data and settings that it learnt from."""
     options: dict[str, Any]
     """The flags of the run that made it."""
-    leaderboard: int | None = None
-    """The Delta version of the comparison that it won."""
     findings: list[Finding] = []
     refreshed: str = ""
     """The recipe of the newer data that was folded in, if any was."""
-    rejected: str = ""
-    """After a rollback, the recipe whose lists were taken down. Unattended runs leave that one alone."""
+    rejected: list[str] = []
+    """After a rollback, the recipes whose lists were taken down. Unattended runs leave those alone."""
     rules: str = ""
     """A digest of the rules that the lists obey."""
     items: int | None = None
     """The Delta version of the item table that the rules read."""
-    publication: int = 0
-    """Counts up with each new set of lists."""
-    run: str = ""
-    """The Dagster run that published the lists."""
 
     @classmethod
     def published(cls, work: Workspace) -> Self | None:
-        note = work.lake.note("recommendations")
-        return cls(**note) if note else None
+        live = Publications.open(work.lake).live
+        return cls(**live.details) if live else None
 
     @classmethod
     def waiting(cls, work: Workspace) -> Self:
@@ -76,6 +75,16 @@ class Champion(BaseModel):
     def recommender(self, work: Workspace) -> RecommenderBlocks:
         folder = self.saved(work)
         return work.keep("champion", self.model_version, lambda: RecommenderBlocks.of(Recommender.load(folder)))
+
+    def todays_rules(self, work: Workspace) -> Rules | None:
+        """The rules of the settings, for the model's items and the catalogue's."""
+        catalogue, trained = work.lake.get("catalogue"), storage.load(self.saved(work), "data", "item_ids")
+        item_ids = followed_by_others(trained, sorted_ids(catalogue["item_id"]))
+        return rules_for(work, Events.from_arrow(INTERACTIONS.empty_table(), item_ids=item_ids, catalogue=catalogue))
+
+    def as_publication(self, number: int, action: Action, previous: int | None, run: str) -> Publication:
+        details = self.model_dump(mode="json")
+        return Publication(number, action, self.model, self.model_version, self.rules, details, previous, run=run)
 
 
 def crown(work: Workspace, accept: bool) -> Champion:
@@ -98,7 +107,6 @@ def crown(work: Workspace, accept: bool) -> Champion:
         interactions=lake.note("splits")["interactions"],
         recipe=lake.note("splits")["recipe"],
         options={key: value for key, value in recordable(work.overrides).items() if key not in ABOUT_LOADING},
-        leaderboard=lake.version("leaderboard"),
         findings=findings,
     )
     if (incumbent := Champion.published(work)) and (lapsed := incumbent.options.keys() - {*champion.options, "spark"}):

@@ -7,6 +7,7 @@ import fnmatch
 import json
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
+from datetime import UTC, datetime
 from pathlib import Path
 from shutil import rmtree
 
@@ -16,15 +17,16 @@ import pyarrow.dataset as ds
 
 from shortlist.errors import InputError
 from shortlist.evaluation import SplitSpec
-from shortlist.lake import sql_text
-from shortlist.pipeline.arrivals import inbox_files
+from shortlist.lake import Lake, sql_text
+from shortlist.pipeline.arrivals import Arrival, inbox_files
 from shortlist.pipeline.forgotten import Forgotten
 from shortlist.pipeline.ledger import Ledger
 from shortlist.pipeline.workspace import Workspace, log
+from shortlist.publications import Publications
 from shortlist.readers import open_events, read_pairs, read_users
 from shortlist.schema import DERIVED_FROM_CUSTOMERS, RESTRICTED, as_stored
 
-_NAMING = pa.schema(dict.fromkeys(("user_id", "problem", "raw"), pa.string()))
+_NAMING = pa.schema(dict.fromkeys(("user_id", "problem", "reason", "raw"), pa.string()))
 """The columns that can name a customer. A file may lack some, and each writer has its own type for text."""
 
 
@@ -32,10 +34,9 @@ def is_stored(work: Workspace, user_ids: Collection[str]) -> bool:
     """Whether any version of a restricted table, or any of their logs, names one of these customers."""
     wanted, quoted = Forgotten(work.home).only(user_ids), [json.dumps(user.strip())[1:33].encode() for user in user_ids]
     files = work.lake.files()
+    if _is_in(work.lake, RESTRICTED, wanted):
+        return True
     for table in RESTRICTED:
-        stored = ds.dataset(fnmatch.filter(work.lake.paths(table), "*.parquet"), _NAMING, filesystem=files)
-        if any(_has_them(rows, wanted) for rows in stored.to_batches(batch_readahead=2)):
-            return True
         for path in fnmatch.filter(work.lake.paths(f"{table}/_delta_log"), "*.json"):
             with files.open_input_stream(path) as commit:
                 text = commit.read().replace(b"\\", b"")
@@ -44,31 +45,32 @@ def is_stored(work: Workspace, user_ids: Collection[str]) -> bool:
     return False
 
 
+def _is_in(lake: Lake, tables: Iterable[str], wanted: Forgotten) -> bool:
+    files = [path for table in tables for path in fnmatch.filter(lake.paths(table), "*.parquet")]
+    stored = ds.dataset(files, _NAMING, filesystem=lake.files())
+    return any(_has_them(rows, wanted) for rows in stored.to_batches(batch_readahead=2))
+
+
 def without_rows(work: Workspace, user_ids: Sequence[str]) -> list[str]:
     """Those that are in no row of the trusted tables or of the quarantine."""
     wanted = ", ".join(sql_text(as_stored(user)) for user in user_ids)
     query = f"SELECT DISTINCT user_id FROM rows WHERE user_id IN ({wanted})"
     tables = filter(work.lake.exists, ("interactions", "quarantine", "users"))
     found = {row["user_id"] for table in tables for row in work.lake.select(table, query)}
-    return [user for user in user_ids if as_stored(user) not in found]
+    absent = [user for user in user_ids if as_stored(user) not in found]
+    if absent and work.lake.exists("quarantine"):
+        named_in = Forgotten(work.home).only(absent).named_in
+        for rows in work.lake.dataset("quarantine").to_batches(columns=["raw"]):
+            found.update(*map(named_in, rows["raw"].drop_null().to_pylist()))
+    return [user for user in absent if as_stored(user) not in found]
 
 
 def erase(work: Workspace, forgotten: Forgotten) -> Counter[int]:
     """Leaves the other customers' lists published, and no model. Returns how many rows each batch lost."""
-    lake, lost = work.lake, Counter[int]()
+    lake = work.lake
     forgotten.save(unfinished=True)
-
-    def without_them(rows: pa.RecordBatch) -> pa.RecordBatch:
-        erased = forgotten.own_rows(rows)
-        if "raw" in rows.schema.names:
-            erased = pc.or_(erased, forgotten.mentions(rows, "reason"))
-        if "batch" in rows.schema.names:
-            lost.update(rows["batch"].filter(erased).to_pylist())
-        return rows.filter(pc.invert(erased))
-
-    lake.rebuild("raw_interactions", forgotten.blank)
-    for table in ("interactions", "quarantine", "users", "recommendations"):
-        lake.rebuild(table, without_them)
+    lost = _rebuild(lake, forgotten, ("interactions", "quarantine", "users", "recommendations"))
+    Publications.open(lake).expire(datetime.now(UTC))
     _correct_counts(Ledger.open(lake))
     lake.drop(*DERIVED_FROM_CUSTOMERS)
     lake.recover()
@@ -81,6 +83,46 @@ def erase(work: Workspace, forgotten: Forgotten) -> Counter[int]:
             leftover.unlink()
     forgotten.save(unfinished=False)
     return lost
+
+
+def erase_bad_rows(work: Workspace, forgotten: Forgotten) -> None:
+    """Remove any bad rows that still name forgotten customers. No model has learnt from those."""
+    if forgotten and _is_in(work.lake, ("raw_interactions", "quarantine"), forgotten):
+        _rebuild(work.lake, forgotten, ("quarantine",))
+        _correct_counts(Ledger.open(work.lake))
+        work.lake.purge()
+
+
+def _rebuild(lake: Lake, forgotten: Forgotten, tables: Iterable[str]) -> Counter[int]:
+    """Blank their raw rows, then take their rows out of the tables. Returns how many rows each batch lost."""
+    lost = Counter[int]()
+    bad = lake.dataset("quarantine").to_batches() if lake.exists("quarantine") else ()
+    named = [_places(rows.filter(_theirs(rows, forgotten))) for rows in bad]
+    set_aside = pa.chunked_array(named, pa.int64()).combine_chunks()
+
+    def without_them(rows: pa.RecordBatch) -> pa.RecordBatch:
+        erased = _theirs(rows, forgotten)
+        if "batch" in rows.schema.names:
+            lost.update(rows["batch"].filter(erased).to_pylist())
+        return rows.filter(pc.invert(erased))
+
+    lake.rebuild("raw_interactions", lambda rows: forgotten.blank(rows, also=pc.is_in(_places(rows), set_aside)))
+    for table in tables:
+        lake.rebuild(table, without_them)
+    return lost
+
+
+def _places(rows: pa.RecordBatch) -> pa.Array:
+    """One number for each row's batch and line."""
+    return pc.add(pc.shift_left(rows["batch"], 40), rows["line"])
+
+
+def _theirs(rows: pa.RecordBatch | pa.Table, wanted: Forgotten) -> pa.Array:
+    mask = wanted.own_rows(rows)
+    if "raw" in rows.schema.names:
+        for reason in {"problem", "reason"}.intersection(rows.schema.names):
+            mask = pc.or_(mask, wanted.mentions(rows, reason))
+    return mask
 
 
 def finish_erasure(work: Workspace) -> None:
@@ -118,11 +160,12 @@ def files_naming(work: Workspace, user_ids: Iterable[str], batches: Iterable[int
     tables |= {
         path.resolve(): "pairs" for path in (split and Path(split), exclusions and work.base / exclusions) if path
     }
-    had_them = {Path(ledger[batch].details.path) for batch in batches}
+    had_them = {Path(ledger[batch].details.path): ledger[batch].sha256 for batch in batches}
     found = []
     for path, table in tables.items():
         try:
-            if path.exists() and _names(work, path, table, wanted):
+            is_as_loaded = path in had_them and path.exists() and Arrival(path, named=True).sha256() == had_them[path]
+            if is_as_loaded or (path.exists() and _names(work, path, table, wanted)):
                 found.append(str(path))
             elif path in had_them:
                 found.append(f"{path} (since changed or removed: look for copies)")
@@ -141,4 +184,4 @@ def _names(work: Workspace, path: Path, table: str, wanted: Forgotten) -> bool:
 
 
 def _has_them(rows: pa.RecordBatch | pa.Table, wanted: Forgotten) -> bool:
-    return bool(pc.any(pc.or_(wanted.own_rows(rows), wanted.mentions(rows, "problem"))).as_py())
+    return bool(pc.any(_theirs(rows, wanted)).as_py())

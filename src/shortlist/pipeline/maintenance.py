@@ -1,8 +1,11 @@
 """Keeps a home that runs every night from growing slow or large."""
 
+from datetime import UTC, datetime, timedelta
+
 from shortlist.pipeline.ledger import Ledger, batches
 from shortlist.pipeline.workspace import Workspace, log
-from shortlist.schema import TABLES
+from shortlist.publications import Publications
+from shortlist.schema import APPENDED, TABLES
 
 
 def maintain(work: Workspace) -> dict[str, int]:
@@ -10,11 +13,18 @@ def maintain(work: Workspace) -> dict[str, int]:
     lake, days = work.lake, work.settings.automation.retention_days
     if lake.exists("raw_interactions"):
         lake.delete("raw_interactions", _unneeded_raw_rows(Ledger.open(lake)))
-    results = [lake.compact(table, days * 24) for table in TABLES if lake.exists(table)]
+    publications = Publications.open(lake)
+    publications.expire(datetime.now(UTC) - timedelta(days=days))
+
+    def vacuum(table: str) -> int:
+        return lake.vacuum(
+            table, days, keep=[row.versions[table] for row in publications.rows if table in row.versions]
+        )
+
     done = {
-        "files merged": sum(merged for merged, _ in results),
-        "files deleted": sum(deleted for _, deleted in results),
-        "models deleted": work.tracker.prune(days),
+        "files merged": sum(map(lake.compact, filter(lake.exists, APPENDED))),
+        "files deleted": sum(map(vacuum, filter(lake.exists, TABLES))),
+        "models deleted": work.tracker.prune(days, keep={row.details["mlflow_run"] for row in publications.rows}),
     }
     log.info(", ".join(f"{count:,} {what}" for what, count in done.items()))
     return done

@@ -43,7 +43,7 @@ def write_report(work: Workspace) -> Path:
         privacy=lake.note("anonymised_transactions"),
         split=lake.note("splits"),
         board=board,
-        board_is_later=champion and champion.leaderboard != lake.version("leaderboard"),
+        board_is_later=champion and champion.recipe != lake.note("splits").get("recipe"),
         objective=objective,
         widest=max((row.get("interval_high") or row.get(objective) or 0 for row in board), default=0) or 1,
         searches=_searches(work, [row["model"] for row in board]),

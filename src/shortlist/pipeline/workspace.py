@@ -11,8 +11,10 @@ from typing import Any, Self
 
 from shortlist.config.settings import Settings
 from shortlist.engine import Connect, plain_session, start_engine
-from shortlist.home import Home, merged
+from shortlist.home import FORMAT_VERSION, Home, merged
 from shortlist.ownership import claim_lake
+from shortlist.pipeline import registry
+from shortlist.publications import Publication, Publications
 from shortlist.redaction import redact_record, redacted_errors
 from shortlist.spark_lake import SparkLake
 from shortlist.tracking import Tracker
@@ -35,6 +37,8 @@ class Workspace:
         self.home, self.run_id, self.overrides = home, run_id, dict(overrides or {})
         self.base = base or home.root
         """What the paths in the settings are relative to."""
+        self.finished: Publication | None = None
+        """The interrupted publication that was completed on entry, if there was one."""
         self._connect = connect
         self._stack = ExitStack()
         self._kept: dict[str, tuple[Hashable, Any]] = {}
@@ -49,9 +53,23 @@ class Workspace:
                 log.info("Waiting for another run on this home to finish")
                 held.enter_context(lock.acquire())
             self.lake = claim_lake(self.home)
-            self.lake.recover()
+            self._recover()
             self._stack.push(held.pop_all())
         return self
+
+    def _recover(self) -> None:
+        """Bring the home to today's format, and settle what a process that ended left half done."""
+        self.lake.recover()
+        if is_old := self.home.format_version < FORMAT_VERSION:
+            from shortlist.pipeline.migration import migrate
+
+            migrate(self)
+        publications = Publications.open(self.lake)
+        if publications.pending:
+            log.info("Undoing a publication that was interrupted")
+            publications.undo()
+        if registry.has_staged_update(self.home) and registry.apply_update(self.tracker, publications.live):
+            self.finished = None if is_old else publications.live
 
     def __exit__(self, *failure: Any) -> None:
         self._kept.clear()

@@ -4,7 +4,7 @@ import os
 import tempfile
 import time
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib.metadata import version
@@ -31,6 +31,7 @@ __all__ = [
 
 MLFLOW_PORT = 5000
 ALIAS = "champion"
+_RECOMMENDER = "model/data/recommender"
 _SERVING_NEEDS = ("numba", "numpy", "pandas", "pyarrow", "pydantic", "scipy", "threadpoolctl")
 
 
@@ -94,6 +95,11 @@ class Tracker(Store):
         source = f"{self.client.get_run(run.id).info.artifact_uri}/model"
         return int(self.client.create_model_version(name, source, run.id).version)
 
+    def upload_changes(self, run_id: str, files: Iterable[Path]) -> None:
+        """Send changed files of a run's saved recommender to the tracking server, if one keeps the models."""
+        for file in files if self.server else ():
+            self.client.log_artifact(run_id, str(file), _RECOMMENDER)
+
     def promote(self, model_version: int, model: str = CHAMPION) -> None:
         self.client.set_registered_model_alias(model.format(self.name), ALIAS, str(model_version))
 
@@ -106,14 +112,14 @@ class Tracker(Store):
                 self.client.delete_model_version(name, stored.version)
         self._delete_artifacts()
 
-    def prune(self, retention_days: int) -> int:
-        """Delete the models that were replaced before the retention period began. Their runs stay."""
+    def prune(self, retention_days: int, keep: Collection[str]) -> int:
+        """Delete the models that were replaced before the retention period, except those of the runs in `keep`."""
         cutoff, pruned = (time.time() - retention_days * 86_400) * 1000, 0
         for name in self.registered_models():
             versions = sorted(self.client.search_model_versions(f"name = '{name}'"), key=lambda v: int(v.version))
             in_use = {str(number) for number in self.client.get_registered_model(name).aliases.values()}
             for old, successor in pairwise(versions):
-                if successor.creation_timestamp < cutoff and str(old.version) not in in_use:
+                if successor.creation_timestamp < cutoff and str(old.version) not in in_use and old.run_id not in keep:
                     self.client.delete_model_version(name, old.version)
                     self._delete_artifacts(old.run_id)
                     pruned += 1
@@ -134,7 +140,7 @@ class Tracker(Store):
 
 def saved_model(home: Home, run_id: str) -> Path:
     """The folder of the recommender that a run registered."""
-    return home.mlflow / "artifacts" / run_id / "artifacts" / "model" / "data" / "recommender"
+    return home.mlflow / "artifacts" / run_id / "artifacts" / _RECOMMENDER
 
 
 def _signature() -> Any:
