@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from shortlist.api.forgetting import forget
     from shortlist.api.frames import FittedModel, fit, predict, recommend
     from shortlist.api.published import predict_file, report, rollback
-    from shortlist.api.runs import FilesTurnedAway, RunResult, ingest, init, refresh, run
+    from shortlist.api.runs import FilesTurnedAway, RunResult, ingest, init, maintain, refresh, run
     from shortlist.api.tables import export, table
 
 # These libraries report their use to their makers unless told not to.
@@ -28,7 +28,7 @@ _MODULES = {
     "doctor": "diagnosis",
     "evaluate": "comparing",
     "forget": "forgetting",
-    **dict.fromkeys(("FilesTurnedAway", "RunResult", "ingest", "init", "refresh", "run"), "runs"),
+    **dict.fromkeys(("FilesTurnedAway", "RunResult", "ingest", "init", "maintain", "refresh", "run"), "runs"),
     **dict.fromkeys(("predict_file", "report", "rollback"), "published"),
     **dict.fromkeys(("export", "table"), "tables"),
 }
@@ -46,6 +46,7 @@ __all__ = [
     "forget",
     "ingest",
     "init",
+    "maintain",
     "predict",
     "predict_file",
     "recommend",

@@ -6,7 +6,7 @@ from shortlist.api.runs import execute_job
 from shortlist.errors import InputError, ShortlistError
 from shortlist.home import Home, PathLike
 from shortlist.pipeline.champion import Champion
-from shortlist.pipeline.erasure import erase, files_naming, is_stored, without_rows
+from shortlist.pipeline.erasure import erase, files_naming, finish_erasure, is_stored, without_rows
 from shortlist.pipeline.forgotten import Forgotten
 from shortlist.pipeline.workspace import Workspace, log
 
@@ -16,21 +16,24 @@ class Erasure:
     rows: int
     """How many of their rows the trusted tables and the quarantine had."""
     files: list[str]
-    """The source files that still name them."""
+    """The source files that still name them. After `undo`, those to load again for their earlier rows."""
     unknown: list[str]
-    """The ids that no loaded row had. They may be mistyped."""
+    """The ids that no loaded row had, or with `undo`, that were not forgotten. They may be mistyped."""
 
 
-def forget(*users: str | int, home: PathLike | None = None) -> Erasure:
+def forget(*users: str | int, home: PathLike | None = None, undo: bool = False) -> Erasure:
     """Remove customers from every table, table history and stored model, and keep them out of later loads.
 
-    Published lists are then made again without them, under the settings that made them.
+    Published lists are then made again without them, under the settings that made them. `undo` lets
+    the ids into later loads again, and brings back no row.
     """
     place, ids = Home.at(home).require(), [str(user) for user in users]
     if not ids or not all(user.strip() for user in ids):
         raise InputError("Name the customers to forget, by their ids.")
     with Workspace(place) as work:
         published, forgotten = Champion.published(work), Forgotten(place)
+        if undo:
+            return _let_in(work, ids)
         forgotten.add(ids)
         unknown = without_rows(work, ids)
         if not (forgotten.unfinished or is_stored(work, ids)):  # a mistyped id must not cost the models
@@ -48,3 +51,12 @@ def forget(*users: str | int, home: PathLike | None = None) -> Erasure:
         except ShortlistError as error:
             log.warning("They are erased, and the other customers' lists stand. No new model is published: %s", error)
     return erasure
+
+
+def _let_in(work: Workspace, ids: list[str]) -> Erasure:
+    finish_erasure(work)
+    forgotten = Forgotten(work.home)
+    known = [user for user in ids if user in forgotten]
+    forgotten.remove(known)
+    forgotten.save(unfinished=False)
+    return Erasure(0, files_naming(work, known, ()) if known else [], [user for user in ids if user not in known])

@@ -2,6 +2,7 @@
 
 import os
 import tempfile
+import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -36,6 +37,8 @@ def plain_session(config: Mapping[str, Any]) -> SparkSession:
 @contextmanager
 def start_engine(home: Home, settings: Settings, connect: Connect = plain_session) -> Iterator[SparkLake]:
     """Run the engine that the settings name, and give the home's lake as it sees it."""
+    # Rows reach Spark and leave it as Arrow, never as pandas frames.
+    warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas", FutureWarning)
     lake = lake_of(home)
     s3 = lake.root if isinstance(lake.root, S3Folder) else None
     with redacted_errors(), ExitStack() as stack:
