@@ -14,6 +14,7 @@ from shortlist.engine import has_mllib
 from shortlist.errors import InputError
 from shortlist.evaluation import Bench
 from shortlist.home import write_atomically
+from shortlist.lake import Lake
 from shortlist.models import storage
 from shortlist.models.base import Model
 from shortlist.models.blocks.data import DataBlocks
@@ -53,8 +54,8 @@ class Champion(BaseModel):
     """After a rollback, the recipes whose lists were taken down. Unattended runs leave those alone."""
     rules: str = ""
     """A digest of the rules that the lists obey."""
-    items: int | None = None
-    """The Delta version of the item table that the rules read."""
+    item_batch: int | None = None
+    """The last batch that had changed the item table when the rules read it."""
 
     @classmethod
     def published(cls, work: Workspace) -> Self | None:
@@ -85,6 +86,10 @@ class Champion(BaseModel):
     def as_publication(self, number: int, action: Action, previous: int | None, run: str) -> Publication:
         details = self.model_dump(mode="json")
         return Publication(number, action, self.model, self.model_version, self.rules, details, previous, run=run)
+
+
+def last_item_batch(lake: Lake) -> int:
+    return max((load.batch for load in Ledger.open(lake).having("loaded", table="items") if load.kept), default=0)
 
 
 def crown(work: Workspace, accept: bool) -> Champion:

@@ -12,7 +12,7 @@ from shortlist.home import write_atomically
 from shortlist.lake import Lake
 from shortlist.models import storage
 from shortlist.pipeline import registry
-from shortlist.pipeline.champion import Champion
+from shortlist.pipeline.champion import Champion, last_item_batch
 from shortlist.pipeline.erasure import erase_bad_rows
 from shortlist.pipeline.forgotten import Forgotten
 from shortlist.pipeline.ledger import Ledger
@@ -32,7 +32,7 @@ def migrate(work: Workspace) -> None:
     log.info("Upgrading the home to format 2. Earlier versions of Shortlist will not open it.")
     lake, waiting = work.lake, None
     if (record := work.home.work / "champion" / "champion.json").exists():
-        waiting = _champion(json.loads(record.read_text()))
+        waiting = _champion(lake, json.loads(record.read_text()))
         write_atomically(record, waiting.model_dump_json())
     if not lake.exists("publications") and lake.exists("recommendations"):
         publications = Publications(lake, _noted_publications(lake) or _publication_without_note(work, waiting))
@@ -47,8 +47,9 @@ def migrate(work: Workspace) -> None:
     work.home.mark_format()
 
 
-def _champion(note: dict[str, Any]) -> Champion:
-    return Champion(**note | {"rejected": [note["rejected"]] if note.get("rejected") else []})
+def _champion(lake: Lake, note: dict[str, Any]) -> Champion:
+    item_batch = last_item_batch(lake) if note.get("items") == lake.version("items") else None
+    return Champion(**note | {"rejected": [note["rejected"]] if note.get("rejected") else [], "item_batch": item_batch})
 
 
 def _row(number: int, champion: Champion, run: str = "") -> Publication:
@@ -65,7 +66,7 @@ def _noted_publications(lake: Lake) -> list[Publication]:
     for version, note in lake.notes("recommendations"):
         if not rows or note["publication"] < rows[0].publication:
             found = {table: _last_version(lake, table, note["publication"]) for table in PUBLISHED}
-            row = _row(note["publication"], _champion(note), note["run"])
+            row = _row(note["publication"], _champion(lake, note), note["run"])
             row.published, row.versions = times[version], {table: at for table, at in found.items() if at is not None}
             if rows:
                 row.status, row.replaced, rows[0].previous = "replaced", replaced, row.publication

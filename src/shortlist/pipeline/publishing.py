@@ -13,7 +13,7 @@ from shortlist.models.policy import Policy
 from shortlist.models.registry import ModelSpec
 from shortlist.models.rules import Rules
 from shortlist.pipeline import preparation, registry
-from shortlist.pipeline.champion import Champion
+from shortlist.pipeline.champion import Champion, last_item_batch
 from shortlist.pipeline.list_checks import Finding, check_length, check_rows, check_variety
 from shortlist.pipeline.listing import published_tally, stage_lists
 from shortlist.pipeline.rules import rules_digest
@@ -92,7 +92,7 @@ def publish_lists(
         excuse = "--accept was given" if accept else "you named the model or changed the rules"
         for finding in filter(lambda finding: finding.fault, findings):
             log.warning("%s. The lists are published all the same, as %s.", finding.fault, excuse)
-        stamps = {"findings": findings, "rules": rules, "items": work.lake.version("items")}
+        stamps = {"findings": findings, "rules": rules, "item_batch": last_item_batch(work.lake)}
         champion = champion.model_copy(update=stamps)
         origin = {"model_version": champion.model_version, "interactions_version": champion.interactions}
         rows = named_lists(tables.read_parts(parts), tables.read("identities"), tables.read("catalogue"), origin)

@@ -2,7 +2,7 @@
 
 from shortlist.errors import InputError
 from shortlist.pipeline import preparation
-from shortlist.pipeline.champion import Champion
+from shortlist.pipeline.champion import Champion, last_item_batch
 from shortlist.pipeline.erasure import finish_erasure
 from shortlist.pipeline.publishing import publication, publish_lists
 from shortlist.pipeline.rules import rules_digest
@@ -24,7 +24,7 @@ def roll_back(work: Workspace) -> Champion:
     rejected = [_recipe_under(work, options) for options in (current.options, flags)]
     previous = previous.model_copy(update={"rejected": sorted({*current.rejected, *rejected}), "options": flags})
 
-    stock_changed = work.settings.rules.available and previous.items != work.lake.version("items")
+    stock_changed = work.settings.rules.available and previous.item_batch != last_item_batch(work.lake)
     if stock_changed or previous.rules != rules_digest(work.settings.rules, work.base):
         log.info("The rules have changed since, so the earlier model makes its lists again under today's")
         preparation.write_catalogue(work)
