@@ -52,10 +52,14 @@ def test_a_sound_row_of_a_held_file_is_not_taken_for_a_customer_whose_id_is_its_
 
 
 def test_bad_rows_that_name_a_forgotten_customer_go_and_their_files_are_listed(tmp_path):
-    gone, home = "D'Arcy \"Jr\"", tmp_path / "home"
+    gone, home = 'D\'Arcy "Jr"', tmp_path / "home"
     ragged = write(tmp_path / "ragged.csv", HEADER, *GOOD, '"D\'Arcy ""Jr""",i1,2,2024-03-01 11:00:00,x', "bob,i1")
-    shifted = write(tmp_path / "shifted.csv", HEADER, *(row.replace("03-01", "03-02") for row in GOOD), f"web,{gone},i1,2")
-    people = write(tmp_path / "people.csv", "user_id,email", *(f"ann{n},a{n}@x.org" for n in range(9)), f"{gone},dj@x.org,1")
+    shifted = write(
+        tmp_path / "shifted.csv", HEADER, *(row.replace("03-01", "03-02") for row in GOOD), f"web,{gone},i1,2"
+    )
+    people = write(
+        tmp_path / "people.csv", "user_id,email", *(f"ann{n},a{n}@x.org" for n in range(9)), f"{gone},dj@x.org,1"
+    )
     shortlist.ingest(ragged, shifted, users=people, home=home)
     erasure = shortlist.forget(gone, home=home)
     assert (erasure.rows, erasure.unknown, set(erasure.files)) == (3, [], {str(ragged), str(shifted), str(people)})

@@ -114,7 +114,9 @@ class HomeMachine(RuleBasedStateMachine):
     )
     def load(self, sales, in_inbox, kill):
         opening = pd.Timestamp("2024-03-01 09:00:11") + pd.Timedelta(days=len(self.files))
-        rows = [(*sale, len(self.files) + 0.75, str(opening + pd.Timedelta(minutes=7 * n))) for n, sale in enumerate(sales)]
+        rows = [
+            (*sale, len(self.files) + 0.75, str(opening + pd.Timedelta(minutes=7 * n))) for n, sale in enumerate(sales)
+        ]
         self.files.append(pd.DataFrame(rows, columns=COLUMNS))
         path = self.home / "inbox" / self.path().name if in_inbox else self.path()
         self.files[-1].to_csv(path, index=False)
@@ -124,7 +126,9 @@ class HomeMachine(RuleBasedStateMachine):
     @rule(without_seconds=st.booleans(), kill=kill_points)
     def export_again(self, without_seconds, kill):
         rows = pd.concat(self.files)[::-1]
-        rows.assign(timestamp=rows.timestamp.str[: 16 if without_seconds else 19]).to_csv(path := self.path(), index=False)
+        rows.assign(timestamp=rows.timestamp.str[: 16 if without_seconds else 19]).to_csv(
+            path := self.path(), index=False
+        )
         self.call(shortlist.ingest, kill, path, overlap="skip")
 
     @precondition(lambda self: len(self.sold_out) < 4)
@@ -182,7 +186,9 @@ class HomeMachine(RuleBasedStateMachine):
         self.day += days
         let_days_pass(self.home, days)
         shortlist.maintain(self.home)
-        self.history = [one for one in self.history if one.replaced_on is None or self.day - one.replaced_on < RETENTION_DAYS]
+        self.history = [
+            one for one in self.history if one.replaced_on is None or self.day - one.replaced_on < RETENTION_DAYS
+        ]
 
     @invariant()
     def holds_what_the_model_does(self):

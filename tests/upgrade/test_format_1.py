@@ -70,7 +70,7 @@ shortlist.ingest({days[0]!r}, users={str(folder / "people.csv")!r}, home=home)
 shortlist.forget("O'Hara", home=home)
 shortlist.run(home=home, top=4); {keep % 1}
 shortlist.refresh({days[1]!r}, home=home); {keep % 2}
-shortlist.run({days[2]!r}, home=home, top=4)
+shortlist.run({days[2]!r}, home=home, top=4, accept=True)
 shortlist.maintain(home)
 """,
     )
