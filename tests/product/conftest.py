@@ -5,6 +5,14 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from tests.product import webhooks
+
+
+@pytest.fixture
+def webhook():
+    with webhooks.serving() as server:
+        yield server
+
 
 @pytest.fixture(scope="session")
 def shortlist_command():

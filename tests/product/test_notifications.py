@@ -15,12 +15,6 @@ from tests.product import webhooks
 
 
 @pytest.fixture
-def webhook():
-    with webhooks.serving() as server:
-        yield server
-
-
-@pytest.fixture
 def home(tmp_path, webhook):
     home = Home.at(shortlist.init(tmp_path / "home"))
     home.config.write_text(f'[automation]\nwebhook = "{webhook.url}"\n')

@@ -15,13 +15,6 @@ from shortlist.home import Home
 from shortlist.lake import Lake
 from shortlist.orchestration.definitions import build_definitions
 from shortlist.orchestration.instance import open_instance
-from tests.product import webhooks
-
-
-@pytest.fixture
-def webhook():
-    with webhooks.serving() as server:
-        yield server
 
 
 @pytest.fixture
