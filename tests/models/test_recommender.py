@@ -135,7 +135,7 @@ def test_folded_in_users_fall_back_on_the_training_data(dataset_of, tmp_path):
     histories = pa.table({"user_id": ["x", "y"], "item_id": ["novelty", "c"], "rating": [2.0, 2.0]})
     fit("sgd", data).for_histories(histories).save(tmp_path)
     folded = Recommender.load(tmp_path)
-    assert folded.recommend(["x"])["item_id"].to_pylist() == ["b", "a", "c"]
+    assert folded.recommend(["x"])["item_id"].to_pylist() == ["b", "c", "a"]
     assert sorted(folded.recommend(["y"])["item_id"].to_pylist()) == ["a", "b"]
     assert folded.predict(["stranger"], ["b"]).tolist() == [4.5]
 

@@ -14,6 +14,7 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import Any
 
+from shortlist.config.spec import split_spec
 from shortlist.errors import InputError, ShortlistError
 from shortlist.home import Home
 from shortlist.orchestration.definitions import build_definitions
@@ -21,8 +22,8 @@ from shortlist.orchestration.inbox import close_unstarted_runs
 from shortlist.orchestration.instance import open_instance
 from shortlist.orchestration.news import News
 from shortlist.ownership import lake_of
-from shortlist.pipeline.candidates import candidates
 from shortlist.pipeline.workspace import log
+from shortlist.publications import Publications
 from shortlist.redaction import redacted_log
 from shortlist.tracking import Tracker, store_uri, tracking_server
 
@@ -88,7 +89,9 @@ def serve(home: Home, host: str, dagster_port: int, mlflow_port: int, reports_po
 
 def _own_model_folders(home: Home) -> list[str]:
     """The servers start in another folder, and must still find a model named as `module:Class` in this one."""
-    return [str(Path.cwd())] if any(":" in spec.name for spec in candidates(home.settings()).values()) else []
+    live = Publications.open(lake_of(home)).live
+    named = [*home.settings().models, *(live.details["options"].get("models", ()) if live else ())]
+    return [str(Path.cwd())] if any(":" in split_spec(text)[0] for text in named) else []
 
 
 @contextmanager

@@ -45,7 +45,7 @@ class Side:
         """Draw the covariance, and what is expected of each row, given the vectors."""
         gaps = self.vectors - self.expected
         known_gaps, known_traits = gaps[self.active], self.traits[self.active]
-        self.covariance = draw_covariance(known_gaps, self.random)
+        self.covariance = _bounded(draw_covariance(known_gaps, self.random))
         doubt = np.linalg.inv(known_traits.T.astype(float) @ known_traits + np.eye(len(self.slopes)))
         noise = np.linalg.cholesky(doubt) @ normal(self.random, *self.slopes.shape)
         change = doubt @ (known_traits.T @ known_gaps - self.slopes) + noise @ np.linalg.cholesky(self.covariance).T
@@ -76,7 +76,7 @@ class Side:
     def _draw_links(self, by_column: csr_array, gaps: np.ndarray) -> np.ndarray:
         """On the axes where both covariances are diagonal, each entry of a link is a draw of its own."""
         used = self.links[row_counts(by_column) > 0]
-        covariance = draw_covariance(used, self.random) if used.any() else self.covariance / 2
+        covariance = _bounded(draw_covariance(used, self.random)) if used.any() else self.covariance / 2
         variances, axes = eigh(covariance, self.covariance)
         there, back = axes.astype(np.float32), np.linalg.inv(axes).astype(np.float32)
         gaps, links = padded(gaps @ there), padded(self.links @ there)
@@ -124,7 +124,7 @@ def draw_covariance(gaps: np.ndarray, random: np.random.Generator) -> np.ndarray
     diagonal = np.sqrt(random.chisquare(count + width + 2 - np.arange(width)))
     bartlett = np.tril(random.standard_normal((width, width)), -1) + np.diag(diagonal)
     half = solve_triangular(bartlett, root.T, lower=True)
-    return _bounded(half.T @ half)
+    return half.T @ half
 
 
 def _bounded(covariance: np.ndarray) -> np.ndarray:
