@@ -6,7 +6,11 @@ import time
 import pytest
 
 from shortlist.errors import InputError
+from shortlist.pipeline.admission import admit
+from shortlist.pipeline.attributes import load_attributes
+from shortlist.pipeline.landing import land
 from shortlist.pipeline.maintenance import maintain
+from shortlist.pipeline.requests import Request
 
 
 def test_the_same_file_again_renamed_or_repacked_adds_nothing(shop):
@@ -261,3 +265,24 @@ def test_maintenance_keeps_every_row_and_what_a_withdrawal_needs(shop):
     assert shop.lake.rows("raw_interactions") == 50 + 75
     shop.ingest(withdraw=["a.csv"])
     assert len(shop.rows()) == 75
+
+
+def test_files_that_disagree_on_the_order_of_dates_settle_nothing(shop):
+    dates = ("03/04/2024", "25/04/2024", "04/26/2024")
+    loads = shop.ingest(*(shop.file(f"{n}.csv", [f"u{n},i1,1,{date}"]) for n, date in enumerate(dates)))
+    assert [load.status for load in loads] == ["refused", "loaded", "loaded"]
+
+
+def test_the_encoding_of_a_later_file_is_remembered(shop):
+    shop.ingest(shop.file("a.csv", shop.sales(0, 5)), items=[shop.file("a items.csv", ["i1,Tea"], "item_id,title")])
+    events, items = shop.folder / "b.csv", shop.folder / "b items.csv"
+    for encoding, name in (("cp1252", "Zoë"), ("cp1250", "Jiří")):
+        events.write_text(f"user_id,item_id,amount,timestamp\n{name},i1,2,2024-04-01\n", encoding)
+        items.write_text(f"item_id,title\ni1,{name}\n", encoding)
+        with shop.workspace(source={"encoding": encoding}) as work:
+            work.overrides["items"] = {"encoding": encoding}
+            load_attributes(work, "items", [str(items)])
+            land(work, Request([str(events)]))
+            admit(work)
+        assert shop.home.settings().source.encoding == shop.home.settings().items.encoding == encoding
+        assert name in shop.column("interactions", "user_id")

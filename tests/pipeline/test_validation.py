@@ -187,4 +187,4 @@ def test_validation_costs_the_same_queries_for_one_file_as_for_many(shop, monkey
     shop.ingest(shop.file("one.csv", shop.sales(100, 200)))
     for_one = len(queries)
     shop.ingest(*(shop.file(f"{day}.csv", shop.sales(100 * day, 100 * day + 100)) for day in range(2, 12)))
-    assert len(queries) == 2 * for_one <= 4
+    assert len(queries) == 2 * for_one <= 6

@@ -8,8 +8,10 @@ from pyspark.sql import functions as F
 
 from shortlist.expectations import aside
 from shortlist.expectations.reports import Report
-from shortlist.pipeline.gate import Gate, Tally
-from shortlist.pipeline.ledger import FATES, PROVED_FORMATS, TURNED_AWAY, Ledger, Load, batches
+from shortlist.pipeline.drift import Drift
+from shortlist.pipeline.gate import Gate, Tally, tally_rows
+from shortlist.pipeline.learned import remember_source
+from shortlist.pipeline.ledger import FATES, TURNED_AWAY, Ledger, Load, batches
 from shortlist.pipeline.named_tables import confirm, named_tables, undo, undo_unjudged
 from shortlist.pipeline.overlap import Overlaps, link_grown_files
 from shortlist.pipeline.passes import marks_of, passes
@@ -20,7 +22,6 @@ from shortlist.spark_jobs.marks import unmarked
 from shortlist.spark_jobs.repeats import among
 
 _LISTED_ONE_BY_ONE = 10
-_RATINGS_THAT_FIX_A_SCALE = 100
 
 
 def admit(work: Workspace) -> dict[str, Report]:
@@ -44,16 +45,20 @@ def admit(work: Workspace) -> dict[str, Report]:
     gate = Gate(work, ledger, landed)
     reports = gate.judge()
     writer = Writer(work, ledger, gate)
-    overlaps = Overlaps(work, ledger, gate.tallies, writer.good_rows)
+    if mode != "snapshot":
+        link_grown_files(ledger, ledger.having("landed"))
+    if work.settings.validation.one_data_set:
+        # A file with no known id may have only respelt them.
+        new = [load for load in landed if load.status == "landed" or load.batch in gate.unfamiliar]
+        Drift(work, ledger, writer.tallies(new), writer.trusted_rows, new).hold_changed_files()
+    overlaps = Overlaps(work, ledger, gate.tallies, writer.trusted_rows)
     if mode == "snapshot":
         overlaps.replace_snapshots()
-    else:
-        link_grown_files(ledger, overlaps.trusted)
-    if mode == "append":
+    elif mode == "append":
         overlaps.weigh()
     writer.write(turned_away=[load for load in landed if load.status != "landed"])
-    _remember(work, ledger, gate)
-    if landed and gate.foreign == batches(landed):
+    remember_source(work, ledger, gate)
+    if landed and all(load.batch in gate.foreign and load.status == "refused" for load in landed):
         undo(work, tables, f"was refused with {landed[0].file}")
     else:
         confirm(work, awaiting)
@@ -87,6 +92,14 @@ class Writer:
 
     def good_rows(self, loads: list[Load]) -> DataFrame:
         return self.new_rows(loads).where(clean.is_good()).select(*INTERACTIONS.names)
+
+    def trusted_rows(self, loads: list[Load]) -> DataFrame:
+        """The stored rows of those loads that are loaded, and the good rows of the others."""
+        loaded, new = ([load for load in loads if (load.status == "loaded") == wanted] for wanted in (True, False))
+        stored = self.work.tables.read("interactions").where(among(batches(loaded)))
+        if new and loaded:  # Sail can fail to plan a union with a side that is plainly empty
+            return stored.unionByName(self.good_rows(new))
+        return self.good_rows(new) if new else stored
 
     def write(self, turned_away: list[Load]) -> None:
         ledger = self.ledger
@@ -153,18 +166,19 @@ class Writer:
         """Asked of the table, since a run that crashed may have written a batch that this one turns away."""
         return bool(wanted) and self.work.lake.dataset(table).count_rows(filter=pc.field("batch").isin(wanted)) > 0
 
+    def tallies(self, loads: list[Load]) -> dict[int, Tally]:
+        """Of the rows that each file adds. The gate's serve for a file that continues no other."""
+        known = {load.batch: self.gate.tallies.get(load.batch) for load in loads if not load.details.skip}
+        recount = [load for load in loads if not known.get(load.batch)]
+        counted = tally_rows(clean.summarise(self.new_rows(recount)).collect()) if recount else {}
+        return {load.batch: known.get(load.batch) or counted.get(load.batch, Tally()) for load in loads}
+
     def _account(self, entering: list[Load], kept_rows: DataFrame | None) -> None:
-        """Count each file's rows by fate. The gate's counts serve where nothing was skipped."""
-        recount = [load for load in entering if load.details.skip or load.batch not in self.gate.tallies]
-        for load in entering:
-            tally = self.gate.tallies[load.batch] if load not in recount else Tally()
+        """Count each file's rows by fate."""
+        for batch, tally in self.tallies(entering).items():
+            load = self.ledger[batch]
             load.kept, load.set_aside = tally.good, tally.reasons.total()
             load.guests, load.forgotten = tally.guests, tally.forgotten
-        for row in clean.summarise(self.new_rows(recount)).collect() if recount else ():
-            no_customer = "forgotten" if row["forgotten"] else "guests"
-            fate = no_customer if row["guest"] else "set_aside" if row["reason"] else "kept"
-            load = self.ledger[row["batch"]]
-            setattr(load, fate, getattr(load, fate) + row["rows"])
         if kept_rows is not None:
             kept = {row["batch"]: row["count"] for row in kept_rows.groupBy("batch").count().collect()}
             for load in entering:
@@ -175,21 +189,6 @@ class Writer:
 
 def _under(rule: str, loads: list[Load]) -> set[int]:
     return batches(load for load in loads if load.details.repeats == rule)
-
-
-def _remember(work: Workspace, ledger: Ledger, gate: Gate) -> None:
-    """Keep how the accepted files were read, so that later runs need no flags."""
-    loaded = ledger.having("loaded")
-    if not (accepted := [load for load in gate.landed if load.status == "loaded"]):
-        return
-    # A file that was read again with other columns corrects the settings.
-    corrected = any(ledger[batch].sha256 == load.sha256 for load in accepted for batch in load.details.replaces)
-    work.home.remember("source", accepted[0].details.learned, overwrite=corrected)
-    formats = {key: value for load in accepted for key, value in load.details.learned.items() if key in PROVED_FORMATS}
-    work.home.remember("source", formats)
-    ratings = sum(load.kept for load in loaded if "rating" in load.details.mapping)
-    if gate.scale and ratings >= _RATINGS_THAT_FIX_A_SCALE:
-        work.home.remember("validation", {"rating_scale": list(gate.scale)})
 
 
 def announce(loads: list[Load]) -> None:

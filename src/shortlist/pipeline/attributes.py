@@ -17,6 +17,7 @@ from shortlist.home import Home
 from shortlist.pipeline.admission import announce, finish_interrupted_load
 from shortlist.pipeline.arrivals import Arrival, inbox_files, named_files, settled
 from shortlist.pipeline.forgotten import Forgotten
+from shortlist.pipeline.learned import remember_table
 from shortlist.pipeline.ledger import Details, Ledger, Load
 from shortlist.pipeline.requests import reading_settings
 from shortlist.pipeline.workspace import Workspace, log
@@ -121,11 +122,12 @@ def _load(work: Workspace, table: Table, arrival: Arrival, load: Load, earlier: 
         load.status, load.set_aside = "loaded", causes.total()
         load.kept = _upsert(work, table, good, load)
         load.already_loaded = load.rows - load.kept - load.forgotten - load.set_aside
-        if earlier and earlier.status == "loaded" and not load.kept:
-            return
         load.details.learned = file.learned.model_dump(mode="json", exclude_defaults=True)
-        if not load.details.awaits_events:
-            work.home.remember(table, load.details.learned)
+        adds_nothing = earlier is not None and earlier.status == "loaded" and not load.kept
+        if adds_nothing or not load.details.awaits_events:
+            remember_table(work, load)
+        if adds_nothing:
+            return
         log.info("%s: %s", load.file, ", ".join(f"{role} = {name}" for role, name in file.mapping.items()))
     _quarantine(work, load, rows.append_column("reason", reasons).filter(reasons.is_valid()), earlier)
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime, time, timedelta
 from statistics import median
 
-from pyspark.sql import DataFrame
+from pyspark.sql import DataFrame, Row
 
 from shortlist.expectations.aside import judge_files
 from shortlist.expectations.custom import judge_rows
@@ -36,6 +36,24 @@ class Tally:
     negative: int = 0
 
 
+def tally_rows(summary: list[Row]) -> dict[int, Tally]:
+    """A tally for each batch in the result of `clean.summarise`."""
+    tallies: dict[int, Tally] = {}
+    for row in summary:
+        tally = tallies.setdefault(row["batch"], Tally())
+        if row["forgotten"]:
+            tally.forgotten = row["rows"]
+        elif row["guest"]:
+            tally.guests = row["rows"]
+        elif row["reason"]:
+            tally.reasons[row["reason"]] = row["rows"]
+        else:
+            tally.good, tally.negative = row["rows"], row["negative"]
+        if not row["guest"] and row["reason"] in (None, clean.UNLISTED):
+            tally.unlisted += row["unlisted"]
+    return tallies
+
+
 class Gate:
     def __init__(self, work: Workspace, ledger: Ledger, landed: list[Load]) -> None:
         self.work, self.ledger, self.landed = work, ledger, landed
@@ -44,6 +62,8 @@ class Gate:
         self.tallies = {load.batch: Tally() for load in landed}
         self.foreign: set[int] = set()
         """The batches that `judge` found to be of another data set."""
+        self.unfamiliar: set[int] = set()
+        """Those of them against which there is only that their ids are unknown."""
         self._marks: dict[frozenset[int], DataFrame | None] = {}
         self.latest = datetime.now(UTC) + timedelta(days=1)
         self.scale = self.settings.rating_scale or self._learn_scale()
@@ -103,22 +123,15 @@ class Gate:
         return plain_scale(RatingCounts((row["step"], row["exact"], row["count"]) for row in counts))
 
     def _count(self) -> None:
-        for row in clean.summarise(self.flagged(self.landed)).collect():
-            tally, details = self.tallies[row["batch"]], self.ledger[row["batch"]].details
-            if row["forgotten"]:
-                self.ledger[row["batch"]].forgotten = tally.forgotten = row["rows"]
-                continue
-            if row["guest"]:
-                tally.guests = row["rows"]
-                continue
-            if row["reason"]:
-                tally.reasons[row["reason"]] = row["rows"]
-            else:
-                tally.good, tally.negative = row["rows"], row["negative"]
+        summary = clean.summarise(self.flagged(self.landed)).collect()
+        self.tallies |= tally_rows(summary)
+        for load in self.landed:
+            load.forgotten = self.tallies[load.batch].forgotten
+        for row in summary:
+            if not (row["guest"] or row["reason"]):
+                details = self.ledger[row["batch"]].details
                 details.mean_rating, details.mean_amount = row["mean_rating"], row["mean_amount"]
                 details.first_time, details.last_time = row["first_time"], row["last_time"]
-            if row["reason"] in (None, clean.UNLISTED):
-                tally.unlisted += row["unlisted"]
 
     def _facts(self, load: Load, belongs: bool) -> FileFacts:
         tally, details = self.tallies[load.batch], load.details
@@ -174,6 +187,11 @@ class Gate:
         fix = "If that is spending, set source.spend_is_negative = true; if they are refunds, false."
         return dict.fromkeys(self.tallies, f"Most of its amounts are negative. {fix}")
 
+    def _has_accepted_spellings(self, load: Load) -> bool:
+        """It was held for respelling known ids, and the user says that they are right."""
+        retried = load.details.retries
+        return load.details.insisted and retried is not None and self.ledger[retried].details.respelt
+
     def _strangers(self) -> dict[int, str]:
         """The files that plainly belong to another data set, each with the evidence."""
         replaced = {batch for load in self.landed for batch in load.details.replaces}
@@ -184,6 +202,7 @@ class Gate:
         reference = (loaded or sound or self.landed)[0]
         evidence = {load.batch: _other_columns(load, reference) for load in self.landed}
         sizeable = [load for load in self.landed if self.tallies[load.batch].good >= _ENOUGH_ROWS]
+        sizeable = [load for load in sizeable if not self._has_accepted_spellings(load)]
         if sizeable and sum(load.kept for load in loaded) >= _ENOUGH_ROWS:
             known = self.work.tables.read("interactions").where(among(batches(loaded)))
             strange = batches(sizeable)
@@ -192,8 +211,9 @@ class Gate:
                     clean.familiar_batches(self.raw.where(among(strange)), known, key).collect() if strange else []
                 )
                 strange -= {row["batch"] for row in familiar}
-            for batch in strange:
-                evidence[batch] = evidence[batch] or "It shares no customer and no item with the loaded rows."
+            self.unfamiliar = {batch for batch in strange if not evidence[batch]}
+            for batch in self.unfamiliar:
+                evidence[batch] = "It shares no customer and no item with the loaded rows."
         fix = "Give it a home of its own with --home, or set validation.one_data_set = false."
         return {batch: f"{sign} {fix}" for batch, sign in evidence.items() if sign}
 

@@ -1,6 +1,9 @@
 """Reads each new file into `raw_interactions`, as one commit, and enters it in the ledger."""
 
 from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -53,6 +56,9 @@ class Landing:
     def __init__(self, work: Workspace, ledger: Ledger, reload: bool, replaced: list[Load]) -> None:
         self.work, self.ledger, self.reload, self.replaced = work, ledger, reload, replaced
         self.source: SourceSettings = work.settings.source
+        self.shown: dict[Path, dict[str, Any]] = {}
+        """The formats that each new file shows by itself."""
+        self.agreed: dict[str, Any] = {}
         self.settings = reading_settings(work.settings)
         self.first_batch = ledger.next_batch
         self.unchanged: list[int] = []
@@ -64,18 +70,31 @@ class Landing:
     def take(self, arrivals: list[Arrival]) -> None:
         # Flags that come with named files are about those, and must not release what is held in the inbox.
         self.retry_inbox = not any(arrival.named for arrival in arrivals)
-        entered = [(arrival, load) for arrival in arrivals if (load := self._enter(arrival))]
-        # A later file may have settled what an earlier one left ambiguous, such as the order of day and month.
-        if self.source != self.work.settings.source:
-            for arrival, load in entered:
-                if load.status == "refused":
-                    self._read(arrival, load)
-        for _, load in entered:
+        self._agree_on_formats([arrival for arrival in arrivals if self._may_be_read(arrival)])
+        for load in [load for arrival in arrivals if (load := self._enter(arrival))]:
             load.details.beside = self.unchanged
         if len(self.skipped) > _LISTED_ONE_BY_ONE:
             self.skipped = [f"{len(self.skipped)} files were seen before, and add nothing"]
         for message in self.skipped:
             log.info(message)
+
+    def _may_be_read(self, arrival: Arrival) -> bool:
+        stamp = arrival.stamp()
+        content = self.content_by_stamp[stamp] = arrival.content(self.content_by_stamp)
+        earlier = self.ledger.with_content(content, "interactions")
+        return not earlier or earlier.status in TURNED_AWAY or (arrival.named and self.reload)
+
+    def _agree_on_formats(self, arrivals: list[Arrival]) -> None:
+        """Fill the settings that files given together settle for one another, such as the order of day and month."""
+        unset = [key for key in (*PROVED_FORMATS, "columns") if not getattr(self.source, key)]
+        for arrival in arrivals if unset and len(arrivals) > 1 else ():
+            # A file that cannot be opened shows nothing. The reason is reported when it is read.
+            with suppress(InputError), open_source(arrival.path, self.source, self.work.settings) as file:
+                self.shown[arrival.path] = {key: value for key in unset if (value := getattr(file.learned, key))}
+        for key in unset:
+            values = [shown[key] for shown in self.shown.values() if key in shown]
+            if values and all(value == values[0] for value in values):
+                self.agreed[key] = values[0]
 
     def _enter(self, arrival: Arrival) -> Load | None:
         stamp = arrival.stamp()
@@ -88,6 +107,7 @@ class Landing:
         if earlier and earlier.status == "loaded":
             load.details.replaces = sorted(batches(removable(self.ledger, earlier)))
         if arrival.named:
+            load.details.insisted = self.reload
             load.details.replaces = sorted({*load.details.replaces, *batches(self.replaced)})
         self._read(arrival, load)
         if not arrival.path.exists() or arrival.stamp() != stamp:
@@ -137,28 +157,19 @@ class Landing:
             return False
 
     def _read(self, arrival: Arrival, load: Load) -> None:
-        """By the home's own settings if they do, since what other new files taught may come from a bad one."""
-        reasons = []
-        for source in [own := self.work.settings.source, *([self.source] if self.source != own else [])]:
-            load.rows, load.details.begins_with = 0, []
-            try:
-                with open_source(arrival.path, source, self.work.settings) as file:
-                    self._write(file, load)
-                    break
-            except InputError as error:
-                reasons.append(str(error))
-        else:
+        source = self.source.model_copy(update=self.agreed)
+        try:
+            with open_source(arrival.path, source, self.work.settings) as file:
+                self._write(file, load)
+        except InputError as error:
             load.rows = 0
-            load.turn_away("refused", reasons[0])
+            load.turn_away("refused", str(error))
             return
         learned = source if file.learned.rating is False and source.rating else file.learned
-        load.status, load.reason, load.set_aside = "landed", "", 0
-        load.details.mapping, load.details.learned = (
-            file.mapping,
-            learned.model_dump(mode="json", exclude_defaults=True),
-        )
-        lessons = [key for key in (*PROVED_FORMATS, "columns") if not getattr(self.source, key)]
-        self.source = self.source.model_copy(update={key: getattr(learned, key) for key in lessons})
+        # What only other files showed is not remembered with this one, since they may yet be refused.
+        borrowed = self.agreed.keys() - self.shown.get(arrival.path, {}).keys()
+        load.details.mapping = file.mapping
+        load.details.learned = learned.model_dump(mode="json", exclude_defaults=True, exclude=borrowed)
         load.details.replaces += self._cut_short(arrival, load)
         if load.details.mapping not in self.mappings:
             self.mappings.append(load.details.mapping)

@@ -51,6 +51,10 @@ class Details(BaseModel):
     """For a named file of attributes, the Delta version that its table had before."""
     awaits_events: bool = False
     """For a named file of attributes, that the events named with it are yet to be judged."""
+    insisted: bool = False
+    """It was named with --reload, so it is not held for being unlike earlier files."""
+    respelt: bool = False
+    """It spells known ids otherwise. Later files are compared with it, and not with those before."""
     repeats: Repeats = "keep"
     """What happens to rows that an earlier batch has too."""
     mean_rating: float | None = None

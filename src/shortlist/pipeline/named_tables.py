@@ -5,6 +5,7 @@ from collections.abc import Collection
 from deltalake.exceptions import DeltaError
 
 from shortlist.lake import batch_predicate
+from shortlist.pipeline.learned import remember_table
 from shortlist.pipeline.ledger import Ledger, Load
 from shortlist.pipeline.workspace import Workspace, log
 from shortlist.schema import QUARANTINE
@@ -19,7 +20,7 @@ def named_tables(ledger: Ledger, runs: Collection[str]) -> list[Load]:
 def confirm(work: Workspace, tables: list[Load]) -> None:
     """Keep the tables for good, and remember how they were read."""
     for load in tables:
-        work.home.remember(load.table, load.details.learned)
+        remember_table(work, load)
         load.details.awaits_events = False
 
 

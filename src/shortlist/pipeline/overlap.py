@@ -1,17 +1,18 @@
 """Decides how each trusted file relates to earlier ones: it continues, replaces, repeats or adds to them."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable
+from dataclasses import dataclass
 
-from pyspark.sql import DataFrame, Row
+from pyspark.sql import DataFrame
 
 from shortlist.pipeline.gate import Tally
 from shortlist.pipeline.ledger import Ledger, Load, batches
-from shortlist.pipeline.passes import passes
+from shortlist.pipeline.shared_rows import NEARLY_ALL, Matches, SharedRows
 from shortlist.pipeline.workspace import Workspace
-from shortlist.spark_jobs.repeats import MINUTE, among, rows_within, shared_rows
+from shortlist.spark_jobs.repeats import MINUTE, rows_within
 
 _SMALLEST_SNAPSHOT, _ROWS_TO_JUDGE_A_SNAPSHOT_BY = 0.1, 100
-_NEARLY_ALL, _SHORTEST_REPEATED_RUN = 0.9, 5
+_SHORTEST_REPEATED_RUN = 5
 
 
 def link_grown_files(ledger: Ledger, trusted: list[Load]) -> None:
@@ -25,13 +26,28 @@ def link_grown_files(ledger: Ledger, trusted: list[Load]) -> None:
         details.continues, details.skip = (longest.batch, longest.rows) if longest else (None, 0)
 
 
+@dataclass(frozen=True)
+class Overlap:
+    """What one file has in common with the files that stand before it."""
+
+    load: Load
+    repeats: Matches
+    alike: Matches
+    """The repeats, and the rows that would be repeats but for their values."""
+    sources: list[Load]
+
+    @property
+    def changed(self) -> int:
+        return max(0, self.alike.count() - self.repeats.count())
+
+
 class Overlaps:
     """The rows that the trusted files share with each other and with loaded ones."""
 
     def __init__(
-        self, work: Workspace, ledger: Ledger, tallies: dict[int, Tally], new_rows: Callable[[list[Load]], DataFrame]
+        self, work: Workspace, ledger: Ledger, tallies: dict[int, Tally], rows_of: Callable[[list[Load]], DataFrame]
     ) -> None:
-        self.work, self.ledger, self.tallies, self.new_rows = work, ledger, tallies, new_rows
+        self.work, self.ledger, self.tallies, self.rows_of = work, ledger, tallies, rows_of
         self.settings, self.trusted = work.settings.ingest, ledger.having("landed")
 
     def replace_snapshots(self) -> None:
@@ -41,7 +57,7 @@ class Overlaps:
         outgoing = [other for other in loaded if other not in unchanged]
         before, after = sum(o.kept for o in loaded), sum(map(self._size, unchanged + self.trusted))
         told = any(load.details.replaces for load in self.trusted)
-        shared = self._shared(unchanged)
+        shared = SharedRows(self.work, self.trusted, unchanged, self.rows_of)
         for load in self.trusted:
             if before >= _ROWS_TO_JUDGE_A_SNAPSHOT_BY and after < _SMALLEST_SNAPSHOT * before and not told:
                 finding = f"a snapshot of {after:,} rows would replace {before:,}"
@@ -53,52 +69,73 @@ class Overlaps:
                 other
                 for other in unchanged + self.trusted
                 if other.batch < load.batch
-                and _count(_sets(shared, load, {other.batch})) >= self.settings.max_overlap * max(self._size(other), 1)
+                and shared.matches(load, {other.batch}, identical=False).count()
+                >= self.settings.max_overlap * max(self._size(other), 1)
             ]
             load.details.replaces = sorted({*load.details.replaces, *batches(outgoing + repeated)})
 
     def weigh(self) -> None:
-        """Hold each file that largely repeats earlier ones, and settle what becomes of the repeats in the others."""
+        """Hold each file that largely repeats, corrects or re-exports earlier ones. Settle the others' repeats."""
         if self.settings.overlap == "keep":
             return
-        ledger, shared = self.ledger, self._shared(self.ledger.having("loaded"))
-        standing, doubtful = batches(ledger.having("loaded")), []
+        ledger, standing, doubtful = self.ledger, batches(self.ledger.having("loaded")), []
+        shared = SharedRows(self.work, self.trusted, ledger.having("loaded"), self.rows_of)
         for load in self.trusted:
-            details = load.details
-            if details.continues is not None and ledger[details.continues].status == "held":
-                load.turn_away("held", _held(load, "it begins with all the rows of", ledger[details.continues]))
+            remaining = standing - set(load.details.replaces)
+            repeats, alike = (shared.matches(load, remaining, identical=identical) for identical in (True, False))
+            holders = remaining.intersection(batch for group in alike.groups for batch in group["batches"])
+            overlap = Overlap(load, repeats, alike, [ledger[batch] for batch in sorted(holders)])
+            if reason := self._reason_to_hold(overlap, shared, remaining):
+                load.turn_away("held", reason)
                 continue
-            remaining = standing - set(details.replaces)
-            sets = _sets(shared, load, remaining)
-            sources = [ledger[batch] for batch in sorted(remaining.intersection(b for s in sets for b in s["batches"]))]
-            share = min(1.0, _count(sets) / max(1, self._size(load) - details.skip))
-            if sets and (self.settings.overlap == "skip" or self._has_grown(load, sets, sources)):
-                details.repeats = "skip"
-            elif sets and share >= self.settings.max_overlap:
-                load.turn_away("held", _held(load, f"{share:.0%} of its rows are already loaded, as from", sources[-1]))
-                continue
-            elif sets:
-                doubtful.append((load, sets))
+            if repeats and (self.settings.overlap == "skip" or self._has_grown(overlap)):
+                load.details.repeats = "skip"
+            elif alike:
+                doubtful.append(overlap)
             standing = remaining | {load.batch}
-        self._settle(doubtful)
+        self._settle(doubtful, shared)
 
-    def _has_grown(self, load: Load, sets: list[Row], sources: list[Load]) -> bool:
+    def _reason_to_hold(self, overlap: Overlap, shared: SharedRows, standing: set[int]) -> str | None:
+        load, continued = overlap.load, overlap.load.details.continues
+        if continued is not None and self.ledger[continued].status == "held":
+            return _held(load, "it begins with all the rows of", self.ledger[continued])
+        if self._has_grown(overlap):
+            return None
+        share = min(1.0, overlap.alike.count() / max(1, self._size(load) - load.details.skip))
+        is_large = bool(overlap.alike) and share >= self.settings.max_overlap
+        if overlap.changed and (is_large or _corrects(overlap)):
+            finding = f"{overlap.changed:,} of its rows give another value or event id to events of"
+            return _held(load, finding, overlap.sources[-1], can_skip=False)
+        if found := shared.re_export(load, standing):
+            return _held(load, f"it repeats rows, {found[0]}, of", self.ledger[found[1]], can_skip=False)
+        if is_large and self.settings.overlap != "skip":
+            return _held(load, f"{share:.0%} of its rows are already loaded, as from", overlap.sources[-1])
+        return None
+
+    def _has_grown(self, overlap: Overlap) -> bool:
         """It has gained rows elsewhere than at its end, as an export with the newest first does."""
-        same_name = all(source.file == load.file for source in sources)
-        return same_name and _count(sets, "exact") == _count(sets) >= sum(map(self._size, sources))
+        same_name = {source.file for source in overlap.sources} == {overlap.load.file}
+        exact = overlap.repeats.count("exact")
+        return same_name and exact == overlap.repeats.count() >= sum(map(self._size, overlap.sources))
 
-    def _settle(self, doubtful: list[tuple[Load, list[Row]]]) -> None:
+    def _settle(self, doubtful: list[Overlap], shared: SharedRows) -> None:
         """A few repeats are an export that reaches back into the last one, or else second purchases."""
-        timed = {load.batch: span for load, sets in doubtful if (span := _span(sets, "minute"))}
-        counted = rows_within(self.new_rows([load for load, _ in doubtful]), timed).collect() if timed else []
-        around = {row["batch"]: row["count"] for row in counted}
-        for load, sets in doubtful:
-            count, clock, places = _count(sets), _span(sets, "timed"), _span(sets, "row") or (0, 0)
+        timed = {each.load.batch: span for each in doubtful if (span := each.alike.span("_minute"))}
+        counted = rows_within(self.rows_of([each.load for each in doubtful]), timed).collect() if timed else []
+        around = {row["batch"]: row["within"] for row in counted}
+        for overlap in doubtful:
+            load, alike = overlap.load, overlap.alike
+            count, clock, places = alike.count(), alike.span("_timed"), alike.span("_row") or (0, 0)
             if load.batch in timed:  # nearly all of its rows in that period are repeats
-                reaches_back = count > 1 and count >= _NEARLY_ALL * around[load.batch]
+                reaches_back = count > 1 and count >= NEARLY_ALL * around[load.batch]
             else:  # they stand in one run
-                reaches_back = count >= max(_SHORTEST_REPEATED_RUN, _NEARLY_ALL * (places[1] - places[0] + 1))
-            if reaches_back:
+                reaches_back = count >= max(_SHORTEST_REPEATED_RUN, NEARLY_ALL * (places[1] - places[0] + 1))
+            # One line with an order's id can be the second of two in a basket that was cut between the files.
+            same_ids = alike.count("identified") == count and (count > 1 or shared.ids_are_unique)
+            if reaches_back and overlap.changed:
+                finding = f"it reaches back, with other values in {overlap.changed:,} rows, into"
+                load.turn_away("held", _held(load, finding, overlap.sources[-1], can_skip=False))
+            elif (reaches_back or same_ids) and not overlap.changed:
                 load.details.repeats = "skip"
             elif clock and clock[0] < clock[1]:  # at one moment alone, they can be a basket cut between two files
                 load.details.repeats = "skip timed"
@@ -108,41 +145,22 @@ class Overlaps:
     def _size(self, load: Load) -> int:
         return self.tallies[load.batch].good if load.batch in self.tallies else load.kept
 
-    def _shared(self, loaded: list[Load]) -> list[Row]:
-        incoming = [load for load in self.trusted if any(_may_overlap(load, other) for other in loaded + self.trusted)]
-        if not incoming:
-            return []
-        met = [other for other in loaded if any(_may_overlap(load, other) for load in incoming)]
-        earlier_rows = self.work.tables.read("interactions").where(among(batches(met)))
-        new_rows, shares = self.new_rows(incoming), passes(self.work, sum(map(self._size, incoming)), "user_id")
-        return [row for own in shares for row in shared_rows(new_rows.where(own), earlier_rows.where(own)).collect()]
+
+def _corrects(overlap: Overlap) -> bool:
+    """Whether rows with other values are earlier events: an id or a time of day says so, outside a cut basket."""
+    if not (clock := overlap.alike.span("_timed")):
+        return overlap.alike.count("identified") > overlap.repeats.count("identified")
+    mine, theirs = overlap.load.details, overlap.sources[-1].details
+    cuts = ((theirs.last_time, mine.first_time), (mine.last_time, theirs.first_time))
+    return not any(
+        clock == ((end or 0) // MINUTE, (start or 0) // MINUTE) and clock[0] == clock[1] for end, start in cuts
+    )
 
 
-def _sets(shared: list[Row], load: Load, others: Collection[int]) -> list[Row]:
-    return [row for row in shared if load.batch in row["batches"] and any(batch in others for batch in row["batches"])]
-
-
-def _count(sets: list[Row], column: str = "rows") -> int:
-    return sum(row[column] for row in sets)
-
-
-def _span(sets: list[Row], name: str) -> tuple[int, int] | None:
-    ends = [end for row in sets for side in ("first", "last") if (end := row[f"{side}_{name}"]) is not None]
-    return (min(ends), max(ends)) if ends else None
-
-
-def _may_overlap(load: Load, other: Load) -> bool:
-    if other.batch == load.batch or other.batch in load.details.replaces:
-        return False
-    mine, theirs = load.details, other.details
-    if mine.first_time is None or mine.last_time is None or theirs.first_time is None or theirs.last_time is None:
-        return mine.first_time is None and theirs.first_time is None
-    return max(mine.first_time, theirs.first_time) // MINUTE <= min(mine.last_time, theirs.last_time) // MINUTE
-
-
-def _held(load: Load, finding: str, other: Load) -> str:
+def _held(load: Load, finding: str, other: Load, can_skip: bool = True) -> str:
+    append = "only its new rows use --overlap skip, or every row," if can_skip else "every row as a new event, use"
     return (
         f"{load.file} is held: {finding} {other.file} (batch {other.batch}). If each export replaces the last, use "
         f"--mode snapshot; if rows have an event id, --mode keyed; if it corrects that file, --replace {other.batch}. "
-        "To append only its new rows use --overlap skip, or every row, --overlap keep."
+        f"To append {append} --overlap keep."
     )

@@ -3,15 +3,17 @@
 So work that would hold every row is done in a few passes, each over a share of the keys. A scan is cheap beside it.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from math import ceil
 
 import pyarrow as pa
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
+from shortlist.pipeline.ledger import Load
 from shortlist.pipeline.workspace import Workspace
 from shortlist.spark_jobs.marks import as_marks
+from shortlist.spark_jobs.near_repeats import sample
 
 ROWS_PER_PASS = 16_000_000
 
@@ -22,6 +24,12 @@ def passes(work: Workspace, rows: int, key: str) -> list[Column]:
     if count <= 1:
         return [F.lit(True)]
     return [F.pmod(F.xxhash64(key), F.lit(count)) == number for number in range(count)]
+
+
+def sample_of(work: Workspace, rows_of: Callable[[list[Load]], DataFrame], loads: list[Load]) -> DataFrame:
+    """A sample of the rows that each file adds, for questions about the file as a whole."""
+    extents = [{"batch": load.batch, "first": load.details.skip + 1, "last": load.rows} for load in loads]
+    return sample(rows_of(loads), work.enter(work.tables.staged(pa.Table.from_pylist(extents))))
 
 
 def marks_of(work: Workspace, found: Iterable[DataFrame]) -> DataFrame | None:

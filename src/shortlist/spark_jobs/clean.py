@@ -8,7 +8,7 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from shortlist.spark_jobs.marks import with_mark
-from shortlist.spark_jobs.portable import look_up
+from shortlist.spark_jobs.portable import look_up, sharing
 
 OFF_SCALE = "rating is outside the scale"
 TOO_EARLY = "time is before validation.earliest"
@@ -81,6 +81,20 @@ def rating_counts(raw: DataFrame) -> DataFrame:
     rating = F.col("rating")
     step = F.ceil(F.least(F.greatest(rating, F.lit(-1.0)), F.lit(201.0)))
     return raw.where(rating.isNotNull()).groupBy(step.alias("step"), (rating == step).alias("exact")).count()
+
+
+def signs(rows: DataFrame) -> DataFrame:
+    """How many amounts are `positive` and `negative`, and on how many `days` there are rows."""
+    amount, day = F.col("amount"), F.to_date("timestamp")
+    counts = F.count_if(amount > 0).alias("positive"), F.count_if(amount < 0).alias("negative")
+    return rows.agg(*counts, F.count_distinct(day).alias("days"))
+
+
+def returns_of(incoming: DataFrame, earlier: DataFrame) -> DataFrame:
+    """A row for each negative incoming amount whose customer bought its item in the earlier rows."""
+    pair = F.xxhash64("user_id", "item_id").alias("pair")
+    negative, bought = incoming.where(F.col("amount") < 0).select(pair), earlier.where(F.col("amount") > 0).select(pair)
+    return sharing(negative, sharing(bought, negative, "pair"), "pair")
 
 
 def familiar_batches(incoming: DataFrame, loaded: DataFrame, key: str) -> DataFrame:

@@ -12,24 +12,36 @@ from pyspark.sql import functions as F
 from shortlist.schema import EVENT_VALUES
 from shortlist.spark_jobs.portable import matching, sharing
 
-MINUTE = 60_000_000
+SECOND = 1_000_000
+MINUTE = 60 * SECOND
+DAY = 24 * 60 * MINUTE
 _KEY = ("batch", "row")
 
 
-def shared_rows(incoming: DataFrame, loaded: DataFrame) -> DataFrame:
-    """For each set of `batches` with rows in common, their `rows`, how many are `exact`, and where they lie.
+def shared_rows(incoming: DataFrame, loaded: DataFrame, ids_restart: bool) -> DataFrame:
+    """For each set of `batches` with rows in common: their `rows`, and where they lie.
 
-    The times are in minutes, and `first_row` and `last_row` are places in the set's last batch.
+    Each set is counted twice. Where `identical` is true, rows have to be the same event with the same values. Where it
+    is false, their values may differ, and so may their event ids if `ids_restart`. `exact` counts the rows whose times
+    are equally precise too, and `identified` those that an event id ties together. Times are in minutes, and
+    `first_row` and `last_row` are places in the set's last batch.
     """
     incoming = _comparable(incoming)
     rows = incoming.unionByName(sharing(_comparable(loaded), incoming, "likeness"))
     in_several = rows.groupBy("likeness").agg((F.min("batch") < F.max("batch")).alias("shared")).where("shared")
+    rows = _with_identity(matching(rows, in_several, "likeness"))
+    trusted_id = F.lit(None).cast("string") if ids_restart else F.col("id")
+    # With neither a time nor an id, nothing but its value tells a row from the customer's next purchase.
+    value = F.when(F.col("minute").isNull() & trusted_id.isNull(), F.col("value"))
+    key = F.when(F.col("identical"), F.col("identity")).otherwise(F.xxhash64("likeness", "moment", trusted_id, value))
+    rows = rows.withColumn("identical", F.explode(F.array(F.lit(True), F.lit(False)))).withColumn("key", key)
     holders = (
-        _number_copies(matching(rows, in_several, "likeness"))
-        .groupBy("likeness", "copy")
+        _number_copies(rows, "identical", "key")
+        .groupBy("identical", "key", "copy")
         .agg(
             F.sort_array(F.collect_list("batch")).alias("batches"),
             (F.min("values") == F.max("values")).cast("long").alias("exact"),
+            F.max(trusted_id.isNotNull().cast("long")).alias("identified"),
             F.min("minute").alias("minute"),
             F.max_by("row", "batch").alias("row"),
         )
@@ -41,23 +53,35 @@ def shared_rows(incoming: DataFrame, loaded: DataFrame) -> DataFrame:
         for name, span in spans.items()
         for side, end in (("first", F.min), ("last", F.max))
     ]
-    return holders.groupBy("batches").agg(F.count("*").alias("rows"), F.sum("exact").alias("exact"), *ends)
+    counts = [F.count("*").alias("rows"), *(F.sum(name).alias(name) for name in ("exact", "identified"))]
+    return holders.groupBy("identical", "batches").agg(*counts, *ends)
 
 
-def rows_within(rows: DataFrame, minutes: Mapping[int, tuple[int, int]]) -> DataFrame:
-    """For each batch, the `count` of its rows in a span of minutes."""
+def event_id_use(rows: DataFrame) -> DataFrame:
+    """How many event ids `restart` (files give them to different customers), and are `shared` within a file."""
+    of_id = rows.where(F.col("event_id").isNotNull()).groupBy("event_id", _is_refund().alias("refund"), "batch")
+    in_file = of_id.agg(F.min("user_id").alias("user"), F.max("row").alias("last"), F.min("row").alias("first"))
+    uses = in_file.groupBy("event_id", "refund").agg(
+        (F.min("user") != F.max("user")).alias("restart"), (F.max(F.col("last") - F.col("first")) > 0).alias("shared")
+    )
+    return uses.agg(*(F.count_if(F.col(name)).alias(name) for name in ("restart", "shared")))
+
+
+def rows_within(rows: DataFrame, spans: Mapping[int, tuple[int, int]]) -> DataFrame:
+    """For each batch of `spans`, the number of its `rows`, and of those whose `position` is `within` its span."""
     inside = F.lit(False)
-    for batch, span in minutes.items():
-        inside |= (F.col("batch") == batch) & F.col("minute").between(*span)
-    return _comparable(rows).where(inside).groupBy("batch").count()
+    for batch, span in spans.items():
+        inside |= (F.col("batch") == batch) & F.col("position").between(*span)
+    placed = rows.where(among(spans)).withColumn("position", position())
+    return placed.groupBy("batch").agg(F.count("*").alias("rows"), F.count_if(inside).alias("within"))
 
 
 def repeated_rows(incoming: DataFrame, loaded: DataFrame, always: Collection[int], timed: Collection[int]) -> DataFrame:
     """The `batch` and `row` of each repeat in the batches `always`, and of those with a time of day in `timed`."""
     incoming = _comparable(incoming)
     earlier = sharing(_comparable(loaded), incoming, "likeness").withColumn("batch", F.lit(0).cast("long"))
-    first_holder = F.min("batch").over(Window.partitionBy("likeness", "copy"))
-    copies = _number_copies(incoming.unionByName(earlier)).withColumn("first", first_holder)
+    first_holder = F.min("batch").over(Window.partitionBy("identity", "copy"))
+    copies = _number_copies(_with_identity(incoming.unionByName(earlier)), "identity").withColumn("first", first_holder)
     skips = among(always) | (among(timed) & _has_time_of_day())
     return copies.where((F.col("first") < F.col("batch")) & skips).select(*_KEY)
 
@@ -86,21 +110,57 @@ def among(batches: Collection[int]) -> Column:
     return F.col("batch").isin(sorted(batches)) if batches else F.lit(False)
 
 
+def position() -> Column:
+    """Where a row lies in its file: its minute or, without a time, its number."""
+    return F.coalesce(_minute(), F.col("row"))
+
+
+def time_unit(micros: Column) -> Column:
+    """The coarsest precision in which a time could have been written: minutes, seconds or milliseconds."""
+    unit = F.when(micros % MINUTE == 0, MINUTE).when(micros % SECOND == 0, SECOND).when(micros % 1000 == 0, 1000)
+    return unit.otherwise(1).cast("long")
+
+
 def _comparable(rows: DataFrame) -> DataFrame:
-    """`likeness` is the same for an event that was saved again without its seconds, or with a corrected value."""
-    minute, pair = F.floor(F.unix_micros("timestamp") / MINUTE), ("user_id", "item_id")
-    likeness = (
-        F.when(minute.isNotNull(), F.xxhash64(*pair, minute))
-        .when(F.col("event_id").isNotNull(), F.xxhash64(*pair, "event_id"))
-        .otherwise(F.xxhash64(*pair, "rating", "amount"))
+    """Only rows with one `likeness` can be the same event. It is a hash of the customer, item, minute and sign."""
+    kind = (_is_refund(), F.col("rating").isNull(), F.col("amount").isNull())
+    return rows.select(
+        *_KEY,
+        "event_id",
+        F.unix_micros("timestamp").alias("micros"),
+        _minute().alias("minute"),
+        F.xxhash64("user_id", "item_id", _minute(), *kind).alias("likeness"),
+        F.xxhash64("rating", "amount").alias("value"),
+        F.xxhash64(*EVENT_VALUES).alias("values"),
     )
-    values = F.xxhash64(*EVENT_VALUES)
-    return rows.select(*_KEY, "event_id", minute.alias("minute"), likeness.alias("likeness"), values.alias("values"))
+
+
+def _with_identity(rows: DataFrame) -> DataFrame:
+    """Add `identity`, which repeats share. Like rows are compared in what all of them have: seconds, and an id."""
+    alike, micros = Window.partitionBy("likeness"), F.col("micros")
+    rows = rows.withColumns(
+        {
+            "unit": F.max(time_unit(micros)).over(alike),
+            "lacks_id": F.max(F.col("event_id").isNull().cast("int")).over(alike),
+        }
+    )
+    rows = rows.withColumns(
+        {"moment": micros - micros % F.col("unit"), "id": F.when(F.col("lacks_id") == 0, F.col("event_id"))}
+    )
+    return rows.withColumn("identity", F.xxhash64("likeness", "moment", "id", "value"))
+
+
+def _minute() -> Column:
+    return F.floor(F.unix_micros("timestamp") / MINUTE)
+
+
+def _is_refund() -> Column:
+    return F.coalesce(F.col("amount") < 0, F.lit(False))
 
 
 def _has_time_of_day() -> Column:
-    return F.coalesce(F.col("minute") % (24 * 60) != 0, F.lit(False))
+    return F.coalesce(F.col("minute") % (DAY // MINUTE) != 0, F.lit(False))
 
 
-def _number_copies(rows: DataFrame) -> DataFrame:
-    return rows.withColumn("copy", F.row_number().over(Window.partitionBy("likeness", "batch").orderBy("row")))
+def _number_copies(rows: DataFrame, *keys: str) -> DataFrame:
+    return rows.withColumn("copy", F.row_number().over(Window.partitionBy(*keys, "batch").orderBy("row")))
