@@ -144,3 +144,11 @@ def test_regular_customers_load_every_day_under_ids_that_restart(shop):
 def test_ids_that_restart_do_not_hide_an_overlap(shop):
     files = export(shop, "a.csv", numbered(sales(40))), export(shop, "b.csv", numbered(sales(80)[30:]))
     assert shop.ingest(*files)[1].status == "held"
+
+
+def test_an_export_by_date_that_reaches_back_with_a_correction_is_held_with_its_longer_copy(shop):
+    events = [*map(RE_EXPORTS["dates"], sales(120))]
+    corrected = [*events[17:22], events[22]._replace(amount=99), *events[23:]]
+    parts = {"a.csv": events[:40], "b.csv": corrected[:80], "c.csv": corrected}
+    loads = shop.ingest(*(export(shop, name, rows, NO_IDS) for name, rows in parts.items()), overlap="skip")
+    assert [load.status for load in loads] == ["loaded", "held", "held"]

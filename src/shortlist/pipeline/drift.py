@@ -11,6 +11,7 @@ from pyspark.sql import DataFrame
 
 from shortlist.pipeline.gate import Tally
 from shortlist.pipeline.ledger import Ledger, Load
+from shortlist.pipeline.overlap import hold_if_it_continues_a_held_file
 from shortlist.pipeline.passes import sample_of
 from shortlist.pipeline.spellings import Spellings, difference, normal_form
 from shortlist.pipeline.workspace import Workspace
@@ -48,12 +49,12 @@ class Drift:
         if len(self.loaded + self.new) < 2 or not self.new:
             return
         for load in self.new:
+            if hold_if_it_continues_a_held_file(self.ledger, load):
+                continue
             change = self._blank_customers(load) or self._turned_signs(load)
             respelt = self._respelt_ids(load)
             load.details.respelt = bool(respelt)
-            if (continued := load.details.continues) is not None and self.ledger[continued].status == "held":
-                load.turn_away("held", f"{load.file} is held: it begins with all the rows of batch {continued}.")
-            elif (cause := change or respelt) and not (load.details.insisted and load.status == "landed"):
+            if (cause := change or respelt) and not (load.details.insisted and load.status == "landed"):
                 fix = "Correct the export or, if that is right, name the file with --reload."
                 load.turn_away("held", f"{load.file} is held: {cause}. {fix}")
             if load.status == "landed":

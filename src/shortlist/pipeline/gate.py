@@ -59,6 +59,7 @@ class Gate:
         self.work, self.ledger, self.landed = work, ledger, landed
         self.settings = work.settings.validation
         self.raw = work.tables.read("raw_interactions")
+        self.listed_items = work.tables.read("items") if work.lake.rows("items") else None
         self.tallies = {load.batch: Tally() for load in landed}
         self.foreign: set[int] = set()
         """The batches that `judge` found to be of another data set."""
@@ -75,7 +76,7 @@ class Gate:
             earliest=datetime.combine(self.settings.earliest, time(), UTC),
             latest=self.latest,
             rating_scale=self.scale,
-            listed_items=self.work.tables.read("items") if self.work.lake.rows("items") else None,
+            listed_items=self.listed_items,
             require_listed=self.settings.unlisted_items == "quarantine",
             keyed_batches=keyed,
             contradicted=self._contradicted(keyed),

@@ -26,6 +26,16 @@ def link_grown_files(ledger: Ledger, trusted: list[Load]) -> None:
         details.continues, details.skip = (longest.batch, longest.rows) if longest else (None, 0)
 
 
+def hold_if_it_continues_a_held_file(ledger: Ledger, load: Load) -> bool:
+    """Its first rows would be skipped as loaded, and they are not."""
+    continued = load.details.continues
+    if continued is None or ledger[continued].status != "held":
+        return False
+    first = ledger[continued]
+    load.turn_away("held", f"{load.file} is held: it begins with all the rows of {first.file}. {first.reason}")
+    return True
+
+
 @dataclass(frozen=True)
 class Overlap:
     """What one file has in common with the files that stand before it."""
@@ -81,6 +91,8 @@ class Overlaps:
         ledger, standing, doubtful = self.ledger, batches(self.ledger.having("loaded")), []
         shared = SharedRows(self.work, self.trusted, ledger.having("loaded"), self.rows_of)
         for load in self.trusted:
+            if hold_if_it_continues_a_held_file(ledger, load):
+                continue
             remaining = standing - set(load.details.replaces)
             repeats, alike = (shared.matches(load, remaining, identical=identical) for identical in (True, False))
             holders = remaining.intersection(batch for group in alike.groups for batch in group["batches"])
@@ -90,15 +102,15 @@ class Overlaps:
                 continue
             if repeats and (self.settings.overlap == "skip" or self._has_grown(overlap)):
                 load.details.repeats = "skip"
-            elif alike:
+            if overlap.changed or (alike and load.details.repeats != "skip"):
                 doubtful.append(overlap)
             standing = remaining | {load.batch}
         self._settle(doubtful, shared)
+        for load in ledger.having("landed"):
+            hold_if_it_continues_a_held_file(ledger, load)
 
     def _reason_to_hold(self, overlap: Overlap, shared: SharedRows, standing: set[int]) -> str | None:
-        load, continued = overlap.load, overlap.load.details.continues
-        if continued is not None and self.ledger[continued].status == "held":
-            return _held(load, "it begins with all the rows of", self.ledger[continued])
+        load = overlap.load
         if self._has_grown(overlap):
             return None
         share = min(1.0, overlap.alike.count() / max(1, self._size(load) - load.details.skip))

@@ -5,7 +5,8 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from functools import cached_property
 
-from pyspark.sql import DataFrame, Row
+from pyspark.sql import Column, DataFrame, Row
+from pyspark.sql import functions as F
 
 from shortlist.pipeline.ledger import Load
 from shortlist.pipeline.passes import passes, sample_of
@@ -98,7 +99,7 @@ class SharedRows:
         if new:
             sampled, zone = sample_of(self.work, self.rows_of, new), self.work.settings.source.time_zone or "UTC"
             for own in passes(self.work, _size(new), "user_id"):
-                old = self.rows_of(new[:-1] + loaded).where(own)
+                old = self.rows_of(new[:-1] + loaded).where(own & _around(new))
                 for row in near_repeats(sampled.where(own), old, zone, self._ids_restart).collect():
                     found[row["batch"]].append(row)
         return found
@@ -121,6 +122,13 @@ class SharedRows:
 
 def _size(loads: list[Load]) -> int:
     return sum(load.rows - load.details.skip for load in loads)
+
+
+def _around(loads: list[Load]) -> Column:
+    """Rows within a day of these files' times, and rows without a time."""
+    times = [time for load in loads for time in (load.details.first_time, load.details.last_time) if time is not None]
+    is_near = F.unix_micros("timestamp").between(min(times, default=0) - DAY, max(times, default=0) + DAY)
+    return F.col("timestamp").isNull() | is_near
 
 
 def _are_near(load: Load, other: Load, margin: int) -> bool:
