@@ -138,10 +138,9 @@ class Overlaps:
         for overlap in doubtful:
             load, alike = overlap.load, overlap.alike
             count, clock, places = alike.count(), alike.span("_timed"), alike.span("_row") or (0, 0)
-            if load.batch in timed:  # nearly all of its rows in that period are repeats
-                reaches_back = count > 1 and count >= NEARLY_ALL * around[load.batch]
-            else:  # they stand in one run
-                reaches_back = count >= max(_SHORTEST_REPEATED_RUN, NEARLY_ALL * (places[1] - places[0] + 1))
+            fills_period = load.batch in timed and count > 1 and count >= NEARLY_ALL * around[load.batch]
+            in_one_run = count >= max(_SHORTEST_REPEATED_RUN, NEARLY_ALL * (places[1] - places[0] + 1))
+            reaches_back = fills_period or (in_one_run and not clock)
             # One line with an order's id can be the second of two in a basket that was cut between the files.
             same_ids = alike.count("identified") == count and (count > 1 or shared.ids_are_unique)
             if reaches_back and overlap.changed:
@@ -152,7 +151,8 @@ class Overlaps:
             elif clock and clock[0] < clock[1]:  # at one moment alone, they can be a basket cut between two files
                 load.details.repeats = "skip timed"
             else:
-                load.details.warnings.append(f"{count:,} of its rows are like rows of earlier files, and count as new")
+                kept = overlap.changed if load.details.repeats == "skip" else count
+                load.details.warnings.append(f"{kept:,} of its rows are like rows of earlier files, and count as new")
 
     def _size(self, load: Load) -> int:
         return self.tallies[load.batch].good if load.batch in self.tallies else load.kept
