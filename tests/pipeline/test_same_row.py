@@ -87,12 +87,12 @@ def test_new_rows_are_kept_and_old_ones_never_doubled(tmp_path_factory, seed):
     assert load.status == "loaded" or (load.status == "held" and again), change
 
 
-def test_rows_that_differ_in_sign_or_event_id_are_new(any_shop):
+def test_rows_that_differ_in_sign_or_event_id_are_new(shop):
     old = sales(40)
     second_purchases = [row._replace(event_id=f"again {row.event_id}") for row in old[20:25]]
     new = [*sales(20, 1, OPENING + timedelta(days=5)), *map(refund, old[3:8]), *second_purchases]
-    any_shop.ingest(export(any_shop, "a.csv", old))
-    assert any_shop.ingest(export(any_shop, "b.csv", new))[0].kept == 30
+    shop.ingest(export(shop, "a.csv", old))
+    assert shop.ingest(export(shop, "b.csv", new))[0].kept == 30
 
 
 def test_each_kind_of_re_export_is_held_with_its_cause(any_shop):
