@@ -71,7 +71,7 @@ shortlist.forget("O'Hara", home=home)
 shortlist.run(home=home, top=4); {keep % 1}
 shortlist.refresh({days[1]!r}, home=home); {keep % 2}
 shortlist.run({days[2]!r}, home=home, top=4, accept=True)
-shortlist.maintain(home)
+shortlist.api.runs.maintain(home)
 """,
     )
     return home, [published(folder / "after-1"), published(folder / "after-2"), published(home)]
@@ -117,7 +117,7 @@ def test_lists_whose_note_upkeep_has_deleted_are_recovered(home, original, relea
     released(home, "shortlist.rollback(home)")
     for days in (8, 36):
         let_days_pass(home, days)
-        released(home, "shortlist.maintain(home)")
+        released(home, "from shortlist.api.runs import maintain; maintain(home)")
     assert not Lake(home / "lake").note("recommendations")
     assert "als" in shortlist.report(home).read_text()
     assert not shortlist.run(home=home, top=4).published and published(home) == original[1][1]
