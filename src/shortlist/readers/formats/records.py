@@ -35,8 +35,10 @@ def read_records(text: Text, layout: TextLayout) -> Iterator[Records]:
         if np.diff(offsets).max(initial=0) > limits.LINE_BYTES:
             raise text.too_long()
         count = len(offsets) - 1
-        starts_record = np.arange(line, line + count) >= layout.first_line
-        loose = _loose(block, _cut(block, offsets), dialect)
+        starts_record = np.ones(count, bool)
+        starts_record[: max(layout.first_line - line, 0)] = False
+        lines = _cut(block, offsets)
+        loose = _loose(block, lines, dialect)
         doubtful, done = np.flatnonzero(loose & starts_record), 0
         for at, start in zip(doubtful.tolist(), offsets[doubtful].tolist(), strict=True):
             if start < done:
@@ -49,11 +51,11 @@ def read_records(text: Text, layout: TextLayout) -> Iterator[Records]:
             elif more and len(block) - start < limits.LINE_BYTES and unfinished.match(block, start):
                 carried, count = block[start:], at
                 break
-        kept = np.flatnonzero(starts_record[:count])
-        if len(kept):
+        if count and starts_record.all():
+            yield Records(lines[:count], np.arange(line, line + count), loose[:count])
+        elif len(kept := np.flatnonzero(starts_record[:count])):
             records = _cut(block, np.append(offsets[kept], offsets[count]))
-            spans_lines = len(kept) < count - kept[0]
-            yield Records(records, kept + line, _loose(block, records, dialect) if spans_lines else loose[kept])
+            yield Records(records, kept + line, _loose(block, records, dialect))
         line += count
 
 

@@ -37,14 +37,13 @@ class Text:
     def blocks(self, size: int | None = None) -> Iterator[bytes]:
         rest = b""
         for piece, following in pairwise(chain(filter(None, self._pieces(size or BLOCK_BYTES)), [b""])):
-            data = rest + piece
-            if not following and not data.endswith(b"\n"):
-                data += b"\n"
-            end = data.rfind(b"\n") + 1
-            if len(rest := data[end:]) > limits.LINE_BYTES:
+            if not following and not piece.endswith(b"\n"):
+                piece += b"\n"
+            if end := piece.rfind(b"\n") + 1:
+                yield rest + memoryview(piece)[:end]
+            rest = piece[end:] if end else rest + piece
+            if len(rest) > limits.LINE_BYTES:
                 raise self.too_long()
-            if end:
-                yield data[:end]
 
     def lines(self) -> Iterator[tuple[int, list[str]]]:
         """Blocks as lists of lines, each with the number of its first."""
