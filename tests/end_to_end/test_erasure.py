@@ -70,14 +70,14 @@ def test_bad_rows_that_name_a_forgotten_customer_go_and_their_files_are_listed(t
     assert not holders(home, "Arcy", "dj@x.org")
 
 
-def test_an_id_that_was_forgotten_by_mistake_is_counted_and_can_be_let_in_again(tmp_path):
+def test_an_id_that_was_forgotten_by_mistake_is_counted_and_can_be_let_in_again(tmp_path, shortlist_command):
     home = tmp_path / "home"
     shortlist.ingest(write(tmp_path / "first.csv", HEADER, *GOOD), home=home)
     assert shortlist.forget("ann77", home=home).unknown == ["ann77"]
     later = write(tmp_path / "later.csv", HEADER, "ann77,i1,3,2024-03-02 10:00:00", "ann1,i2,3,2024-03-02 11:00:00")
     (load,) = shortlist.ingest(later, home=home).loads
     assert (load.kept, load.forgotten, load.guests) == (1, 1, 0)
-    undone = shortlist.forget("ann77", "ann78", home=home, undo=True)
-    assert (undone.files, undone.unknown) == ([str(later)], ["ann78"])
+    said = shortlist_command("forget", "--undo", "ann77", "ann78", "--home", home).stdout
+    assert "not forgotten: ann78" in said and f"--reload:\n  {later}" in said
     shortlist.ingest(later, reload=True, home=home)
     assert len(shortlist.table("interactions", home=home)) == 42

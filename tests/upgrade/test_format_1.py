@@ -122,5 +122,4 @@ def test_lists_whose_note_upkeep_has_deleted_are_recovered(home, original, relea
     assert "als" in shortlist.report(home).read_text()
     assert not shortlist.run(home=home, top=4).published and published(home) == original[1][1]
     assert shortlist.refresh(sales(tmp_path, 4), home=home).recommendations["rank"].max() == 4
-    shortlist.rollback(home)
-    assert published(home) == original[1][1]
+    assert "version 1" in shortlist.rollback(home) and alias(home) == 1

@@ -11,6 +11,7 @@ from shortlist.api.tables import format_of, require_not_an_input, write_rows
 from shortlist.home import Home, PathLike
 from shortlist.pipeline import rating_champion
 from shortlist.pipeline.candidates import check_settings
+from shortlist.pipeline.erasure import finish_erasure
 from shortlist.pipeline.report import write_report
 from shortlist.pipeline.rollback import roll_back
 from shortlist.pipeline.workspace import Workspace
@@ -28,6 +29,7 @@ def rollback(home: PathLike | None = None) -> str:
 def report(home: PathLike | None = None) -> Path:
     """Write the report, and return its path."""
     with Workspace(Home.at(home).require()) as work:
+        finish_erasure(work)
         return write_report(work)
 
 

@@ -252,14 +252,18 @@ def check_model(
 
 
 @app.command()
-def forget(users: Annotated[list[str], typer.Argument(metavar="USER")], home: flags.HomeFolder = None) -> None:
+def forget(
+    users: Annotated[list[str], typer.Argument(metavar="USER")],
+    undo: Annotated[bool, typer.Option("--undo", help="Let these ids into later loads again.")] = False,
+    home: flags.HomeFolder = None,
+) -> None:
     """Erase customers from every table, table history and model, and keep them out of later loads.
 
-    The models are then trained again. It cannot be undone, and leaves no earlier lists to roll back to.
+    The models are then trained again. Erased rows cannot be brought back, and no earlier lists remain to roll back to.
     """
     from shortlist.api.forgetting import forget
 
-    show.erased(forget(*users, home=home))
+    (show.let_in if undo else show.erased)(forget(*users, home=home, undo=undo))
 
 
 @app.command()

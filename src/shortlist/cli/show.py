@@ -131,6 +131,15 @@ def erased(erasure: Erasure) -> None:
         print("These files are yours, and still name them:", *(f"  {_plain(file)}" for file in erasure.files), sep="\n")
 
 
+def let_in(erasure: Erasure) -> None:
+    if erasure.unknown:
+        print(_plain(f"These ids were not forgotten: {', '.join(erasure.unknown)}"))
+    print("No id that you named will be kept out of later loads.")
+    if erasure.files:
+        advice = "To load their earlier rows, name these files again with --reload:"
+        print(advice, *(f"  {_plain(file)}" for file in erasure.files), sep="\n")
+
+
 def customer(user: str, home: str | None) -> None:
     from shortlist.api.lookups import customer_like, fallback_list, history, published_list
 

@@ -20,10 +20,10 @@ from shortlist.evaluation import SplitSpec
 from shortlist.lake import Lake, sql_text
 from shortlist.pipeline.arrivals import Arrival, inbox_files
 from shortlist.pipeline.forgotten import Forgotten
-from shortlist.pipeline.ledger import Ledger
+from shortlist.pipeline.ledger import TURNED_AWAY, Ledger
 from shortlist.pipeline.workspace import Workspace, log
 from shortlist.publications import Publications
-from shortlist.readers import open_events, read_pairs, read_users
+from shortlist.readers import open_events, read_exclusions, read_pairs, read_users
 from shortlist.schema import DERIVED_FROM_CUSTOMERS, RESTRICTED, as_stored
 
 _NAMING = pa.schema(dict.fromkeys(("user_id", "problem", "reason", "raw"), pa.string()))
@@ -133,21 +133,23 @@ def finish_erasure(work: Workspace) -> None:
 
 
 def _correct_counts(ledger: Ledger) -> None:
-    """An erased row counts as one without a customer."""
-    if not ledger.lake.exists("interactions"):
-        return
-    kept, set_aside = (
-        dict(zip(*pc.value_counts(ledger.lake.get(table, ["batch"])["batch"]).flatten(), strict=True))
-        for table in ("interactions", "quarantine")
-    )
-    kept, set_aside = (
-        {batch.as_py(): count.as_py() for batch, count in counts.items()} for counts in (kept, set_aside)
-    )
+    """Count as forgotten the rows that each load no longer has in a table."""
+    kept, set_aside = _rows_per_batch(ledger.lake, "interactions"), _rows_per_batch(ledger.lake, "quarantine")
     keyed = any(load.details.repeats == "keyed" for load in ledger.loads)  # later files then hold some kept rows
-    for load in ledger.having("loaded", "refused", "held"):
-        load.kept, load.set_aside = load.kept if keyed else kept.get(load.batch, 0), set_aside.get(load.batch, 0)
-        load.guests = load.rows - load.kept - load.set_aside - load.already_loaded
+    for load in ledger.loads:
+        if load.table == "items" or load.status not in ("loaded", *TURNED_AWAY):
+            continue
+        if load.table == "interactions" and not keyed:
+            load.kept = kept.get(load.batch, 0)
+        load.set_aside = set_aside.get(load.batch, 0)
+        load.forgotten = load.rows - load.kept - load.set_aside - load.already_loaded - load.guests
     ledger.save()
+
+
+def _rows_per_batch(lake: Lake, table: str) -> dict[int, int]:
+    if not lake.exists(table):
+        return {}
+    return {row["values"]: row["counts"] for row in pc.value_counts(lake.get(table, ["batch"])["batch"]).to_pylist()}
 
 
 def files_naming(work: Workspace, user_ids: Iterable[str], batches: Iterable[int]) -> list[str]:
@@ -157,9 +159,10 @@ def files_naming(work: Workspace, user_ids: Iterable[str], batches: Iterable[int
     tables |= {arrival.path: table for table in ("interactions", "users") for arrival in inbox_files(work.home, table)}
     split = SplitSpec.parse(work.settings.split).file if work.settings.split else None
     exclusions = work.settings.rules.exclusions_file
-    tables |= {
-        path.resolve(): "pairs" for path in (split and Path(split), exclusions and work.base / exclusions) if path
-    }
+    if split:
+        tables[Path(split).resolve()] = "split"
+    if exclusions:
+        tables[(work.base / exclusions).resolve()] = "exclusions"
     had_them = {Path(ledger[batch].details.path): ledger[batch].sha256 for batch in batches}
     found = []
     for path, table in tables.items():
@@ -175,8 +178,10 @@ def files_naming(work: Workspace, user_ids: Iterable[str], batches: Iterable[int
 
 
 def _names(work: Workspace, path: Path, table: str, wanted: Forgotten) -> bool:
-    if table == "pairs":
-        return bool(pc.any(wanted.own_rows(read_pairs(path))).as_py())
+    if table == "split":
+        return _has_them(read_pairs(path), wanted)
+    if table == "exclusions":
+        return _has_them(read_exclusions(path, known=set()), wanted)
     if table == "users":
         return _has_them(read_users(path, work.settings.users).table, wanted)
     with open_events(path, work.settings.source) as file:
