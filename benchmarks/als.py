@@ -15,8 +15,8 @@ from benchmarks.data import Size, generate
 from benchmarks.mllib import local_mllib
 from benchmarks.plain_pyspark import ITERATIONS, RANK, TOP
 from benchmarks.race import OURS, Entrant, Race
-from shortlist.models.als import Als, AlsConfig
 from shortlist.models.dataset import Dataset
+from shortlist.models.factorisation.als import Als, AlsConfig
 from shortlist.models.recommender import Recommender
 from shortlist.models.registry import ModelSpec
 

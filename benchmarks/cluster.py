@@ -18,14 +18,14 @@ from benchmarks.mllib import as_array, fit_warm
 from benchmarks.plain_pyspark import RANK, TOP
 from benchmarks.race import OURS, Entrant, Race
 from infra.cluster import Cluster
-from shortlist.home import Home
-from shortlist.lake import Lake
 from shortlist.models.blocks.data import DataBlocks
 from shortlist.models.blocks.recommender import RecommenderBlocks
 from shortlist.models.policy import Policy
 from shortlist.models.registry import ModelSpec
-from shortlist.pipeline.splitting import read_events
+from shortlist.pipeline.prepare.splits import read_events
 from shortlist.pipeline.workspace import Workspace
+from shortlist.storage.home import Home
+from shortlist.storage.lake import Lake
 
 _SETTINGS = """
 spark = "{url}"

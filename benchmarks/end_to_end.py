@@ -18,7 +18,7 @@ from benchmarks.als import MODEL, TOP
 from benchmarks.data import Size, generate
 from benchmarks.measuring import Measured, command
 from benchmarks.race import OURS, Entrant, Race
-from shortlist.lake import Lake
+from shortlist.storage.lake import Lake
 
 
 def races(size: Size, threads: int) -> Iterator[Race]:

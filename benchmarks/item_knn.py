@@ -11,7 +11,7 @@ from scipy.sparse import csr_array, csr_matrix
 
 from benchmarks.data import Size, generate
 from benchmarks.race import OURS, Entrant, Race
-from shortlist.models.ranking.neighbours import ItemKnn, ItemKnnConfig
+from shortlist.models.neighbours.item_knn import ItemKnn, ItemKnnConfig
 from shortlist.models.recommender import Recommender
 
 NEIGHBOURS, TOP = 100, 20

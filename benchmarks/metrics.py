@@ -13,7 +13,7 @@ from numba.typed import List
 from benchmarks.als import TOP, fit_ours
 from benchmarks.data import Size, generate
 from benchmarks.race import OURS, Entrant, Race
-from shortlist.evaluation.ranking import ranking_metrics
+from shortlist.evaluation.metrics.ranking import ranking_metrics
 from shortlist.models.recommender import Recommender
 
 _METRICS = [f"{name}@{TOP}" for name in ("map", "ndcg", "precision", "recall", "hit_rate")]

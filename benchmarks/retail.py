@@ -14,17 +14,16 @@ import numpy as np
 import pyarrow as pa
 
 from benchmarks.data import Sample, Size, as_ids
-from shortlist.anonymity import group_customers, traits
 from shortlist.evaluation import TEST, SplitSpec, make_folds
-from shortlist.models import retail
 from shortlist.models.dataset import Dataset
 from shortlist.models.events import Events
+from shortlist.models.kernels.threads import thread_count, using_threads
 from shortlist.models.recommender import Recommender
-from shortlist.models.registry import ModelSpec
-from shortlist.models.threads import thread_count, using_threads
+from shortlist.models.registry import RETAIL_MODELS, ModelSpec
+from shortlist.pipeline.privacy.k_anonymity import group_customers, traits
 
 SIZES = {"small": Size(250_000, 5_000, 2_500), "full": Size(5_000_000, 100_000, 50_000)}
-MODELS = ["popular", "als", *retail.MODELS]
+MODELS = ["popular", "als", *RETAIL_MODELS]
 TOP = 20
 
 _CATEGORIES, _STAGES, _STYLES = 40, 4, 4

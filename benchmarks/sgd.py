@@ -11,8 +11,8 @@ from benchmarks.data import Size, generate
 from benchmarks.race import OURS, Entrant, Race
 from benchmarks.ratings import surprise_input
 from shortlist.models.dataset import Dataset
+from shortlist.models.factorisation.sgd import Sgd, SgdConfig
 from shortlist.models.recommender import Recommender
-from shortlist.models.sgd import Sgd, SgdConfig
 
 RANK, EPOCHS, MOST_ROWS = 64, 20, 2_000_000
 

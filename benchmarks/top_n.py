@@ -12,7 +12,7 @@ from benchmarks.als import RANK, TOP, fit_ours, lists_from
 from benchmarks.data import Size, generate
 from benchmarks.mllib import local_mllib
 from benchmarks.race import OURS, Entrant, Race
-from shortlist.models.threads import even_blocks
+from shortlist.models.kernels.threads import even_blocks
 
 
 def races(size: Size, threads: int) -> Iterator[Race]:

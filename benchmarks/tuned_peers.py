@@ -19,7 +19,7 @@ from scipy.sparse import csr_matrix
 from shortlist.api.frames import events_of
 from shortlist.config.settings import Settings
 from shortlist.evaluation import TEST, SplitSpec, make_folds
-from shortlist.evaluation.holdout import Holdout
+from shortlist.evaluation.splits.holdout import Holdout
 from shortlist.models.policy import Policy
 
 TOP = 20

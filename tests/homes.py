@@ -11,10 +11,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 import shortlist
-from shortlist.home import Home
-from shortlist.lake import Lake
-from shortlist.publications import Publications
-from shortlist.schema import PUBLISHED
+from shortlist.storage.home import Home
+from shortlist.storage.lake import Lake
+from shortlist.storage.publications import Publications
+from shortlist.storage.schema import PUBLISHED
 from shortlist.tracking import Tracker
 
 _LOG_TIMES = {"timestamp", "deletionTimestamp", "modificationTime"}

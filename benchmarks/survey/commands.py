@@ -15,9 +15,9 @@ from pyarrow import csv
 
 from benchmarks.measuring import command
 from benchmarks.survey.timing import Timing, timed
-from shortlist.home import Home
 from shortlist.models.events import Events
 from shortlist.orchestration.instance import open_instance
+from shortlist.storage.home import Home
 
 INTERFACES = ("command-line", "python", "dagster")
 ENGINES = {"sail": {}, "spark": {"spark": "local"}}

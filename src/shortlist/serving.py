@@ -13,7 +13,7 @@ from shortlist.models.recommender import Recommender
 _UNKNOWN = "This id is unknown to the model, which takes pseudonyms, so this is one of the most popular items"
 
 
-class Served:
+class PyfuncModel:
     def __init__(self, recommender: Recommender) -> None:
         self.recommender = recommender
 
@@ -31,5 +31,5 @@ class Served:
         return rows
 
 
-def _load_pyfunc(data_path: str) -> Served:
-    return Served(Recommender.load(Path(data_path)))
+def _load_pyfunc(data_path: str) -> PyfuncModel:
+    return PyfuncModel(Recommender.load(Path(data_path)))

@@ -6,9 +6,9 @@ import pytest
 
 from shortlist.distributed.reading import EventTable
 from shortlist.distributed.runners import DiskRunner, open_shelf
-from shortlist.lake import Lake
 from shortlist.models.blocks.tasks import Runner
 from shortlist.models.events import Events, encode, sorted_ids
+from shortlist.storage.lake import Lake
 
 
 class WideRunner(DiskRunner):

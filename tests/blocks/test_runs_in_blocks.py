@@ -6,11 +6,11 @@ import pandas as pd
 import pytest
 
 import shortlist
+from shortlist.demo.synthetic_data import generate_transactions
 from shortlist.errors import InputError
-from shortlist.home import Home
-from shortlist.pipeline import splitting
+from shortlist.pipeline.prepare.splits import read_splits
 from shortlist.pipeline.workspace import Workspace
-from shortlist.town import generate_town
+from shortlist.storage.home import Home
 
 FORCED = {"distribute": "always"}
 ORDER = {
@@ -27,7 +27,7 @@ def tables(home):
 
 def test_a_large_home_runs_and_refreshes_in_blocks_with_the_same_results(tmp_path, monkeypatch, caplog):
     caplog.set_level(logging.INFO, "shortlist")
-    town = generate_town(tmp_path, customers=200, merchants=80)
+    town = generate_transactions(tmp_path, customers=200, merchants=80)
     rows = pd.read_csv(town.transactions, dtype=str)
     rows[:-300].to_csv(first := tmp_path / "first.csv", index=False)
     rows[-300:].to_csv(later := tmp_path / "later.csv", index=False)
@@ -38,7 +38,7 @@ def test_a_large_home_runs_and_refreshes_in_blocks_with_the_same_results(tmp_pat
         shortlist.run(first, item=["merchant", "town"], users=town.customers, models=["als:rank=8"], home=home)
         trained = tables(home)
         with Workspace(Home.at(home)) as work:
-            events, [fold] = splitting.read_splits(work)
+            events, [fold] = read_splits(work)
             trained["read back"] = events.whole().to_arrow().to_pandas().assign(part=fold.joined(lambda part: part))
         shortlist.refresh(later, home=home)
         assert not any((home / "lake" / "staging").iterdir())
@@ -46,14 +46,14 @@ def test_a_large_home_runs_and_refreshes_in_blocks_with_the_same_results(tmp_pat
 
     expected = results("whole")
     assert "in 2 blocks" not in caplog.text
-    monkeypatch.setattr("shortlist.pipeline.placement.MOST_EVENTS_IN_MEMORY", 1000)
+    monkeypatch.setattr("shortlist.pipeline.train.placement.MOST_EVENTS_IN_MEMORY", 1000)
     for name, found in results("blocks").items():
         pd.testing.assert_frame_equal(found, expected[name], atol=1e-4, obj=name)
     assert "Training on this machine, in 2 blocks on disk" in caplog.text
 
 
 def test_a_model_that_needs_one_machine_is_refused_when_the_data_is_too_large(clubs, tmp_path, monkeypatch):
-    monkeypatch.setattr("shortlist.pipeline.placement._BYTES_PER_GATHERED_PAIR", 2**40)
+    monkeypatch.setattr("shortlist.pipeline.train.placement._BYTES_PER_GATHERED_PAIR", 2**40)
     clubs.drop_columns("timestamp").to_pandas().to_csv(file := tmp_path / "ratings.csv", index=False)
     with pytest.raises(InputError, match="'ease' fits on one machine only"):
         shortlist.run(file, models=["ease"], engine=FORCED, home=tmp_path / "home")

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from shortlist.config.rules import RulesSettings
 from shortlist.errors import InputError
 from shortlist.evaluation import TEST, TRAIN, Bench, SplitSpec, TuningSettings, assess, default_split, make_folds
-from shortlist.evaluation.folds import folds_in_blocks
+from shortlist.evaluation.splits.folds import folds_in_blocks
 from shortlist.models.blocks.data import DataBlocks
 from shortlist.models.blocks.events import EventBlocks
 from shortlist.models.blocks.recommender import RecommenderBlocks
@@ -20,7 +20,7 @@ from shortlist.models.events import Events, sorted_ids
 from shortlist.models.policy import Policy
 from shortlist.models.recommender import Recommender
 from shortlist.models.registry import ModelSpec
-from shortlist.models.rules import Rules
+from shortlist.models.rules.business_rules import Rules
 
 DAY = 86_400_000_000
 EXACT = ["popular", "als:rank=8", "als-explicit:rank=7", "item-knn", "rp3beta", "tanimoto", "conditional", "biases"]
@@ -168,7 +168,7 @@ def test_a_fault_of_storage_stops_a_search_and_is_not_blamed_on_the_settings(bot
     bench = benches(*both_ways(clubs), "pairs")[1]
     bench.validation(0)
     with pytest.MonkeyPatch.context() as patch, pytest.raises(OSError, match="disk is full"):
-        patch.setattr("shortlist.evaluation.attempts.score_one", fail)
+        patch.setattr("shortlist.evaluation.tuning.trials.score_one", fail)
         assess(ModelSpec("item-knn"), bench, TuningSettings(trials=3))
 
 

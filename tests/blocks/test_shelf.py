@@ -6,7 +6,7 @@ import pytest
 
 from shortlist.distributed.runners import DiskRunner, open_shelf
 from shortlist.models.blocks.tasks import Held
-from shortlist.models.simd import aligned_zeros
+from shortlist.models.kernels.simd import aligned_zeros
 
 
 @pytest.mark.parametrize("rows", [10_000, 300_000], ids=["read", "mapped"])

@@ -13,9 +13,9 @@ import pytest
 import shortlist
 from shortlist.distributed.runners import SparkRunner
 from shortlist.errors import InputError
-from shortlist.home import Home
-from shortlist.pipeline.placement import placement
+from shortlist.pipeline.train.placement import placement
 from shortlist.pipeline.workspace import Workspace
+from shortlist.storage.home import Home
 
 ALS, SGD = "als:rank=8,iterations=4", "sgd:rank=8,iterations=10,learning_rate=0.08"
 FORCED = {"distribute": "always"}

@@ -10,10 +10,10 @@ import pytest
 
 import shortlist
 from shortlist.engine import start_engine
-from shortlist.home import Home
+from shortlist.storage.home import Home
 
 OWN_MODEL = """
-from shortlist.models.popular import Popular
+from shortlist.models.baselines.popular import Popular
 from taste_constants import ANSWER
 
 class Taste(Popular):
@@ -45,8 +45,8 @@ def ask_tasks(home, url, model="popular", **engine):
         import pyarrow as pa
 
         from shortlist.models import ModelSpec
-        from shortlist.models.best import _score_of as kernel
-        from shortlist.models.threads import thread_count
+        from shortlist.models.kernels.threads import thread_count
+        from shortlist.models.kernels.top_k import _score_of as kernel
 
         list(batches)  # Spark replaces a Python process whose task left input unread
         kernel(1)

@@ -2,7 +2,7 @@ import pandas as pd
 import pytest
 
 import shortlist
-from shortlist.town import generate_town
+from shortlist.demo.synthetic_data import generate_transactions
 
 COMPARED = {
     "recommendations": ["user_id", "rank"],
@@ -14,7 +14,7 @@ COMPARED = {
 
 @pytest.fixture(scope="module")
 def tables_from(tmp_path_factory):
-    town = generate_town(tmp_path_factory.mktemp("town"), customers=200, merchants=80)
+    town = generate_transactions(tmp_path_factory.mktemp("town"), customers=200, merchants=80)
 
     def run(**options):
         home = shortlist.init(tmp_path_factory.mktemp("a home"))

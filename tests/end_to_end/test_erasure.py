@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import shortlist
-from shortlist.home import Home
-from shortlist.pipeline.forgotten import Forgotten
+from shortlist.pipeline.privacy.forgotten import Forgotten
+from shortlist.storage.home import Home
 from tests.homes import holders
 
 HEADER = "user_id,item_id,amount,timestamp"

@@ -17,9 +17,9 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule, run_state_machine_as_test
 
 import shortlist
-from shortlist.lake import Lake
-from shortlist.publications import Publications
-from shortlist.spark_lake import SparkLake
+from shortlist.storage.lake import Lake
+from shortlist.storage.publications import Publications
+from shortlist.storage.spark_lake import SparkLake
 from shortlist.tracking import Tracker
 from tests.homes import alias, holders, let_days_pass, published
 

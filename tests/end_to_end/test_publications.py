@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 import shortlist
-from shortlist.home import Home
-from shortlist.lake import Lake
+from shortlist.storage.home import Home
+from shortlist.storage.lake import Lake
 from tests.homes import alias, let_days_pass, published, registered_champion
 
 pytestmark = pytest.mark.xdist_group("end to end")
@@ -14,8 +14,8 @@ pytestmark = pytest.mark.xdist_group("end to end")
 KILLED = """
 import os, signal, sys
 import shortlist
-from shortlist.lake import Lake
-from shortlist.spark_lake import SparkLake
+from shortlist.storage.lake import Lake
+from shortlist.storage.spark_lake import SparkLake
 
 def fatal(write):
     def wrapper(self, table, *arguments, **options):

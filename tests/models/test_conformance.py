@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from shortlist.models import registry
-from shortlist.models.als import Als
+from shortlist.models.baselines.popular import Popular
 from shortlist.models.conformance import check_model
-from shortlist.models.popular import Popular
+from shortlist.models.factorisation.als import Als
 
 LOCAL = [name for name in registry.model_names() if not registry.model_class(name).needs_spark]
 

@@ -5,9 +5,9 @@ import pyarrow as pa
 import pytest
 
 from shortlist.errors import InputError
+from shortlist.models.kernels.threads import using_threads
 from shortlist.models.recommender import Recommender
 from shortlist.models.registry import ModelSpec
-from shortlist.models.threads import using_threads
 
 FACTORISATIONS = ["als:rank=20", "als-explicit:rank=20", "als-explicit:rank=20,nonnegative=true", "sgd:rank=20"]
 

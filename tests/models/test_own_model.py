@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from shortlist.models import ModelSpec, Recommender, check_model, registry
-from shortlist.models.als import Als, AlsConfig
+from shortlist.models.factorisation.als import Als, AlsConfig
 
 PAGE = Path(__file__).parents[2] / "docs" / "own-model.md"
 

@@ -4,7 +4,7 @@ import pytest
 
 from shortlist.config.rules import RulesSettings
 from shortlist.models import Dataset, Events, ModelSpec, Recommender
-from shortlist.models.rules import Rules
+from shortlist.models.rules.business_rules import Rules
 
 
 def fit(spec, data):
@@ -75,7 +75,7 @@ def test_similar_items_are_the_nearest_by_cosine(planted, spec):
 
 
 def test_a_large_catalogue_finds_similar_items_by_customers_in_common(planted, monkeypatch):
-    monkeypatch.setattr("shortlist.models.factors._MOST_ITEMS_TO_COMPARE", 10)
+    monkeypatch.setattr("shortlist.models.factorisation.base._MOST_ITEMS_TO_COMPARE", 10)
     data = planted.dataset()
     assert fit("als:rank=8", data).similar_items(3) == fit("popular", data).similar_items(3)
 

@@ -8,12 +8,12 @@ from hypothesis import strategies as st
 from scipy.sparse import csr_array
 
 from shortlist.errors import InputError
-from shortlist.models.als import Als, AlsConfig
 from shortlist.models.base import ModelConfig, RatingModel
 from shortlist.models.dataset import Dataset
+from shortlist.models.factorisation.als import Als, AlsConfig
+from shortlist.models.kernels.threads import using_threads
 from shortlist.models.recommender import Recommender
 from shortlist.models.registry import ModelSpec
-from shortlist.models.threads import using_threads
 
 
 class Given(RatingModel):

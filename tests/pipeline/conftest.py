@@ -4,14 +4,14 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from shortlist.api.options import overrides
-from shortlist.home import Home, merged
-from shortlist.lake import Lake
-from shortlist.pipeline.admission import admit
-from shortlist.pipeline.attributes import load_attributes
-from shortlist.pipeline.landing import land
-from shortlist.pipeline.ledger import Ledger
-from shortlist.pipeline.requests import Request
+from shortlist.pipeline.ingest.attributes import load_attributes
+from shortlist.pipeline.ingest.commit import validate_and_commit
+from shortlist.pipeline.ingest.ledger import Ledger
+from shortlist.pipeline.ingest.load_raw import load_raw
+from shortlist.pipeline.ingest.requests import Request
 from shortlist.pipeline.workspace import Workspace
+from shortlist.storage.home import Home, merged
+from shortlist.storage.lake import Lake
 
 
 class Shop:
@@ -52,8 +52,8 @@ class Shop:
         with self.workspace(**options) as work:
             load_attributes(work, "items", [str(path) for path in items], with_events=bool(files))
             load_attributes(work, "users", [str(path) for path in users], with_events=bool(files))
-            land(work, Request([str(path) for path in files], list(replace), list(withdraw), reload))
-            self.reports = admit(work)
+            load_raw(work, Request([str(path) for path in files], list(replace), list(withdraw), reload))
+            self.reports = validate_and_commit(work)
         loads = Ledger.open(self.lake).loads
         self._check_books(loads)
         return [load for load in loads if load.run == work.run_id]

@@ -39,4 +39,4 @@ def read(tmp_path):
 @pytest.fixture
 def small_blocks(monkeypatch):
     """Makes a few lines span many blocks, as a large file does."""
-    monkeypatch.setattr("shortlist.readers.formats.text.BLOCK_BYTES", 37)
+    monkeypatch.setattr("shortlist.readers.formats.text.decoding.BLOCK_BYTES", 37)

@@ -38,7 +38,7 @@ def test_any_dialect_gives_the_same_events(read, monkeypatch, rows, header, data
     def pick(*choices):
         return data.draw(st.sampled_from(choices))
 
-    monkeypatch.setattr("shortlist.readers.formats.text.BLOCK_BYTES", pick(16, 100, 10_000))
+    monkeypatch.setattr("shortlist.readers.formats.text.decoding.BLOCK_BYTES", pick(16, 100, 10_000))
     order, amount, time = data.draw(st.permutations(range(4))), pick(*AMOUNTS), pick(*TIMES)
     text, ending = io.StringIO(), pick("\n", "\r\n")
     writer = csv.writer(

@@ -2,7 +2,6 @@ import os
 
 import pytest
 
-from tests.product.conftest import files, ratings, shortlist_command  # noqa: F401
 from tests.services import servers
 
 

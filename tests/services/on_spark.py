@@ -5,10 +5,10 @@ import sys
 import pyarrow as pa
 
 import shortlist
-from shortlist.home import Home
-from shortlist.pipeline.erasure import erase
-from shortlist.pipeline.forgotten import Forgotten
+from shortlist.pipeline.privacy.erasure import erase
+from shortlist.pipeline.privacy.forgotten import Forgotten
 from shortlist.pipeline.workspace import Workspace
+from shortlist.storage.home import Home
 
 ratings, home, customer, repository = sys.argv[1:]
 options = {"spark": "local", "engine": {"config": {"spark.jars.repositories": repository}}}

@@ -11,8 +11,8 @@ from urllib.parse import parse_qs, urlsplit
 import pyarrow as pa
 import pytest
 
-from shortlist.home import Home
-from shortlist.ownership import claim_lake
+from shortlist.storage.home import Home
+from shortlist.storage.ownership import claim_lake
 from tests.services.searching import holders
 from tests.services.servers import HOST
 

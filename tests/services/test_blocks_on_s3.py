@@ -1,8 +1,8 @@
 import pandas as pd
 
 import shortlist
-from shortlist.home import Home
-from shortlist.ownership import lake_of
+from shortlist.storage.home import Home
+from shortlist.storage.ownership import lake_of
 
 
 def test_blocks_kept_on_s3_give_the_lists_of_a_run_in_memory(bucket, files, tmp_path):

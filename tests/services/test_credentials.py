@@ -10,11 +10,11 @@ from pysail.spark import SparkConnectServer
 import shortlist
 from shortlist import InputError, ShortlistError
 from shortlist.assets.resources import ShortlistResource
-from shortlist.home import Home
+from shortlist.config.redaction import note_secrets, redact, redacted_log
 from shortlist.orchestration.instance import open_instance
-from shortlist.pipeline import preparation
+from shortlist.pipeline.prepare import catalogue
 from shortlist.pipeline.workspace import Workspace, log
-from shortlist.redaction import note_secrets, redact, redacted_log
+from shortlist.storage.home import Home
 from tests.services.searching import dagster_snapshots, files_in, holders
 from tests.services.servers import HOST
 
@@ -56,7 +56,7 @@ def test_an_error_or_a_line_that_quotes_a_secret_is_masked(options, files, tmp_p
         log.warning("Trying %s", KEY)
         raise fault(f"Cannot use {TOKEN}") from ValueError(KEY)
 
-    monkeypatch.setattr(preparation, "write_catalogue", fail)
+    monkeypatch.setattr(catalogue, "write_catalogue", fail)
     with pytest.raises(Exception) as caught:
         shortlist.run(files / "ratings.csv", home=tmp_path, **options)
     told = str(caught.getrepr(style="native", chain=True)).encode()

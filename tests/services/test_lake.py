@@ -12,9 +12,9 @@ import pytest
 from deltalake import DeltaTable
 from deltalake.table import TableAlterer
 
-from shortlist.home import Home
-from shortlist.lake import Lake
-from shortlist.ownership import claim_lake
+from shortlist.storage.home import Home
+from shortlist.storage.lake import Lake
+from shortlist.storage.ownership import claim_lake
 from tests.services.searching import CREDENTIALS, files_in, holders
 
 GONE = "aa-forgotten"  # first in order, so that it is in the files' statistics

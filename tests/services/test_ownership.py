@@ -7,9 +7,9 @@ import pytest
 
 import shortlist
 from shortlist import InputError
-from shortlist.home import Home
-from shortlist.ownership import Claim, claim_lake, lake_of
 from shortlist.pipeline.workspace import Workspace
+from shortlist.storage.home import Home
+from shortlist.storage.ownership import Claim, claim_lake, lake_of
 from shortlist.tracking import Tracker
 
 

@@ -13,10 +13,10 @@ import pytest
 
 import shortlist
 from shortlist.api.runs import maintain
-from shortlist.home import Home
-from shortlist.lake import Lake
 from shortlist.orchestration.instance import open_instance
-from shortlist.ownership import lake_of
+from shortlist.storage.home import Home
+from shortlist.storage.lake import Lake
+from shortlist.storage.ownership import lake_of
 from shortlist.tracking import Tracker
 from tests.services.searching import CREDENTIALS, dagster_snapshots, files_in, holders
 from tests.services.servers import HOST, PASSWORD, free_ports, mlflow_server

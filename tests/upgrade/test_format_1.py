@@ -10,8 +10,8 @@ import pandas as pd
 import pytest
 
 import shortlist
-from shortlist.lake import Lake
-from shortlist.schema import TABLES
+from shortlist.storage.lake import Lake
+from shortlist.storage.schema import TABLES
 from tests.homes import alias, holders, let_days_pass, published, registered_champion
 
 RELEASE = "6f5178a"

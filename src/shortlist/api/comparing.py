@@ -11,13 +11,13 @@ from shortlist.api.options import as_paths, overrides
 from shortlist.config.settings import ABOUT_LOADING, Settings
 from shortlist.errors import InputError
 from shortlist.evaluation import Bench, SplitSpec, assess, leaderboard
-from shortlist.home import Home, PathLike, merged, write_atomically
 from shortlist.models.blocks.events import EventBlocks
-from shortlist.pipeline.benches import cut, make_bench
-from shortlist.pipeline.candidates import candidates, check_settings, tuning_for, why_left_out
-from shortlist.pipeline.rules import build_rules
+from shortlist.pipeline.publish.rules import build_rules
+from shortlist.pipeline.train.benches import cut, make_bench
+from shortlist.pipeline.train.candidates import candidates, check_settings, tuning_for, why_left_out
 from shortlist.pipeline.workspace import log
 from shortlist.readers import column_names, find_files, has_event_values
+from shortlist.storage.home import Home, PathLike, merged, write_atomically
 
 _ABOUT_THE_DATA = {*ABOUT_LOADING, "rules"}
 
@@ -43,7 +43,7 @@ def compare(files: list[str], home: PathLike | None, **options: Any) -> list[dic
     if items or users:
         raise InputError("--items and --users go with a file to evaluate. To add them to the home, use `ingest`.")
     from shortlist.api.runs import execute_job
-    from shortlist.ownership import lake_of
+    from shortlist.storage.ownership import lake_of
 
     check_settings(place.require().settings(overrides(options)), place.root)
     execute_job(place, "evaluate", overrides(options))
@@ -65,9 +65,15 @@ def _on_files(
     files: list[str], items: list[str], users: list[str], home: Home, changes: dict[str, Any]
 ) -> list[dict[str, Any]]:
     """The same stages as a run, in a home that is thrown away."""
-    from shortlist.pipeline import admission, attributes, landing, preparation, privacy, splitting, training
-    from shortlist.pipeline.ledger import TURNED_AWAY, Ledger
-    from shortlist.pipeline.requests import Request
+    from shortlist.pipeline.ingest import attributes
+    from shortlist.pipeline.ingest.commit import validate_and_commit
+    from shortlist.pipeline.ingest.ledger import TURNED_AWAY, Ledger
+    from shortlist.pipeline.ingest.load_raw import load_raw
+    from shortlist.pipeline.ingest.requests import Request
+    from shortlist.pipeline.prepare.catalogue import write_catalogue
+    from shortlist.pipeline.prepare.splits import write_splits
+    from shortlist.pipeline.privacy.anonymise import write_anonymised
+    from shortlist.pipeline.train import training
     from shortlist.pipeline.workspace import Workspace
 
     settings = home.settings(changes)
@@ -83,14 +89,14 @@ def _on_files(
         with Workspace(scratch, borrowed, base=home.root) as work:
             attributes.load_attributes(work, "items", items)
             attributes.load_attributes(work, "users", users)
-            landing.land(work, Request(files))
-            admission.admit(work)
+            load_raw(work, Request(files))
+            validate_and_commit(work)
             if reasons := [load.reason for load in Ledger.open(work.lake).loads if load.status in TURNED_AWAY]:
                 raise InputError("\n".join(reasons))
-            preparation.write_catalogue(work)
+            write_catalogue(work)
             if users:
-                privacy.write_anonymised(work)
-            splitting.write_splits(work)
+                write_anonymised(work)
+            write_splits(work)
             return _rank(training.bench(work), work.settings)
 
 

@@ -4,11 +4,11 @@ import os
 from typing import Any
 
 from shortlist.api.runs import RunResult, run
+from shortlist.demo.synthetic_data import generate_transactions
 from shortlist.errors import InputError
-from shortlist.home import Home, PathLike, write_atomically
-from shortlist.ownership import lake_of
 from shortlist.pipeline.workspace import log
-from shortlist.town import generate_town
+from shortlist.storage.home import Home, PathLike, write_atomically
+from shortlist.storage.ownership import lake_of
 
 DEMO_HOME = "shortlist-demo"
 _SETTINGS = """\
@@ -32,7 +32,7 @@ def demo(home: PathLike | None = None, **options: Any) -> RunResult:
     if not _is_demo(place):
         write_atomically(place.create().config, _SETTINGS)
     log.info("Generating a town's card transactions. The customers and merchants are made up.")
-    files = generate_town(place.root / "generated")
+    files = generate_transactions(place.root / "generated")
     return run(files.transactions, items=files.merchants, users=files.customers, home=place.root, **options)
 
 

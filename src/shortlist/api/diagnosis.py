@@ -13,19 +13,19 @@ from shutil import disk_usage
 from typing import Literal
 
 from shortlist.api.options import overrides
+from shortlist.config.redaction import redact
 from shortlist.config.services import public_url
 from shortlist.config.settings import Settings
 from shortlist.engine import check_engine, has_mllib, start_engine
 from shortlist.engine.executors import Executor, UnfitExecutors, survey
 from shortlist.engine.jvm import check_java, delta_package
 from shortlist.errors import ShortlistError
-from shortlist.home import Home, PathLike
-from shortlist.lake import Lake
-from shortlist.ownership import lake_of
-from shortlist.pipeline.candidates import check_settings
-from shortlist.postgres import reachable_url
-from shortlist.redaction import redact
-from shortlist.spark_lake import SparkLake
+from shortlist.pipeline.train.candidates import check_settings
+from shortlist.storage.home import Home, PathLike
+from shortlist.storage.lake import Lake
+from shortlist.storage.ownership import lake_of
+from shortlist.storage.postgres import reachable_url
+from shortlist.storage.spark_lake import SparkLake
 from shortlist.tracking import store_uri
 
 log = logging.getLogger("shortlist")

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 from shortlist.api.runs import execute_job
 from shortlist.errors import InputError, ShortlistError
-from shortlist.home import Home, PathLike
-from shortlist.pipeline.champion import Champion
-from shortlist.pipeline.erasure import erase, files_naming, finish_erasure, is_stored, without_rows
-from shortlist.pipeline.forgotten import Forgotten
+from shortlist.pipeline.privacy.erasure import erase, files_naming, finish_erasure, is_stored, without_rows
+from shortlist.pipeline.privacy.forgotten import Forgotten
+from shortlist.pipeline.train.champion import Champion
 from shortlist.pipeline.workspace import Workspace, log
+from shortlist.storage.home import Home, PathLike
 
 
 @dataclass(frozen=True)

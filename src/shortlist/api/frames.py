@@ -20,13 +20,13 @@ from shortlist.models.dataset import Dataset
 from shortlist.models.events import Events, encode
 from shortlist.models.recommender import Recommender
 from shortlist.models.registry import ModelSpec
-from shortlist.pipeline.rules import build_rules
+from shortlist.pipeline.publish.rules import build_rules
 from shortlist.readers import Frame, frame_to_events, read_items
-from shortlist.readers.columns import as_setting
-from shortlist.readers.event_roles import IDS_ALONE
-from shortlist.readers.names import is_usual
+from shortlist.readers.roles.events import IDS_ALONE
+from shortlist.readers.roles.finder import as_setting
+from shortlist.readers.roles.names import is_usual
 from shortlist.readers.table import is_number_type
-from shortlist.schema import ITEM_DETAILS
+from shortlist.storage.schema import ITEM_DETAILS
 
 
 @dataclass(frozen=True)

@@ -3,9 +3,9 @@
 from typing import Any
 
 from shortlist.api.tables import open_lake
-from shortlist.home import PathLike
-from shortlist.lake import sql_text
-from shortlist.schema import as_stored
+from shortlist.storage.home import PathLike
+from shortlist.storage.lake import sql_text
+from shortlist.storage.schema import as_stored
 
 type Rows = list[dict[str, Any]]
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from shortlist.config.source import SourceSettings
 from shortlist.errors import InputError
-from shortlist.home import merged
+from shortlist.storage.home import merged
 
 _SECTION_OF = {
     **dict.fromkeys(SourceSettings.model_fields, "source"),

@@ -8,14 +8,14 @@ import pyarrow as pa
 from shortlist.api.options import overrides
 from shortlist.api.runs import execute_job
 from shortlist.api.tables import format_of, require_not_an_input, write_rows
-from shortlist.home import Home, PathLike
-from shortlist.pipeline import rating_champion
-from shortlist.pipeline.candidates import check_settings
-from shortlist.pipeline.erasure import finish_erasure
-from shortlist.pipeline.report import write_report
-from shortlist.pipeline.rollback import roll_back
+from shortlist.pipeline.measure.report import write_report
+from shortlist.pipeline.privacy.erasure import finish_erasure
+from shortlist.pipeline.publish.rollback import roll_back
+from shortlist.pipeline.train import rating_champion
+from shortlist.pipeline.train.candidates import check_settings
 from shortlist.pipeline.workspace import Workspace
 from shortlist.readers import read_pairs
+from shortlist.storage.home import Home, PathLike
 
 
 def rollback(home: PathLike | None = None) -> str:

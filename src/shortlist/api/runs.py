@@ -10,15 +10,15 @@ from shortlist.api.options import as_paths, overrides
 from shortlist.api.tables import table
 from shortlist.config.settings import Settings
 from shortlist.errors import InputError, WrongColumns
-from shortlist.expectations import aside
-from shortlist.home import Home, PathLike
-from shortlist.ownership import lake_of
-from shortlist.pipeline.arrivals import inbox_files, named_files
-from shortlist.pipeline.ledger import TURNED_AWAY, Ledger, Load
+from shortlist.expectations import worker_process
+from shortlist.pipeline.ingest.inbox import inbox_files, named_files
+from shortlist.pipeline.ingest.ledger import TURNED_AWAY, Ledger, Load
+from shortlist.pipeline.ingest.requests import find_loaded, open_source
 from shortlist.pipeline.notifications import notifying
-from shortlist.pipeline.requests import find_loaded, open_source
-from shortlist.publications import Publications
 from shortlist.readers import read_items, read_users
+from shortlist.storage.home import Home, PathLike
+from shortlist.storage.ownership import lake_of
+from shortlist.storage.publications import Publications
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -123,7 +123,7 @@ def _execute(
     **options: Any,
 ) -> RunResult:
     if "dagster" not in sys.modules:  # its import is long enough to hide the other
-        aside.start()
+        worker_process.start()
     changes = overrides(options)
     with notifying(home, job, changes) as run_id:
         lake = lake_of(home)
@@ -151,7 +151,7 @@ def _check_first(home: Home, settings: Settings, ops: dict[str, dict[str, Any]],
         read_items(path, settings.items, home.root)
     for path in ops["users"]["files"]:
         read_users(path, settings.users)
-    from shortlist.pipeline.candidates import check_settings
+    from shortlist.pipeline.train.candidates import check_settings
 
     check_settings(settings, home.root)
     ledger = Ledger.open(lake_of(home))

@@ -7,12 +7,12 @@ import numpy as np
 
 from shortlist.api.tables import require_not_an_input
 from shortlist.evaluation import TEST, TRAIN, VALIDATION, write_similarity_file, write_split_file
-from shortlist.home import Home, PathLike
 from shortlist.models.dataset import Dataset
 from shortlist.models.events import encode
-from shortlist.pipeline.preparation import identities
-from shortlist.pipeline.splitting import read_splits
+from shortlist.pipeline.prepare.catalogue import identities
+from shortlist.pipeline.prepare.splits import read_splits
 from shortlist.pipeline.workspace import Workspace
+from shortlist.storage.home import Home, PathLike
 
 
 def export_split(name: str, file: Path, home: PathLike | None) -> int:

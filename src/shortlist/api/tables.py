@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING
 import pyarrow as pa
 
 from shortlist.errors import InputError, suggest
-from shortlist.home import Home, PathLike
-from shortlist.lake import Lake
-from shortlist.ownership import claim_lake, lake_of
-from shortlist.publications import Publications
-from shortlist.schema import ANONYMISED, PUBLISHED, RESTRICTED, TABLES
+from shortlist.storage.home import Home, PathLike
+from shortlist.storage.lake import Lake
+from shortlist.storage.ownership import claim_lake, lake_of
+from shortlist.storage.publications import Publications
+from shortlist.storage.schema import ANONYMISED, PUBLISHED, RESTRICTED, TABLES
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -87,7 +87,7 @@ def require_not_an_input(target: Path, home: Home, *others: Path) -> None:
     if not target.exists():
         return
     from shortlist.config.spec import split_spec
-    from shortlist.pipeline.ledger import Ledger
+    from shortlist.pipeline.ingest.ledger import Ledger
 
     settings, loads = home.settings(), Ledger.open(lake_of(home)).loads
     rules, split = settings.rules, split_spec(settings.split)[1] if settings.split else {}

@@ -9,11 +9,11 @@ from pydantic import Field
 from shortlist.assets.resources import ShortlistResource, report_link, table_facts
 from shortlist.expectations.reports import Report
 from shortlist.expectations.suites import SUITES
-from shortlist.pipeline.admission import admit
-from shortlist.pipeline.attributes import Table, load_attributes
-from shortlist.pipeline.landing import land
-from shortlist.pipeline.ledger import FATES, TURNED_AWAY, Ledger, Load
-from shortlist.pipeline.requests import Request
+from shortlist.pipeline.ingest.attributes import Table, load_attributes
+from shortlist.pipeline.ingest.commit import validate_and_commit
+from shortlist.pipeline.ingest.ledger import FATES, TURNED_AWAY, Ledger, Load
+from shortlist.pipeline.ingest.load_raw import load_raw
+from shortlist.pipeline.ingest.requests import Request
 from shortlist.pipeline.workspace import Workspace
 
 _CHECKS = SUITES | {"custom": "The expectations under validation.expectations in shortlist.toml."}
@@ -64,7 +64,7 @@ users = _attribute_asset("users", "One row per customer of the customer files, w
 )
 def raw_interactions(config: EventFiles, shortlist: ShortlistResource) -> dg.MaterializeResult[None]:
     with shortlist.step() as work:
-        loads = land(work, Request(config.files, config.replace, config.withdraw, config.reload))
+        loads = load_raw(work, Request(config.files, config.replace, config.withdraw, config.reload))
         facts = table_facts(work, "raw_interactions") if work.lake.exists("raw_interactions") else {}
         return dg.MaterializeResult(metadata=facts | {"new_files": len(loads), "new_rows": sum(o.rows for o in loads)})
 
@@ -90,7 +90,7 @@ def raw_interactions(config: EventFiles, shortlist: ShortlistResource) -> dg.Mat
 )
 def validation(shortlist: ShortlistResource) -> Iterator[dg.MaterializeResult[None]]:
     with shortlist.step() as work:
-        reports = admit(work)
+        reports = validate_and_commit(work)
         ledger = Ledger.open(work.lake)
         loads = [load for load in ledger.loads if load.run == work.run_id and load.table == "interactions"]
         checks = [_suite_check(work, ledger, name, reports.get(name, Report())) for name in _CHECKS]

@@ -7,8 +7,8 @@ import dagster as dg
 
 from shortlist.assets.resources import ShortlistResource
 from shortlist.models.registry import ModelSpec
-from shortlist.pipeline import training
-from shortlist.pipeline.candidates import MODEL_FAILURES, candidates, leave_out, why_left_out
+from shortlist.pipeline.train import training
+from shortlist.pipeline.train.candidates import MODEL_FAILURES, candidates, leave_out, why_left_out
 from shortlist.pipeline.workspace import Workspace, log
 
 

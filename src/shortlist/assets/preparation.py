@@ -5,10 +5,10 @@ from collections.abc import Iterator
 import dagster as dg
 
 from shortlist.assets.resources import ShortlistResource, table_facts
-from shortlist.pipeline import preparation
-from shortlist.pipeline.profile import write_profile
-from shortlist.pipeline.publishing import is_up_to_date
-from shortlist.pipeline.splitting import write_splits
+from shortlist.pipeline.prepare.catalogue import write_catalogue, write_identities
+from shortlist.pipeline.prepare.profile import write_profile
+from shortlist.pipeline.prepare.splits import write_splits
+from shortlist.pipeline.publish.publishing import is_up_to_date
 from shortlist.pipeline.workspace import log
 
 _TABLE = {"spark", "deltalake"}
@@ -27,7 +27,7 @@ def identities(shortlist: ShortlistResource) -> Iterator[dg.MaterializeResult[No
         if shortlist.skip_unchanged and is_up_to_date(work):
             log.info("Nothing is new, so the published lists stand")
             return
-        preparation.write_identities(work)
+        write_identities(work)
         facts = table_facts(work, "identities")
     yield dg.MaterializeResult(metadata=facts)
 
@@ -40,7 +40,7 @@ def identities(shortlist: ShortlistResource) -> Iterator[dg.MaterializeResult[No
 )
 def catalogue(shortlist: ShortlistResource) -> dg.MaterializeResult[None]:
     with shortlist.step() as work:
-        preparation.write_catalogue(work)
+        write_catalogue(work)
         return dg.MaterializeResult(metadata=table_facts(work, "catalogue"))
 
 

@@ -6,7 +6,8 @@ import dagster as dg
 
 from shortlist.assets.resources import ShortlistResource, table_facts
 from shortlist.errors import ShortlistError
-from shortlist.pipeline import features, privacy
+from shortlist.pipeline.prepare import features
+from shortlist.pipeline.privacy.anonymise import recount, write_anonymised
 
 _DESCRIPTIONS = {
     "customer_groups": "One row per pseudonym: its group of at least k customers with like attributes.",
@@ -38,9 +39,9 @@ _DESCRIPTIONS = {
 )
 def anonymisation(shortlist: ShortlistResource) -> Iterator[dg.MaterializeResult[None] | dg.AssetCheckResult]:
     with shortlist.step() as work:
-        figures = privacy.write_anonymised(work)
+        figures = write_anonymised(work)
         try:
-            check = dg.AssetCheckResult(passed=True, metadata=privacy.recount(work) or figures)
+            check = dg.AssetCheckResult(passed=True, metadata=recount(work) or figures)
         except ShortlistError as error:
             yield dg.AssetCheckResult(passed=False, description=str(error))
             raise

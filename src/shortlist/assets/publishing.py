@@ -6,11 +6,11 @@ from dataclasses import asdict
 import dagster as dg
 
 from shortlist.assets.resources import ShortlistResource, report_link, table_facts
-from shortlist.pipeline import publishing
-from shortlist.pipeline import rating_champion as ratings
-from shortlist.pipeline.champion import Champion, crown
-from shortlist.pipeline.list_checks import CHECKS, Finding
-from shortlist.pipeline.report import write_report
+from shortlist.pipeline.measure.report import write_report
+from shortlist.pipeline.publish import publishing
+from shortlist.pipeline.publish.checks import CHECKS, ListCheck
+from shortlist.pipeline.train import rating_champion as ratings
+from shortlist.pipeline.train.champion import Champion, select_champion
 from shortlist.pipeline.workspace import Workspace
 
 _TABLE = {"spark", "deltalake"}
@@ -33,7 +33,7 @@ def _origin(work: Workspace, champion: Champion) -> dict[str, dg.MetadataValue |
 )
 def champion(shortlist: ShortlistResource) -> dg.MaterializeResult[None]:
     with shortlist.step() as work:
-        return dg.MaterializeResult(metadata=_origin(work, crown(work, shortlist.accept)))
+        return dg.MaterializeResult(metadata=_origin(work, select_champion(work, shortlist.accept)))
 
 
 _PUBLISHED = {
@@ -67,8 +67,8 @@ def publication(shortlist: ShortlistResource) -> Iterator[dg.MaterializeResult[N
         yield dg.MaterializeResult(asset_key=table, metadata=facts, check_results=checks)
 
 
-def _check_results(findings: list[Finding]) -> list[dg.AssetCheckResult]:
-    found = {name: Finding(name) for name in CHECKS} | {finding.check: finding for finding in findings}
+def _check_results(findings: list[ListCheck]) -> list[dg.AssetCheckResult]:
+    found = {name: ListCheck(name) for name in CHECKS} | {finding.check: finding for finding in findings}
     return [
         dg.AssetCheckResult(
             asset_key="recommendations",

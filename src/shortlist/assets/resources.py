@@ -16,13 +16,13 @@ from pydantic import Field, PrivateAttr
 from pyspark.sql import SparkSession
 from sqlalchemy.exc import OperationalError
 
-from shortlist.home import Home, merged
-from shortlist.ownership import lake_of
-from shortlist.pipeline.erasure import finish_erasure
+from shortlist.config.redaction import redacted_errors
 from shortlist.pipeline.notifications import notify
+from shortlist.pipeline.privacy.erasure import finish_erasure
 from shortlist.pipeline.unattended import adopt_published_flags
 from shortlist.pipeline.workspace import Workspace
-from shortlist.redaction import redacted_errors
+from shortlist.storage.home import Home, merged
+from shortlist.storage.ownership import lake_of
 
 REPORTS_PORT = 3001
 _SILENT_SECONDS = 30

@@ -9,9 +9,9 @@ import sys
 import warnings
 from pathlib import Path
 
+from shortlist.config.redaction import redacted_errors
 from shortlist.errors import InputError, ShortlistError
-from shortlist.expectations import aside
-from shortlist.redaction import redacted_errors
+from shortlist.expectations import worker_process
 
 _OBJECTS_BETWEEN_SWEEPS = 200_000
 _TAKE_IN_FILES = ("run", "ingest", "refresh", "demo")
@@ -23,7 +23,7 @@ def main() -> None:
     gc.set_threshold(_OBJECTS_BETWEEN_SWEEPS)
     atexit.register(gc.freeze)
     if len(sys.argv) > 1 and sys.argv[1] in _TAKE_IN_FILES and not {"--help", "-h"} & {*sys.argv}:
-        aside.start()
+        worker_process.start()
     from shortlist.cli.commands import app
     from shortlist.cli.show import Progress, complain
 

@@ -308,7 +308,7 @@ def ui(
     home: flags.HomeFolder = None,
 ) -> None:
     """Start Dagster, with its inbox sensor and schedules, and MLflow. Ctrl-C stops both."""
-    from shortlist.home import Home
     from shortlist.orchestration.servers import serve
+    from shortlist.storage.home import Home
 
     serve(Home.at(home), host, port, mlflow_port, reports_port)

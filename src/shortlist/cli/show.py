@@ -114,8 +114,8 @@ def next_steps(home: Path) -> None:
 
 
 def ingested(home: Path) -> None:
-    from shortlist.home import Home
-    from shortlist.ownership import lake_of
+    from shortlist.storage.home import Home
+    from shortlist.storage.ownership import lake_of
 
     lake = lake_of(Home.at(home))
     print(f"interactions has {lake.rows('interactions'):,} rows, and quarantine has {lake.rows('quarantine'):,}")
@@ -188,7 +188,7 @@ def _title(row: Mapping[str, Any]) -> str | None:
 
 def loads(home: str | None) -> None:
     from shortlist.api.tables import open_lake
-    from shortlist.pipeline.ledger import FATES, Ledger
+    from shortlist.pipeline.ingest.ledger import FATES, Ledger
 
     entries = [load for load in Ledger.open(open_lake(home, "ledger")).loads if load.status != "retried"]
     columns = ["batch", "file", "table", "status", "rows", *FATES]
@@ -201,11 +201,10 @@ def loads(home: str | None) -> None:
 
 
 def models() -> None:
-    from shortlist.models import ranking, ratings, retail
-    from shortlist.models.registry import model_names
+    from shortlist.models.registry import LIST_MODELS, RATING_MODELS, RETAIL_MODELS, model_names
     from shortlist.models.summaries import summary
 
-    families = {"For lists": ranking.MODELS, "For shops": retail.MODELS, "For predicting ratings": ratings.MODELS}
+    families = {"For lists": LIST_MODELS, "For shops": RETAIL_MODELS, "For predicting ratings": RATING_MODELS}
     others = [name for name in model_names() if not any(name in family for family in families.values())]
     for title, names in {"Models: use one with --model NAME, or NAME:setting=value": others, **families}.items():
         table(title, ["name", "what it is"], [[name, summary(name)] for name in names])

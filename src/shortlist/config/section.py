@@ -6,8 +6,8 @@ from typing import Any, Self, get_args
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
+from shortlist.config.redaction import redact
 from shortlist.errors import InputError, suggest
-from shortlist.redaction import redact
 
 
 class Section(BaseModel):

@@ -8,9 +8,9 @@ from urllib.parse import urlsplit
 
 from pydantic import ValidationInfo, field_validator
 
+from shortlist.config.redaction import redact
 from shortlist.config.section import Section
 from shortlist.errors import InputError
-from shortlist.redaction import redact
 
 _POSTGRES = r"postgres(ql)?(\+\w+)?://"
 _FORMS = {

@@ -6,12 +6,12 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import ConfigDict, Field, field_validator, model_validator
 
+from shortlist.config.redaction import note_secrets
 from shortlist.config.rules import RulesSettings
 from shortlist.config.section import Section
 from shortlist.config.services import ServicesSettings
 from shortlist.config.source import ItemTableSettings, SourceSettings, UserTableSettings, Zone
 from shortlist.config.tuning import TuningSettings
-from shortlist.redaction import note_secrets
 
 Share = Annotated[float, Field(ge=0, le=1)]
 Count = Annotated[int, Field(ge=1)]

@@ -9,10 +9,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.dataset as ds
 
-from shortlist.lake import Lake
 from shortlist.models.blocks.events import EventBlocks, bare
 from shortlist.models.blocks.tasks import Blocks, Held, Runner, even_spans
 from shortlist.models.events import NO_TIME, Events, encode
+from shortlist.storage.lake import Lake
 
 _GAPS = {"rating": np.float32("nan"), "amount": np.float64("nan"), "time": np.int64(NO_TIME)}
 _VALUES = {"rating": "rating", "amount": "amount", "time": "timestamp"}

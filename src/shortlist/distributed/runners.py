@@ -14,9 +14,9 @@ import pyarrow as pa
 
 from shortlist.distributed.shelf import Shelf
 from shortlist.errors import ShortlistError
-from shortlist.lake import Lake
 from shortlist.models.blocks.tasks import Runner
-from shortlist.models.threads import using_threads
+from shortlist.models.kernels.threads import using_threads
+from shortlist.storage.lake import Lake
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession

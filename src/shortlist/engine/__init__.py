@@ -8,16 +8,16 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from shortlist.config.redaction import redacted_errors
 from shortlist.config.settings import Settings
 from shortlist.engine.executors import prepare_executors
 from shortlist.engine.jvm import Connect, check_engine, has_mllib, start_jvm
 from shortlist.errors import InputError
-from shortlist.home import Home
-from shortlist.lake import STAGING
-from shortlist.ownership import lake_of
-from shortlist.redaction import redacted_errors
-from shortlist.s3 import S3Folder
-from shortlist.spark_lake import SparkLake
+from shortlist.storage.home import Home
+from shortlist.storage.lake import STAGING
+from shortlist.storage.ownership import lake_of
+from shortlist.storage.s3 import S3Folder
+from shortlist.storage.spark_lake import SparkLake
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession

@@ -13,11 +13,11 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from shortlist.config.redaction import redacted_log
 from shortlist.config.settings import Settings
 from shortlist.engine.reach import require_reachable
 from shortlist.errors import InputError, ShortlistError
-from shortlist.home import Home
-from shortlist.redaction import redacted_log
+from shortlist.storage.home import Home
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession

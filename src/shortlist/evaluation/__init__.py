@@ -2,16 +2,16 @@
 
 from shortlist.config.tuning import TuningSettings
 from shortlist.evaluation.assessing import assess
-from shortlist.evaluation.assessment import Assessment, FoldResult, Trial
 from shortlist.evaluation.bench import Bench
 from shortlist.evaluation.comparison import leaderboard
 from shortlist.evaluation.exports import write_similarity_file, write_split_file
-from shortlist.evaluation.folds import PART_NAMES, TEST, TRAIN, UNUSED, VALIDATION, default_split, make_folds
-from shortlist.evaluation.metrics import Metric, PerUser
-from shortlist.evaluation.proposers import check_tuning
-from shortlist.evaluation.ranking import ranking_metrics
-from shortlist.evaluation.ratings import rating_metrics
-from shortlist.evaluation.splits import SplitSpec
+from shortlist.evaluation.metrics.definitions import Metric, PerUser
+from shortlist.evaluation.metrics.ranking import ranking_metrics
+from shortlist.evaluation.metrics.ratings import rating_metrics
+from shortlist.evaluation.results import Assessment, FoldResult, Trial
+from shortlist.evaluation.splits.folds import PART_NAMES, TEST, TRAIN, UNUSED, VALIDATION, default_split, make_folds
+from shortlist.evaluation.splits.specs import SplitSpec
+from shortlist.evaluation.tuning.samplers import check_tuning
 
 __all__ = [
     "PART_NAMES",

@@ -7,12 +7,12 @@ from time import perf_counter
 from typing import NamedTuple
 
 from shortlist.config.tuning import TuningSettings
-from shortlist.evaluation.assessment import Assessment, FoldResult, Trial
 from shortlist.evaluation.bench import Bench
-from shortlist.evaluation.metrics import Metric, PerUser, summarise
+from shortlist.evaluation.fit_task import FitTask
+from shortlist.evaluation.metrics.definitions import Metric, PerUser, summarise
+from shortlist.evaluation.results import Assessment, FoldResult, Trial
 from shortlist.evaluation.scoring import can_learn, score_all
-from shortlist.evaluation.search import Search
-from shortlist.evaluation.sittings import Sitting
+from shortlist.evaluation.tuning.search import Search
 from shortlist.models.blocks.tasks import Held, Runner
 from shortlist.models.recommender import require_learnable
 from shortlist.models.registry import ModelSpec
@@ -71,7 +71,7 @@ class _Sat(NamedTuple):
     """Of fitting, and of making lists."""
 
 
-def _sit(cutoffs: list[int], objective: str, sitting: Sitting) -> _Sat:
+def _sit(cutoffs: list[int], objective: str, sitting: FitTask) -> _Sat:
     holdout = sitting.holdout.get()
     if not (len(holdout.users) and can_learn(sitting.model, holdout)):
         return _Sat(False, {}, [], (0.0, 0.0))

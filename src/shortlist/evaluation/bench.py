@@ -10,10 +10,10 @@ import pyarrow as pa
 
 from shortlist.config.rules import Repeat
 from shortlist.errors import InputError
-from shortlist.evaluation.folds import TEST, TRAIN, VALIDATION, deal_pairs
-from shortlist.evaluation.holdout import Holdout
-from shortlist.evaluation.metrics import MAX_CUTOFF
-from shortlist.evaluation.sittings import Sitting, fit_soundly
+from shortlist.evaluation.fit_task import FitTask, fit_soundly
+from shortlist.evaluation.metrics.definitions import MAX_CUTOFF
+from shortlist.evaluation.splits.folds import TEST, TRAIN, VALIDATION, deal_pairs
+from shortlist.evaluation.splits.holdout import Holdout
 from shortlist.models.base import Model
 from shortlist.models.blocks.data import DataBlocks
 from shortlist.models.blocks.events import EventBlocks
@@ -21,9 +21,9 @@ from shortlist.models.blocks.model import learns_in_blocks
 from shortlist.models.blocks.recommender import RecommenderBlocks
 from shortlist.models.blocks.tasks import Blocks, Held
 from shortlist.models.events import Events
-from shortlist.models.hashing import id_hashes
+from shortlist.models.kernels.hashing import id_hashes
 from shortlist.models.policy import Policy
-from shortlist.models.rules import Rules
+from shortlist.models.rules.business_rules import Rules
 
 KEPT_EVENTS = 60_000_000
 """Hold-outs are kept until they cover this many events, which takes about 3 GB. The one in use always stays."""
@@ -85,9 +85,9 @@ class Bench:
         self._prepare(model)
         return fit_soundly(model, data, self.seed).with_rules(self.rules)
 
-    def seat(self, model: Model[Any], holdout: Held[Holdout]) -> Sitting:
+    def seat(self, model: Model[Any], holdout: Held[Holdout]) -> FitTask:
         self._prepare(model)
-        return Sitting(model, holdout, self.seed, self.rules)
+        return FitTask(model, holdout, self.seed, self.rules)
 
     def side_by_side(self, model: Model[Any], fits: int) -> bool:
         """Whether so many fits had better be a task each than each be spread over all the slots."""

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from shortlist.evaluation.assessment import Assessment
-from shortlist.evaluation.metrics import Metric, PerUser
+from shortlist.evaluation.metrics.definitions import Metric, PerUser
+from shortlist.evaluation.results import Assessment
 
 RESAMPLES = 2000
 GROUPS = 1000

@@ -8,10 +8,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from shortlist.errors import InputError
-from shortlist.evaluation.folds import TEST
-from shortlist.models.compiled import kernel
+from shortlist.evaluation.splits.folds import TEST
 from shortlist.models.dataset import Dataset
 from shortlist.models.events import Events
+from shortlist.models.kernels.compiled import kernel
 
 MAX_SIMILARITY_ROWS = 20_000
 """The file is a full square, so this many rows already take from 0.8 to 2.4 GB."""

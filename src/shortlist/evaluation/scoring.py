@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from shortlist.evaluation.holdout import Context, Holdout
-from shortlist.evaluation.marking import Marks, Paper
-from shortlist.evaluation.metrics import ERROR_METRICS, Metric, PerUser
-from shortlist.evaluation.ranking import Coverage
-from shortlist.evaluation.truth import Truth
+from shortlist.evaluation.metrics.compute import Marks, Paper
+from shortlist.evaluation.metrics.definitions import ERROR_METRICS, Metric, PerUser
+from shortlist.evaluation.metrics.ranking import Coverage
+from shortlist.evaluation.splits.ground_truth import Truth
+from shortlist.evaluation.splits.holdout import Context, Holdout
 from shortlist.models.base import Model
 from shortlist.models.blocks.model import refusal
 from shortlist.models.blocks.recommender import RecommenderBlocks, Served

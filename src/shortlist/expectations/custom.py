@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from shortlist.config.settings import Expectation
 from shortlist.errors import InputError, suggest
 from shortlist.expectations.reports import Failure, Report, context, write_page
-from shortlist.schema import EVENT_VALUES, ITEM_DETAILS
+from shortlist.storage.schema import EVENT_VALUES, ITEM_DETAILS
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame

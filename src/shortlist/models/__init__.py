@@ -5,16 +5,16 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from shortlist.models.base import Model, ModelConfig, Range, RatingModel, SearchSpace
-    from shortlist.models.best import Best
-    from shortlist.models.compiled import kernel
     from shortlist.models.conformance import check_model
     from shortlist.models.dataset import Dataset
     from shortlist.models.events import Events
-    from shortlist.models.factors import FactorModel
+    from shortlist.models.factorisation.base import FactorModel
+    from shortlist.models.kernels.compiled import kernel
+    from shortlist.models.kernels.threads import run_blocks
+    from shortlist.models.kernels.top_k import Best
     from shortlist.models.recommender import Recommender
     from shortlist.models.registry import ModelSpec
-    from shortlist.models.rules import Rules
-    from shortlist.models.threads import run_blocks
+    from shortlist.models.rules.business_rules import Rules
 
 _MODULES = {
     "Model": "base",
@@ -22,16 +22,16 @@ _MODULES = {
     "Range": "base",
     "RatingModel": "base",
     "SearchSpace": "base",
-    "Best": "best",
-    "kernel": "compiled",
+    "Best": "kernels.top_k",
+    "kernel": "kernels.compiled",
     "check_model": "conformance",
     "Dataset": "dataset",
     "Events": "events",
-    "FactorModel": "factors",
+    "FactorModel": "factorisation.base",
     "Recommender": "recommender",
     "ModelSpec": "registry",
-    "Rules": "rules",
-    "run_blocks": "threads",
+    "Rules": "rules.business_rules",
+    "run_blocks": "kernels.threads",
 }
 
 __all__ = [

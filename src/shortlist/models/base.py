@@ -8,9 +8,9 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from shortlist.config.section import Section
-from shortlist.models.best import Best
 from shortlist.models.dataset import Dataset
-from shortlist.models.threads import even_blocks
+from shortlist.models.kernels.threads import even_blocks
+from shortlist.models.kernels.top_k import Best
 
 SCORES_PER_BLOCK = 2**21
 """How many scores a thread asks of a model at once, unless a single user's are more."""

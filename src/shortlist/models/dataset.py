@@ -9,8 +9,8 @@ import pyarrow as pa
 from scipy.sparse import csr_array
 
 from shortlist.config.rules import Repeat
-from shortlist.models.compiled import kernel
 from shortlist.models.events import NO_TIME, Events, count_codes
+from shortlist.models.kernels.compiled import kernel
 from shortlist.models.policy import Policy
 
 

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy.sparse import csr_array
 
-from shortlist.models.compiled import kernel
+from shortlist.models.kernels.compiled import kernel
 
 NO_TIME = np.iinfo(np.int64).min
 """The time of an event that has none, among others that do. It sorts first."""

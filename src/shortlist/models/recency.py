@@ -4,9 +4,9 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from shortlist.models.compiled import kernel
 from shortlist.models.events import NO_TIME
-from shortlist.models.threads import balanced_blocks, run_blocks
+from shortlist.models.kernels.compiled import kernel
+from shortlist.models.kernels.threads import balanced_blocks, run_blocks
 
 
 class Clock(NamedTuple):

@@ -13,21 +13,21 @@ import pyarrow.compute as pc
 from shortlist.errors import InputError
 from shortlist.models import storage
 from shortlist.models.base import Model, RatingModel
+from shortlist.models.baselines.fallback import Fallback
+from shortlist.models.baselines.popular import Popular
 from shortlist.models.blocks.data import DataBlocks
 from shortlist.models.blocks.events import worth_leaving_out
 from shortlist.models.blocks.model import refusal
-from shortlist.models.choosing import Lists, Owners, Source, choose
 from shortlist.models.dataset import Dataset
 from shortlist.models.events import Events, encode, sorted_ids
-from shortlist.models.fallback import Fallback
 from shortlist.models.ids import Ids, as_codes, as_text
-from shortlist.models.limits import Limits
+from shortlist.models.kernels.threads import even_blocks, one_blas_thread, run_blocks
+from shortlist.models.neighbours.similar_items import similar_items
 from shortlist.models.policy import Policy
-from shortlist.models.popular import Popular
 from shortlist.models.reasons import because
-from shortlist.models.rules import Rules
-from shortlist.models.similar import similar_items
-from shortlist.models.threads import even_blocks, one_blas_thread, run_blocks
+from shortlist.models.rules.business_rules import Rules
+from shortlist.models.rules.coded_rules import CodedRules
+from shortlist.models.top_n import Lists, Owners, ScoreSource, choose
 
 _ROWS_PER_BATCH = 2**15
 
@@ -44,7 +44,7 @@ class Recommender:
     ) -> None:
         self.model, self.data, self.rules = model, data, rules
         self.fallback = fallback or Fallback.of(data, with_ratings=model.predicts_ratings)
-        self._limits = Limits.of(rules, data.item_ids)
+        self._limits = CodedRules.of(rules, data.item_ids)
 
     @classmethod
     def fit(cls, model: Model[Any], data: Dataset, seed: int = 0) -> Self:
@@ -67,7 +67,7 @@ class Recommender:
     def with_rules(self, rules: Rules | None) -> Self:
         """The same model under these rules, in place of any that it had."""
         ruled = copy(self)
-        ruled.rules, ruled._limits = rules, Limits.of(rules, self.data.item_ids)
+        ruled.rules, ruled._limits = rules, CodedRules.of(rules, self.data.item_ids)
         vars(ruled).pop("_citable", None)
         return ruled
 
@@ -90,8 +90,8 @@ class Recommender:
         view, fallback, limits = self._view, self.fallback, self._limits
         has_pairs = (users >= 0) & (view.counts.indptr[users + 1] > view.counts.indptr[users])
         sources = [
-            Source(partial(self.model.offer, view), fallback.judged_by(self.model), has_pairs),
-            Source(partial(fallback.popular.offer, self.data), fallback.known),
+            ScoreSource(partial(self.model.offer, view), fallback.judged_by(self.model), has_pairs),
+            ScoreSource(partial(fallback.popular.offer, self.data), fallback.known),
         ]
         owners = Owners(users, self.data.seen, self.data.repeat != "always", limits.excluded_rows(ids))
         return choose(owners, sources, limits, n)

@@ -8,22 +8,56 @@ from typing import TYPE_CHECKING, Any
 
 from shortlist.config.spec import split_spec
 from shortlist.errors import InputError, suggest
-from shortlist.models import ranking, ratings, retail
 
 if TYPE_CHECKING:
     from shortlist.models.base import Model
 
 # Named by path, so that a model's module is imported only when it is used.
-BUILT_IN = {
-    "popular": "shortlist.models.popular:Popular",
-    "als": "shortlist.models.als:Als",
-    "als-explicit": "shortlist.models.als_explicit:ExplicitAls",
-    "sgd": "shortlist.models.sgd:Sgd",
-    "mllib-als": "shortlist.models.mllib:MllibAls",
-    **ranking.MODELS,
-    **retail.MODELS,
-    **ratings.MODELS,
+GENERAL_MODELS = {
+    "popular": "shortlist.models.baselines.popular:Popular",
+    "als": "shortlist.models.factorisation.als:Als",
+    "als-explicit": "shortlist.models.factorisation.als_explicit:ExplicitAls",
+    "sgd": "shortlist.models.factorisation.sgd:Sgd",
+    "mllib-als": "shortlist.models.factorisation.mllib:MllibAls",
 }
+LIST_MODELS = {
+    "trending": "shortlist.models.baselines.trending:Trending",
+    "item-knn": "shortlist.models.neighbours.item_knn:ItemKnn",
+    "rp3beta": "shortlist.models.neighbours.item_knn:Rp3Beta",
+    "ease": "shortlist.models.neighbours.ease:Ease",
+    "transitions": "shortlist.models.neighbours.transitions:Transitions",
+    "ranker": "shortlist.models.ranker.model:Ranker",
+}
+RETAIL_MODELS = {
+    "tanimoto": "shortlist.models.retail.businesses:Tanimoto",
+    "conditional": "shortlist.models.retail.businesses:Conditional",
+    "customer-knn": "shortlist.models.retail.customers:CustomerKnn",
+    "botticelli": "shortlist.models.retail.botticelli:Botticelli",
+    "covariance": "shortlist.models.retail.covariance:Covariance",
+    "random-forest": "shortlist.models.retail.forest:RandomForest",
+    "ensemble": "shortlist.models.retail.ensemble:Ensemble",
+}
+RATING_MODELS = {
+    "constant": "shortlist.models.baselines.ratings:Constant",
+    "global-mean": "shortlist.models.baselines.ratings:GlobalMean",
+    "user-mean": "shortlist.models.baselines.ratings:UserMean",
+    "item-mean": "shortlist.models.baselines.ratings:ItemMean",
+    "random": "shortlist.models.baselines.ratings:Random",
+    "biases": "shortlist.models.baselines.ratings:Biases",
+    "user-based": "shortlist.models.ratings.neighbourhood.knn:UserBased",
+    "item-based": "shortlist.models.ratings.neighbourhood.knn:ItemBased",
+    "slope-one": "shortlist.models.ratings.neighbourhood.slope_one:SlopeOne",
+    "svd": "shortlist.models.ratings.latent.factorised:Svd",
+    "svd++": "shortlist.models.ratings.latent.svdpp:SvdPlusPlus",
+    "nmf": "shortlist.models.ratings.latent.factorised:Nmf",
+    "pmf": "shortlist.models.ratings.latent.factorised:Pmf",
+    "bpmf": "shortlist.models.ratings.latent.bpmf:Bpmf",
+    "nlpmf": "shortlist.models.ratings.latent.nlpmf:Nlpmf",
+    "npca": "shortlist.models.ratings.latent.npca:Npca",
+    "rank-based": "shortlist.models.ratings.neighbourhood.rank_based:RankBased",
+    "content": "shortlist.models.ratings.content:Content",
+}
+BUILT_IN = GENERAL_MODELS | LIST_MODELS | RETAIL_MODELS | RATING_MODELS
 ENTRY_POINTS = "shortlist.models"
 
 

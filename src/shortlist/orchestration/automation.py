@@ -4,13 +4,13 @@ import dagster as dg
 
 from shortlist.config.settings import AutomationSettings
 from shortlist.errors import InputError, ShortlistError
-from shortlist.home import Home
 from shortlist.orchestration import jobs
 from shortlist.orchestration.failures import describe_failure
 from shortlist.orchestration.inbox import inbox_sensor, unattended_config
-from shortlist.ownership import lake_of
-from shortlist.pipeline.arrivals import inbox_files
+from shortlist.pipeline.ingest.inbox import inbox_files
 from shortlist.pipeline.notifications import Outbox, notify
+from shortlist.storage.home import Home
+from shortlist.storage.ownership import lake_of
 
 _ON = dg.DefaultSensorStatus.RUNNING
 

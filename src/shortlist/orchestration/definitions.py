@@ -11,10 +11,10 @@ from shortlist.assets import ingest, preparation, privacy, publishing
 from shortlist.assets.models import leaderboard_asset, model_asset
 from shortlist.assets.resources import ShortlistResource
 from shortlist.config.credentials import recordable, withheld
-from shortlist.home import Home
 from shortlist.orchestration import automation, jobs
-from shortlist.pipeline.candidates import candidates
+from shortlist.pipeline.train.candidates import candidates
 from shortlist.pipeline.unattended import with_absolute_paths
+from shortlist.storage.home import Home
 
 
 def build_definitions(home: Home, overrides: Mapping[str, Any] | None = None, **resource: Any) -> dg.Definitions:

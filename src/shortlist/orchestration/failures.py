@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import dagster as dg
 
 from shortlist.errors import InputError, ShortlistError
-from shortlist.pipeline.publishing import HeldBack
+from shortlist.pipeline.publish.publishing import HeldBack
 
 _FAILURES = {dg.DagsterEventType.STEP_FAILURE, dg.DagsterEventType.RESOURCE_INIT_FAILURE}
 

@@ -8,14 +8,14 @@ import dagster as dg
 
 from shortlist.assets.resources import fail_abandoned
 from shortlist.errors import ShortlistError
-from shortlist.home import Home
 from shortlist.orchestration import jobs
 from shortlist.orchestration.failures import needs_a_person
-from shortlist.pipeline.arrivals import inbox_files
-from shortlist.pipeline.champion import Champion
-from shortlist.pipeline.requests import reading_settings
+from shortlist.pipeline.ingest.inbox import inbox_files
+from shortlist.pipeline.ingest.requests import reading_settings
+from shortlist.pipeline.train.champion import Champion
 from shortlist.pipeline.unattended import is_taken_up
 from shortlist.pipeline.workspace import Workspace, digest
+from shortlist.storage.home import Home
 
 _ATTEMPT_TAG = "shortlist/inbox"
 _WAITS = (0, 60, 600, 3600)

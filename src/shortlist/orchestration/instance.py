@@ -9,9 +9,9 @@ from typing import Any
 import dagster as dg
 import yaml
 
-from shortlist.home import Home, write_atomically
 from shortlist.pipeline.workspace import log
-from shortlist.postgres import reachable_url
+from shortlist.storage.home import Home, write_atomically
+from shortlist.storage.postgres import reachable_url
 
 _URL_VARIABLE = "SHORTLIST_DAGSTER_CONNECTION"
 _GENERATED = "# Made afresh from ../dagster.yaml, which is the one to edit.\n"

@@ -2,11 +2,11 @@
 
 import dagster as dg
 
-from shortlist.home import Home
-from shortlist.ownership import lake_of
-from shortlist.pipeline.ledger import TURNED_AWAY, Ledger
+from shortlist.pipeline.ingest.ledger import TURNED_AWAY, Ledger
 from shortlist.pipeline.workspace import log
-from shortlist.publications import Publications
+from shortlist.storage.home import Home
+from shortlist.storage.ownership import lake_of
+from shortlist.storage.publications import Publications
 
 _ENDED = [dg.DagsterRunStatus.SUCCESS, dg.DagsterRunStatus.FAILURE]
 _LATEST_RUNS, _MOST_FILES = 5, 10

@@ -14,17 +14,17 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import Any
 
+from shortlist.config.redaction import redacted_log
 from shortlist.config.spec import split_spec
 from shortlist.errors import InputError, ShortlistError
-from shortlist.home import Home
 from shortlist.orchestration.definitions import build_definitions
 from shortlist.orchestration.inbox import close_unstarted_runs
 from shortlist.orchestration.instance import open_instance
 from shortlist.orchestration.news import News
-from shortlist.ownership import lake_of
 from shortlist.pipeline.workspace import log
-from shortlist.publications import Publications
-from shortlist.redaction import redacted_log
+from shortlist.storage.home import Home
+from shortlist.storage.ownership import lake_of
+from shortlist.storage.publications import Publications
 from shortlist.tracking import Tracker, store_uri, tracking_server
 
 _START_SECONDS = 180

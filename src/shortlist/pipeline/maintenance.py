@@ -2,10 +2,10 @@
 
 from datetime import UTC, datetime, timedelta
 
-from shortlist.pipeline.ledger import Ledger, batches
+from shortlist.pipeline.ingest.ledger import Ledger, batches
 from shortlist.pipeline.workspace import Workspace, log
-from shortlist.publications import Publications
-from shortlist.schema import APPENDED, TABLES
+from shortlist.storage.publications import Publications
+from shortlist.storage.schema import APPENDED, TABLES
 
 
 def maintain(work: Workspace) -> dict[str, int]:

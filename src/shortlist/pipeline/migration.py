@@ -8,18 +8,18 @@ from pathlib import Path
 from typing import Any
 
 from shortlist.errors import InputError, WrongEncoding
-from shortlist.home import write_atomically
-from shortlist.lake import Lake
 from shortlist.models import storage
-from shortlist.pipeline import registry
-from shortlist.pipeline.champion import Champion, last_item_batch
-from shortlist.pipeline.erasure import erase_bad_rows
-from shortlist.pipeline.forgotten import Forgotten
-from shortlist.pipeline.ledger import Ledger
+from shortlist.pipeline.ingest.ledger import Ledger
+from shortlist.pipeline.privacy.erasure import erase_bad_rows
+from shortlist.pipeline.privacy.forgotten import Forgotten
+from shortlist.pipeline.publish import registry
+from shortlist.pipeline.train.champion import Champion, last_item_batch
 from shortlist.pipeline.workspace import Workspace, log
-from shortlist.publications import Action, Publication, Publications
 from shortlist.readers.formats import open_table
-from shortlist.schema import PUBLISHED
+from shortlist.storage.home import write_atomically
+from shortlist.storage.lake import Lake
+from shortlist.storage.publications import Action, Publication, Publications
+from shortlist.storage.schema import PUBLISHED
 from shortlist.tracking import saved_model
 
 _NOTED = ("identities", "item_profile", "anonymised_transactions", "splits", "leaderboard")

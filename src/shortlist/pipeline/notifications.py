@@ -14,13 +14,13 @@ from pathlib import Path
 from typing import Any, Self
 from uuid import uuid4
 
+from shortlist.config.redaction import redact
 from shortlist.errors import ShortlistError
-from shortlist.home import Home, merged, write_atomically
-from shortlist.ownership import lake_of
-from shortlist.pipeline.ledger import TURNED_AWAY, Ledger
+from shortlist.pipeline.ingest.ledger import TURNED_AWAY, Ledger
 from shortlist.pipeline.webhook import DeliveryError, post
 from shortlist.pipeline.workspace import log
-from shortlist.redaction import redact
+from shortlist.storage.home import Home, merged, write_atomically
+from shortlist.storage.ownership import lake_of
 
 _MOST_FILES, _MOST_CHARACTERS = 5, 3000
 _ABOUT_ONE_MESSAGE = (400, 413, 422)

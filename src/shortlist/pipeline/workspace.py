@@ -9,14 +9,14 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
+from shortlist.config.redaction import redact_record, redacted_errors
 from shortlist.config.settings import Settings
 from shortlist.engine import Connect, plain_session, start_engine
-from shortlist.home import FORMAT_VERSION, Home, merged
-from shortlist.ownership import claim_lake
-from shortlist.pipeline import registry
-from shortlist.publications import Publication, Publications
-from shortlist.redaction import redact_record, redacted_errors
-from shortlist.spark_lake import SparkLake
+from shortlist.pipeline.publish import registry
+from shortlist.storage.home import FORMAT_VERSION, Home, merged
+from shortlist.storage.ownership import claim_lake
+from shortlist.storage.publications import Publication, Publications
+from shortlist.storage.spark_lake import SparkLake
 from shortlist.tracking import Tracker
 
 log = logging.getLogger("shortlist")

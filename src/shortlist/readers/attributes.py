@@ -12,14 +12,14 @@ import pyarrow.compute as pc
 
 from shortlist.config.source import ItemTableSettings, TagTableSettings, UserTableSettings
 from shortlist.errors import InputError
-from shortlist.readers import layouts
-from shortlist.readers.columns import ColumnFinder, Given, as_list, as_setting
 from shortlist.readers.formats import open_table
-from shortlist.readers.names import CATALOGUE, EMAILS, SESSIONS, candidates, plain
+from shortlist.readers.roles import published_tables
+from shortlist.readers.roles.finder import ColumnFinder, Given, as_list, as_setting
+from shortlist.readers.roles.names import CATALOGUE, EMAILS, SESSIONS, candidates, plain
 from shortlist.readers.table import NO_TEXT, Table, bytes_of, to_mask, trimmed
 from shortlist.readers.tags import Tags, read_links, tags_in_column
-from shortlist.readers.values import TOTAL, Problems, Values
-from shortlist.schema import ITEM_DETAILS
+from shortlist.readers.values.cells import TOTAL, Problems, Values
+from shortlist.storage.schema import ITEM_DETAILS
 
 _TEXT = pa.string()
 _TAGS = pa.map_(_TEXT, pa.float64())
@@ -44,16 +44,16 @@ class AttributeFile[Settings: (ItemTableSettings, UserTableSettings)]:
 def read_users(path: str | Path, settings: UserTableSettings) -> AttributeFile[UserTableSettings]:
     """Read a customer table as `USER_SCHEMA`."""
     with open_table(Path(path), settings, "users") as table:
-        return _Rows(table, settings, "user", layouts.headerless_users).finish({}, USER_SCHEMA)
+        return _Rows(table, settings, "user", published_tables.headerless_users).finish({}, USER_SCHEMA)
 
 
 def read_items(path: str | Path, settings: ItemTableSettings, base: Path) -> AttributeFile[ItemTableSettings]:
     """Read a catalogue as `ITEM_SCHEMA`. Paths in the settings are relative to `base`."""
     with open_table(Path(path), settings, "items") as table:
-        rows = _Rows(table, settings, "item", layouts.headerless_items)
+        rows = _Rows(table, settings, "item", published_tables.headerless_items)
         finder = rows.finder
-        if settings.tags is None and finder.columns[5:] == layouts.MOVIELENS_GENRES:
-            finder.take_named("tags", layouts.MOVIELENS_GENRES)
+        if settings.tags is None and finder.columns[5:] == published_tables.MOVIELENS_GENRES:
+            finder.take_named("tags", published_tables.MOVIELENS_GENRES)
         for role in (*ITEM_DETAILS, "tags"):
             finder.take_named(role, getattr(settings, role))
         for role in (*ITEM_DETAILS, "tags"):
@@ -77,7 +77,7 @@ def _add_links(tags: list[Tags], rows: _Rows, settings: TagTableSettings, base: 
     link_column, links = read_links(settings, base)
     joins: Given = settings.joins
     if not joins and plain(link_column) == "goodreadsbookid":
-        joins = "book_id" if layouts.is_first_goodbooks(rows.finder.columns) else link_column
+        joins = "book_id" if published_tables.is_first_goodbooks(rows.finder.columns) else link_column
     keys = (rows.read_ids(rows.locate("tag_table.joins", joins))[0] if joins else rows.ids).to_pylist()
     if links.keys().isdisjoint(keys):
         raise InputError(
@@ -128,7 +128,7 @@ class _Rows[Settings: (ItemTableSettings, UserTableSettings)]:
         bare = finder.locate("id")
         if role not in finder.roles and bare and (not given or finder.may_stand_in(role, given)):
             rivals: list[str] = [name for name in candidates(role, finder.columns) if not _describes(name)]
-            if rivals and not layouts.is_first_goodbooks(finder.columns):
+            if rivals and not published_tables.is_first_goodbooks(finder.columns):
                 raise finder.doubt("id", [bare, *rivals])
             finder.roles[role] = [bare]
         finder.take_usual(role, given, "id")

@@ -10,16 +10,16 @@ import pyarrow.compute as pc
 
 from shortlist.config.source import SourceSettings
 from shortlist.errors import InputError
-from shortlist.readers.columns import as_list, as_setting
-from shortlist.readers.event_roles import IDS_ALONE, ROLES, find_roles, settings_for
 from shortlist.readers.formats import open_table
-from shortlist.readers.money_roles import MONEY
 from shortlist.readers.orders import fill_order_cells, order_column
-from shortlist.readers.positions import name_by_position
-from shortlist.readers.sample import Sample
+from shortlist.readers.roles.events import IDS_ALONE, ROLES, find_roles, settings_for
+from shortlist.readers.roles.finder import as_list, as_setting
+from shortlist.readers.roles.money import MONEY
+from shortlist.readers.roles.positions import name_by_position
+from shortlist.readers.roles.sample import Sample
 from shortlist.readers.table import Chunk, Table, in_parallel, trimmed
-from shortlist.readers.values import Problems, Values
-from shortlist.schema import EVENT_FIELDS, ITEM_DETAILS
+from shortlist.readers.values.cells import Problems, Values
+from shortlist.storage.schema import EVENT_FIELDS, ITEM_DETAILS
 
 EVENT_SCHEMA = pa.schema({"line": pa.int64(), **EVENT_FIELDS, "raw": pa.string(), "problem": pa.string()})
 _NUMERIC = ("rating", *MONEY)

@@ -10,17 +10,17 @@ import pyarrow.compute as pc
 
 from shortlist.config.source import SourceSettings
 from shortlist.errors import InputError
-from shortlist.readers import sample
-from shortlist.readers.columns import ColumnFinder, Given, as_list
-from shortlist.readers.event_roles import find_roles, settings_for
 from shortlist.readers.events import EVENT_SCHEMA, EventReader
 from shortlist.readers.formats.columnar import plain_cells
-from shortlist.readers.names import is_usual, plain
 from shortlist.readers.orders import fill_order_cells, order_column
-from shortlist.readers.sample import Sample
+from shortlist.readers.roles import sample
+from shortlist.readers.roles.events import find_roles, settings_for
+from shortlist.readers.roles.finder import ColumnFinder, Given, as_list
+from shortlist.readers.roles.names import is_usual, plain
+from shortlist.readers.roles.sample import Sample
 from shortlist.readers.table import Chunk, Table, in_parallel, value_as_text
-from shortlist.readers.values import Problems, Values
-from shortlist.schema import EVENT_VALUES, ITEM_DETAILS
+from shortlist.readers.values.cells import Problems, Values
+from shortlist.storage.schema import EVENT_VALUES, ITEM_DETAILS
 
 _NAME = "The frame"
 _SCHEMA = pa.schema([EVENT_SCHEMA.field(name) for name in (*EVENT_VALUES, "problem")])

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from shortlist.readers.names import ORDERS, among, candidates, plain
+from shortlist.readers.roles.names import ORDERS, among, candidates, plain
 from shortlist.readers.table import Chunk, to_mask, trimmed
 
 

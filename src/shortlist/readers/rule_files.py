@@ -13,10 +13,10 @@ from shortlist.errors import InputError, WrongColumns, WrongEncoding
 from shortlist.readers.events import pairs_in
 from shortlist.readers.formats import open_table
 from shortlist.readers.formats.packing import refusing_damage, unpack
-from shortlist.readers.formats.text import Text
-from shortlist.readers.names import SELLERS, among, candidates, is_usual, plain, ranked
+from shortlist.readers.formats.text.decoding import Text
+from shortlist.readers.roles.names import SELLERS, among, candidates, is_usual, plain, ranked
 from shortlist.readers.table import Table, trimmed
-from shortlist.readers.values import Problems, Values
+from shortlist.readers.values.cells import Problems, Values
 
 _SECTION = "rules"
 _SETTINGS = SourceSettings(missing_ids=[])

@@ -9,11 +9,11 @@ import pyarrow.compute as pc
 
 from shortlist.config.source import FileSettings, TagTableSettings
 from shortlist.errors import InputError
-from shortlist.readers.columns import ColumnFinder
 from shortlist.readers.formats import open_table
-from shortlist.readers.names import USUAL, plain
+from shortlist.readers.roles.finder import ColumnFinder
+from shortlist.readers.roles.names import USUAL, plain
 from shortlist.readers.table import Chunk, Table, trimmed
-from shortlist.readers.values import Problems, Values
+from shortlist.readers.values.cells import Problems, Values
 
 type Tags = dict[str, float]
 

@@ -7,7 +7,7 @@ from math import ceil
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from shortlist.spark_jobs.portable import WORD, bit, counted, matching
+from shortlist.spark_jobs.joins import WORD, bit, counted, matching
 
 
 def anonymise(interactions: DataFrame, masks: DataFrame, amount_bins: Sequence[float], zone: str | None) -> DataFrame:

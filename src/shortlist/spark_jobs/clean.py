@@ -7,8 +7,8 @@ from datetime import datetime
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from shortlist.spark_jobs.marks import with_mark
-from shortlist.spark_jobs.portable import look_up, sharing
+from shortlist.spark_jobs.joins import look_up, sharing
+from shortlist.spark_jobs.row_bitmaps import with_mark
 
 OFF_SCALE = "rating is outside the scale"
 TOO_EARLY = "time is before validation.earliest"
@@ -19,7 +19,7 @@ REPEATED_EVENT_ID = "event id comes again later in the file"
 
 
 @dataclass(frozen=True)
-class Rules:
+class RowRules:
     earliest: datetime
     latest: datetime
     rating_scale: tuple[float, float] | None = None
@@ -30,7 +30,7 @@ class Rules:
     """Marks of the keyed rows that a later row of their file contradicts."""
 
 
-def flag(raw: DataFrame, rules: Rules) -> DataFrame:
+def flag(raw: DataFrame, rules: RowRules) -> DataFrame:
     """Add `reason` (null unless the row is bad), `guest` (it has no customer), `forgotten` and `unlisted`."""
     if rules.listed_items is None:
         rows = raw.withColumn("unlisted", F.lit(False))

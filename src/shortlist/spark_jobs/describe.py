@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from shortlist.schema import ITEM_DETAILS
-from shortlist.spark_jobs.portable import counted
+from shortlist.spark_jobs.joins import counted
+from shortlist.storage.schema import ITEM_DETAILS
 
 
 def customers(interactions: DataFrame, users: DataFrame) -> DataFrame:

@@ -8,8 +8,8 @@ from pyspark.sql import DataFrame
 from scipy.sparse import csr_array
 
 from shortlist.models.blocks.tasks import Blocks
-from shortlist.models.mllib import MllibAlsConfig
-from shortlist.spark_lake import Parts, SparkLake
+from shortlist.models.factorisation.mllib import MllibAlsConfig
+from shortlist.storage.spark_lake import Parts, SparkLake
 
 # MLlib seeds each block apart, so a fixed number of blocks keeps results the same on any cluster.
 _PAIRS_PER_BLOCK = 1_000_000

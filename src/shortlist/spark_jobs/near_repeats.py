@@ -3,7 +3,7 @@
 from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 
-from shortlist.spark_jobs.portable import matching
+from shortlist.spark_jobs.joins import matching
 from shortlist.spark_jobs.repeats import DAY, MINUTE, position, time_unit
 
 ZONE_STEP = 15

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from shortlist.spark_jobs.portable import look_up, matching
+from shortlist.spark_jobs.joins import look_up, matching
 
 
 def named_lists(lists: DataFrame, identities: DataFrame, catalogue: DataFrame, origin: Mapping[str, int]) -> DataFrame:

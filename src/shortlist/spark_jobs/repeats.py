@@ -9,8 +9,8 @@ from collections.abc import Collection, Mapping
 from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 
-from shortlist.schema import EVENT_VALUES
-from shortlist.spark_jobs.portable import matching, sharing
+from shortlist.spark_jobs.joins import matching, sharing
+from shortlist.storage.schema import EVENT_VALUES
 
 SECOND = 1_000_000
 MINUTE = 60 * SECOND

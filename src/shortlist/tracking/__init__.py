@@ -13,8 +13,8 @@ from pathlib import Path
 from shutil import copytree, rmtree
 from typing import Any
 
-from shortlist.home import Home
-from shortlist.redaction import redact
+from shortlist.config.redaction import redact
+from shortlist.storage.home import Home
 from shortlist.tracking.store import CHAMPION, RATING_CHAMPION, Store, store_uri, tracking_server
 
 __all__ = [

@@ -3,12 +3,12 @@
 import logging
 from functools import partial
 
+from shortlist.config.redaction import redact
 from shortlist.config.services import public_url
 from shortlist.errors import InputError, Unreachable
-from shortlist.home import Home
-from shortlist.ownership import IN_THE_HOME, Claim
-from shortlist.postgres import reachable_url
-from shortlist.redaction import redact
+from shortlist.storage.home import Home
+from shortlist.storage.ownership import IN_THE_HOME, Claim
+from shortlist.storage.postgres import reachable_url
 
 CHAMPION = "{}"
 """The registered model whose lists are published. The braces stand for `services.mlflow_name`."""

@@ -15,8 +15,8 @@ from shortlist.models.blocks.ratings import RatingFacts
 from shortlist.models.blocks.tasks import Blocks
 from shortlist.models.dataset import Dataset, known_among
 from shortlist.models.events import NO_TIME, Events
+from shortlist.models.kernels.sparse.entries import pattern
 from shortlist.models.policy import Policy
-from shortlist.models.sparse.entries import pattern
 
 
 @dataclass(frozen=True)

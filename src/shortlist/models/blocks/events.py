@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from shortlist.models.blocks.tasks import Blocks, Held, holding
 from shortlist.models.events import NO_TIME, Events, count_codes, followed_by_others
-from shortlist.models.hashing import below, pair_hashes
+from shortlist.models.kernels.hashing import below, pair_hashes
 
 SAMPLED_TIMES = 2_000_000
 """Quantiles of time are exact up to so many events. Beyond that they come from a sample of this size."""

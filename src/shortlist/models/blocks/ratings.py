@@ -6,8 +6,8 @@ from typing import Self
 
 import numpy as np
 
-from shortlist.models.compiled import kernel
 from shortlist.models.dataset import Dataset
+from shortlist.models.kernels.compiled import kernel
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from shortlist.models import storage
 from shortlist.models.base import Model
+from shortlist.models.baselines.fallback import Fallback
 from shortlist.models.blocks.data import DataBlocks
 from shortlist.models.blocks.events import EventBlocks
 from shortlist.models.blocks.model import BlockModel, learns_in_blocks
@@ -18,14 +19,13 @@ from shortlist.models.blocks.saving import joined_fields
 from shortlist.models.blocks.tasks import Held
 from shortlist.models.dataset import Dataset
 from shortlist.models.events import followed_by_others
-from shortlist.models.factors import FactorModel
-from shortlist.models.fallback import Fallback
-from shortlist.models.limits import Limits
+from shortlist.models.factorisation.base import FactorModel
+from shortlist.models.kernels.threads import one_blas_thread
+from shortlist.models.neighbours.similar_items import similar_items
 from shortlist.models.policy import Policy
 from shortlist.models.recommender import Recommender, items_to_train_on, require_learnable
-from shortlist.models.rules import Rules
-from shortlist.models.similar import similar_items
-from shortlist.models.threads import one_blas_thread
+from shortlist.models.rules.business_rules import Rules
+from shortlist.models.rules.coded_rules import CodedRules
 
 
 class Served(NamedTuple):
@@ -96,7 +96,7 @@ class RecommenderBlocks:
     def similar_items(self, n: int) -> pa.Table:
         if self._knows_everyone:
             return self.shared.similar_items(n)
-        limits = Limits.of(self.shared.rules, self.data.nobody.item_ids)
+        limits = CodedRules.of(self.shared.rules, self.data.nobody.item_ids)
         return similar_items(self.model, self.data, self.shared.fallback, limits, n)
 
     def save(self, folder: Path) -> None:

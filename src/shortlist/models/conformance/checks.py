@@ -12,13 +12,13 @@ import pyarrow.compute as pc
 from scipy.sparse import csr_array
 
 from shortlist.models.base import Model, Range
+from shortlist.models.baselines.popular import Popular
 from shortlist.models.conformance.planted import GROUPS, IDLE_ITEM, IDLE_USER, ITEMS, USERS, plant
 from shortlist.models.dataset import Dataset
 from shortlist.models.events import Events, encode
-from shortlist.models.popular import Popular
+from shortlist.models.kernels.threads import using_threads
 from shortlist.models.recommender import Recommender
 from shortlist.models.registry import ModelSpec
-from shortlist.models.threads import using_threads
 
 TOP = 5
 

@@ -7,15 +7,15 @@ import numpy as np
 import pyarrow as pa
 
 from shortlist.config.rules import RulesSettings
-from shortlist.models.barred import as_bits
-from shortlist.models.best import Best
 from shortlist.models.blocks.events import EventBlocks
 from shortlist.models.blocks.recommender import RecommenderBlocks
 from shortlist.models.conformance.checks import TOP, Subject, expect
 from shortlist.models.conformance.planted import GROUPS, USERS
 from shortlist.models.events import Events
+from shortlist.models.kernels.top_k import Best
 from shortlist.models.policy import Policy
-from shortlist.models.rules import Rules
+from shortlist.models.rules.business_rules import Rules
+from shortlist.models.rules.exclusions import as_bits
 
 
 def explains_by_the_users_own_history(subject: Subject) -> None:

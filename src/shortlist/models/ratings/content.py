@@ -9,15 +9,15 @@ from pydantic import Field
 from scipy.sparse import csr_array, eye_array
 
 from shortlist.models.base import SCORES_PER_BLOCK, ModelConfig, Range, RatingModel, SearchSpace
-from shortlist.models.best import Best
+from shortlist.models.baselines.ratings import Biases, fitted_biases
 from shortlist.models.dataset import Dataset
-from shortlist.models.ratings.baselines import Biases, fitted_biases
+from shortlist.models.kernels.sparse.entries import ones, per_entry, row_sums, with_values
+from shortlist.models.kernels.sparse.products import Rows
+from shortlist.models.kernels.threads import even_blocks
+from shortlist.models.kernels.top_k import Best
+from shortlist.models.neighbours.contributions import largest_products
 from shortlist.models.ratings.products import by_user, picked_products
-from shortlist.models.ratings.terms import term_counts, tf_idf
-from shortlist.models.sparse.causes import largest_products
-from shortlist.models.sparse.entries import ones, per_entry, row_sums, with_values
-from shortlist.models.sparse.products import Rows
-from shortlist.models.threads import even_blocks
+from shortlist.models.ratings.tf_idf import term_counts, tf_idf
 
 _LEAST_LIKING = 0.05
 

@@ -5,9 +5,9 @@ from collections.abc import Callable
 import numpy as np
 from scipy.sparse import csr_array
 
-from shortlist.models.compiled import kernel
-from shortlist.models.simd import LANES, load, splat, total
-from shortlist.models.threads import balanced_blocks, even_blocks, run_blocks
+from shortlist.models.kernels.compiled import kernel
+from shortlist.models.kernels.simd import LANES, load, splat, total
+from shortlist.models.kernels.threads import balanced_blocks, even_blocks, run_blocks
 
 
 def errors(ratings: csr_array, left: np.ndarray, right: np.ndarray) -> np.ndarray:

@@ -3,12 +3,12 @@
 import numpy as np
 from scipy.sparse import csr_array, eye_array
 
-from shortlist.models.barred import as_bits
-from shortlist.models.best import Best
-from shortlist.models.compiled import kernel
 from shortlist.models.events import count_codes
-from shortlist.models.sparse.products import Rows, add_row
-from shortlist.models.threads import even_blocks
+from shortlist.models.kernels.compiled import kernel
+from shortlist.models.kernels.sparse.products import Rows, add_row
+from shortlist.models.kernels.threads import even_blocks
+from shortlist.models.kernels.top_k import Best
+from shortlist.models.rules.exclusions import as_bits
 
 _POINTS_PER_TILE = 2048
 _DENSE_FROM = 0.1  # the share of the points that have a column, above which BLAS is quicker than an inverted index

@@ -9,12 +9,12 @@ from scipy.sparse import csr_array
 
 from shortlist.models.base import Range, SearchSpace
 from shortlist.models.dataset import Dataset
+from shortlist.models.kernels.sparse.entries import as_shares
+from shortlist.models.neighbours.base import MOST_NEIGHBOURS, ItemToItem
+from shortlist.models.neighbours.contributions import largest_links
+from shortlist.models.neighbours.cooccurrence import Cooccurrence
 from shortlist.models.retail.businesses import tanimoto
 from shortlist.models.retail.customers import CustomerKnn, CustomerKnnConfig
-from shortlist.models.sparse.causes import largest_links
-from shortlist.models.sparse.cooccurrence import Cooccurrence
-from shortlist.models.sparse.entries import as_shares
-from shortlist.models.sparse.model import MOST_NEIGHBOURS, ItemToItem
 
 
 class BotticelliConfig(CustomerKnnConfig):

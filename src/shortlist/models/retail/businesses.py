@@ -12,8 +12,8 @@ from shortlist.models.blocks.data import DataBlocks
 from shortlist.models.blocks.model import BlockModel
 from shortlist.models.dataset import Dataset
 from shortlist.models.events import count_codes
-from shortlist.models.sparse.cooccurrence import Formula, nearest_in_blocks
-from shortlist.models.sparse.model import MOST_NEIGHBOURS, ItemToItem
+from shortlist.models.neighbours.base import MOST_NEIGHBOURS, ItemToItem
+from shortlist.models.neighbours.cooccurrence import Formula, nearest_in_blocks
 
 
 class CommonCustomersConfig(ModelConfig):

@@ -8,12 +8,12 @@ from pydantic import Field
 from scipy.sparse import csr_array
 
 from shortlist.models.base import ModelConfig, Range, SearchSpace
-from shortlist.models.best import Best
 from shortlist.models.dataset import Dataset
-from shortlist.models.sparse.causes import largest_links
-from shortlist.models.sparse.cooccurrence import Cooccurrence, Formula
-from shortlist.models.sparse.model import MOST_NEIGHBOURS, ItemToItem
-from shortlist.models.sparse.products import SparseRow
+from shortlist.models.kernels.sparse.products import SparseRow
+from shortlist.models.kernels.top_k import Best
+from shortlist.models.neighbours.base import MOST_NEIGHBOURS, ItemToItem
+from shortlist.models.neighbours.contributions import largest_links
+from shortlist.models.neighbours.cooccurrence import Cooccurrence, Formula
 
 
 class CovarianceConfig(ModelConfig):

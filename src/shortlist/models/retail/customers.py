@@ -10,17 +10,17 @@ from pydantic import Field
 from scipy.sparse import csr_array, hstack, vstack
 
 from shortlist.models.base import ModelConfig, Range, SearchSpace
-from shortlist.models.best import Best
 from shortlist.models.dataset import Dataset
 from shortlist.models.events import encode
+from shortlist.models.kernels.sparse.entries import as_shares
+from shortlist.models.kernels.sparse.padded import kept_entries
+from shortlist.models.kernels.sparse.products import Rows, SparseRow, product_rows
+from shortlist.models.kernels.threads import even_blocks, run_blocks
+from shortlist.models.kernels.top_k import Best
+from shortlist.models.neighbours.base import SparseModel
 from shortlist.models.retail.block_search import BlockSearch
 from shortlist.models.retail.histograms import TOP_BUSINESSES, Histogram, Measure, histograms, wallets
 from shortlist.models.retail.tree_search import TreeSearch
-from shortlist.models.sparse.entries import as_shares
-from shortlist.models.sparse.model import SparseModel
-from shortlist.models.sparse.padded import kept_entries
-from shortlist.models.sparse.products import Rows, SparseRow, product_rows
-from shortlist.models.threads import even_blocks, run_blocks
 
 _QUERIES_PER_BLOCK = 256
 

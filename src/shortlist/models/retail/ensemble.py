@@ -10,16 +10,16 @@ import numpy as np
 from pydantic import Field, field_validator
 from scipy.sparse import csr_array
 
-from shortlist.models.barred import as_bits
 from shortlist.models.base import ModelConfig, Range, SearchSpace
-from shortlist.models.best import Best
 from shortlist.models.blocks.data import DataBlocks
 from shortlist.models.dataset import Dataset
+from shortlist.models.kernels.sparse.padded import kept_entries, merge_repeats
+from shortlist.models.kernels.sparse.products import SparseRow
+from shortlist.models.kernels.top_k import Best
+from shortlist.models.neighbours.base import SparseModel
 from shortlist.models.recommender import require_learnable
 from shortlist.models.registry import ModelSpec
-from shortlist.models.sparse.model import SparseModel
-from shortlist.models.sparse.padded import kept_entries, merge_repeats
-from shortlist.models.sparse.products import SparseRow
+from shortlist.models.rules.exclusions import as_bits
 
 MOST_MEMBERS = 16
 

@@ -8,10 +8,10 @@ from pydantic import Field
 from scipy.sparse import csr_array, csr_matrix
 
 from shortlist.models.base import Model, ModelConfig, Range, SearchSpace
-from shortlist.models.best import Best
 from shortlist.models.dataset import Dataset
-from shortlist.models.threads import even_blocks, run_blocks
-from shortlist.models.trees import Forests, lone_leaf, trees_of
+from shortlist.models.kernels.threads import even_blocks, run_blocks
+from shortlist.models.kernels.top_k import Best
+from shortlist.models.ranker.trees import Forests, lone_leaf, trees_of
 
 _FORESTS_PER_BLOCK = 25
 

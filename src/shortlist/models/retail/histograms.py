@@ -8,10 +8,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy.sparse import csr_array
 
-from shortlist.models.compiled import kernel
 from shortlist.models.dataset import Dataset
 from shortlist.models.events import NO_TIME, Events, encode, sorted_ids
-from shortlist.models.sparse.entries import as_shares, per_entry, row_sums
+from shortlist.models.kernels.compiled import kernel
+from shortlist.models.kernels.sparse.entries import as_shares, per_entry, row_sums
 
 Measure = Literal["count", "spend"]
 

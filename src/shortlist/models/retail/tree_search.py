@@ -7,7 +7,7 @@ and it goes back to the far side of a vantage point whenever a nearer point coul
 import numpy as np
 from scipy.sparse import csr_array
 
-from shortlist.models.compiled import kernel
+from shortlist.models.kernels.compiled import kernel
 
 type Parts = tuple[np.ndarray, np.ndarray, np.ndarray]
 

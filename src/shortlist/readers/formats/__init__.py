@@ -11,11 +11,11 @@ from shortlist.errors import InputError, WrongEncoding
 from shortlist.readers.files import is_delta_table
 from shortlist.readers.formats.arff import open_arff
 from shortlist.readers.formats.columnar import open_feather, open_parquet
-from shortlist.readers.formats.delimited import open_delimited
 from shortlist.readers.formats.delta import open_delta
 from shortlist.readers.formats.json_rows import open_json
-from shortlist.readers.formats.packing import Source, refusing_damage, unpack
-from shortlist.readers.formats.text import Text
+from shortlist.readers.formats.packing import ByteSource, refusing_damage, unpack
+from shortlist.readers.formats.text.decoding import Text
+from shortlist.readers.formats.text.delimited import open_delimited
 from shortlist.readers.formats.workbook import open_workbook
 from shortlist.readers.table import Chunk, Table
 
@@ -57,7 +57,7 @@ def _open(path: Path, settings: FileSettings, section: str, cleanup: ExitStack) 
     return _open_text(source, settings, section)
 
 
-def _open_text(source: Source, settings: FileSettings, section: str) -> Table:
+def _open_text(source: ByteSource, settings: FileSettings, section: str) -> Table:
     text = Text(source, settings.encoding, section)
     if not text.start.strip():
         raise InputError(f"{source.name}: the file is empty.")

@@ -9,8 +9,8 @@ import pyarrow as pa
 
 from shortlist.errors import InputError
 from shortlist.readers.formats.java_dates import date_reader
-from shortlist.readers.formats.text import Text
-from shortlist.readers.names import candidates
+from shortlist.readers.formats.text.decoding import Text
+from shortlist.readers.roles.names import candidates
 from shortlist.readers.table import CHUNK_ROWS, UNREADABLE, WRONG_WIDTH, Chunk, Table, chunk_from_rows
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""

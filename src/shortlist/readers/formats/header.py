@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from shortlist.config.source import FileSettings
 from shortlist.errors import InputError
-from shortlist.readers.names import is_usual, plain
+from shortlist.readers.roles.names import is_usual, plain
 
 SAMPLE_ROWS = 200
 _HEADER_ROWS = 50

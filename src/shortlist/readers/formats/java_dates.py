@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from functools import lru_cache, partial
 
-from shortlist.readers.days import full_year
+from shortlist.readers.values.days import full_year
 
 _TOKEN = re.compile(r"'[^']*'|([A-Za-z])\1*|.")
 _NUMBERS = {"y": "year", "Y": "year", "M": "month", "L": "month", "d": "day", "m": "minute", "s": "second"}

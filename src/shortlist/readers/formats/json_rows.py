@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from shortlist.errors import InputError
 from shortlist.readers import limits
-from shortlist.readers.formats.text import Text
+from shortlist.readers.formats.text.decoding import Text
 from shortlist.readers.table import CHUNK_ROWS, UNREADABLE, Chunk, Table, check_width, no_rows, value_as_text
 
 _decoder = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=lambda word: None if word == "NaN" else word)

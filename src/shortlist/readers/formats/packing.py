@@ -55,7 +55,7 @@ def refusing_damage(name: str) -> Iterator[None]:
 
 
 @dataclass(frozen=True)
-class Source:
+class ByteSource:
     """Bytes that can be read any number of times."""
 
     name: str
@@ -92,12 +92,12 @@ def _unpacked_limit(path: Path) -> int:
     return max(limits.UNPACK_FLOOR_BYTES, limits.UNPACK_RATIO * path.stat().st_size)
 
 
-def unpack(path: Path, settings: FileSettings, section: str, cleanup: ExitStack) -> Source:
-    source = Source(str(path), path)
+def unpack(path: Path, settings: FileSettings, section: str, cleanup: ExitStack) -> ByteSource:
+    source = ByteSource(str(path), path)
     start = source.start()
     for magic, opener in _UNPACKERS.items():
         if start.startswith(magic):
-            return Source(source.name, path, partial(opener, path))
+            return ByteSource(source.name, path, partial(opener, path))
     if not start.startswith((b"PK\x03\x04", b"PK\x05\x06")):
         return source
     archive = cleanup.enter_context(zipfile.ZipFile(path))
@@ -108,7 +108,7 @@ def unpack(path: Path, settings: FileSettings, section: str, cleanup: ExitStack)
         raise InputError(f"{path}: the archive has a password or an unusual compression. Unpack it first.")
     if member.file_size > _unpacked_limit(path):
         raise _too_packed(source.name)
-    return Source(source.name, path, partial(archive.open, member))
+    return ByteSource(source.name, path, partial(archive.open, member))
 
 
 def _choose_member(name: str, archive: zipfile.ZipFile, wanted: str | None, section: str) -> zipfile.ZipInfo:

@@ -20,9 +20,9 @@ from python_calamine import (
 from shortlist.config.source import FileSettings
 from shortlist.errors import InputError
 from shortlist.readers import limits
-from shortlist.readers.columns import as_list
 from shortlist.readers.formats.header import SAMPLE_ROWS, Header, find_header
-from shortlist.readers.names import plain
+from shortlist.readers.roles.finder import as_list
+from shortlist.readers.roles.names import plain
 from shortlist.readers.table import Chunk, Table, check_width, chunk_from_rows, no_rows, value_as_text
 
 _CHUNK_ROWS = 20_000

@@ -1,5 +1,0 @@
-"""Bottom-up k-anonymity over customers' attributes."""
-
-from shortlist.anonymity.grouping import Grouping, TooFewCustomers, group_customers, traits
-
-__all__ = ["Grouping", "TooFewCustomers", "group_customers", "traits"]

@@ -1,0 +1,1 @@
+"""Splits of events into training, validation and test parts."""

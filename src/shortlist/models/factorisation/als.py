@@ -1,0 +1,140 @@
+"""Alternating least squares for implicit feedback (Hu, Koren and Volinsky 2008; Rendle and others 2021)."""
+
+from functools import partial
+from typing import ClassVar
+
+import numpy as np
+from pydantic import Field
+from scipy.sparse import csr_array
+
+from shortlist.models.base import ModelConfig, Range, SearchSpace
+from shortlist.models.blocks.data import DataBlocks
+from shortlist.models.blocks.matrices import transposed
+from shortlist.models.blocks.model import BlockModel
+from shortlist.models.blocks.tasks import Held
+from shortlist.models.dataset import Dataset
+from shortlist.models.factorisation.base import FactorModel, random_factors
+from shortlist.models.kernels.least_squares import TO_CONVERGENCE, Regressions, solve_implicit
+from shortlist.models.kernels.simd import aligned_zeros, padded
+from shortlist.models.recency import Clock, age_in_history, as_moments
+
+_LAST_STEPS = 4
+_TREND_HALF_LIFE = 0.2  # of the median age
+_RECENCY_HALF_LIFE = 0.1  # of a user's history
+
+
+class AlsConfig(ModelConfig):
+    rank: int = Field(128, ge=1, le=2048)
+    """The length of each user's and each item's vector."""
+    iterations: int = Field(10, ge=1, le=10_000)
+    """How many times the items and then the users are solved."""
+    regularisation: float = Field(0.8, ge=1e-4, le=100)
+    """How hard the vectors are pulled to zero. It is relative to the data: near 1 suits any size."""
+    alpha: float = Field(0.4, ge=1e-3, le=1000)
+    """The weight of what users chose against what they did not. It is relative to the data's density."""
+    trend: float = Field(3.0, ge=0, le=1000)
+    """The extra weight of the newest events in learning the items, where there are times. 0 turns it off."""
+    recency: float = Field(10.0, ge=0, le=1000)
+    """The extra weight of a user's own latest events in their list, where there are times. 0 turns it off."""
+
+
+class Als(BlockModel[AlsConfig], FactorModel[AlsConfig]):
+    """Matrix factorisation of who chose what, by alternating least squares.
+
+    Every score is pulled to 0 with weight 1, and a chosen pair's also to 1, with a weight that grows with
+    repeats, the rating and recency.
+    """
+
+    name = "als"
+    Config = AlsConfig
+    negligible = 1e-4
+    space: ClassVar[SearchSpace] = {
+        "rank": (32, 64, 128, 256),
+        "regularisation": Range(0.2, 2.0, log=True),
+        "alpha": Range(0.05, 3.0, log=True),
+        "trend": (0.0, 3.0, 10.0),
+        "recency": (0.0, 3.0, 10.0, 30.0),
+    }
+
+    def fit_blocks(self, data: DataBlocks, seed: int) -> None:
+        config, per_user, ratings, timed = self.config, data.per_user, data.ratings, data.nobody.time is not None
+        self.rating_scale = [ratings.lowest, ratings.mean, ratings.highest] if ratings.count else None
+        clock = Clock.of(data.times()) if timed and config.trend else None
+        weights, sums = zip(*data.blocks.each(partial(self._weigh, clock)), strict=True)
+        mean_strength, mean_boost = (float(total) / data.n_pairs for total in np.sum(sums, axis=0))
+        mean_weight = config.alpha / _density(per_user, data.popularity)
+        self.weight_scale = mean_weight / mean_strength
+
+        # The penalty follows the size of the singular values that chance alone would give the matrix.
+        n_users, n_items = int(np.count_nonzero(per_user)), int(np.count_nonzero(data.popularity))
+        self.penalty = config.regularisation * mean_weight * (data.n_pairs / (n_users * n_items) ** 0.5) ** 0.5
+        self.user_weight = mean_weight * data.n_pairs / n_users
+        rows, trending = partial(self._scaled_rows, self.weight_scale / mean_boost), data.blocks.like(weights)
+        by_item = transposed(trending, data.popularity).map(partial(rows, self.user_weight * n_users / n_items))
+        by_user = trending.map(partial(rows, self.user_weight))
+        del weights, trending
+
+        users = random_factors(per_user > 0, config.rank, np.random.default_rng(seed))
+        items = aligned_zeros(data.n_items, config.rank)
+        for iteration in range(config.iterations):
+            steps = 2 if iteration < 2 else 1  # later, a row starts so near its solution that more steps gain nothing
+            if iteration:
+                solve_implicit(by_user, items, users, config.rank, steps)
+            solve_implicit(by_item, users, items, config.rank, steps)
+        del by_item
+        solve_implicit(data.blocks.map(self._equations) if timed else by_user, items, users, config.rank, _LAST_STEPS)
+        self.keep_factors(users[:, : config.rank], items[:, : config.rank])
+
+    def solve_users(self, data: Dataset) -> np.ndarray:
+        rank, users = self.config.rank, aligned_zeros(data.n_users, self.config.rank)
+        turn = solve_implicit(self._equations(data), padded(self.item_factors), users, rank, TO_CONVERGENCE)
+        return (users @ turn.T)[:, :rank]
+
+    def explain(self, data: Dataset, users: np.ndarray, items: np.ndarray) -> np.ndarray:
+        return self._contributions.largest(self._equations(data.of_users(users)), self.user_factors[users], items)
+
+    def _weigh(self, clock: Clock | None, data: Dataset) -> tuple[Held[csr_array], tuple[float, float]]:
+        """The pairs' strengths with the boost of the trend, and the sums of the strengths and of the boosts."""
+        strength = self._strength(data)
+        total = float(strength.sum(dtype=np.float64))
+        if clock is None or data.time is None:
+            return Held(data.matrix(strength)), (total, len(strength))
+        ages = np.nan_to_num(clock.ages(as_moments(data.time)).astype(np.float32), copy=False, nan=1)
+        boost = 1 + self.config.trend * np.exp2(ages / -_TREND_HALF_LIFE)
+        return Held(data.matrix(strength * boost)), (total, float(boost.sum(dtype=np.float64)))
+
+    def _scaled_rows(self, scale: float, mean_row_weight: float, weights: csr_array) -> Regressions:
+        weights.data *= np.float32(scale)
+        return self._rows(weights, mean_row_weight)
+
+    def _equations(self, data: Dataset) -> Regressions:
+        return self._histories(data, self._strength(data) * np.float32(self.weight_scale))
+
+    def _strength(self, data: Dataset) -> np.ndarray:
+        """How much each pair says that the user likes the item."""
+        strength = np.log(data.counts.data)
+        strength += 1
+        if self.rating_scale and self.rating_scale[0] < self.rating_scale[2]:
+            lowest, mean, highest = self.rating_scale
+            rating = mean if data.rating is None else np.where(np.isnan(data.rating), mean, data.rating)
+            strength *= (0.2 + 0.8 * np.clip((rating - lowest) / (highest - lowest), 0, 1)) ** 2
+        return strength
+
+    def _histories(self, data: Dataset, weights: np.ndarray) -> Regressions:
+        """The users' rows as their lists are made from them. No row depends on another, so fold-in gives the same."""
+        if data.time is not None and self.config.recency:
+            indptr, sizes = data.counts.indptr, np.diff(data.counts.indptr)
+            boost = 1 + self.config.recency * np.exp2(age_in_history(indptr, data.time) / -_RECENCY_HALF_LIFE)
+            means = (data.matrix(boost).sum(axis=1) / sizes.clip(min=1)).astype(np.float32)
+            weights = weights * boost / np.repeat(means, sizes)
+        return self._rows(data.matrix(weights), self.user_weight)
+
+    def _rows(self, weights: csr_array, mean_row_weight: float) -> Regressions:
+        ridge = self.penalty * np.sqrt((1 + weights.sum(axis=1) / mean_row_weight) / 2)
+        return Regressions(weights, weights.data, ridge)
+
+
+def _density(per_user: np.ndarray, per_item: np.ndarray) -> float:
+    """How full the matrix is around a typical pair. Unlike the plain density, a long tail hardly changes it."""
+    users, items = per_user.astype(np.float64), per_item.astype(np.float64)
+    return float((users @ users) * (items @ items) / users.sum() ** 3)

@@ -1,0 +1,107 @@
+"""Models whose score is the dot product of a user's vector and an item's."""
+
+from abc import abstractmethod
+from copy import copy
+from functools import cached_property, partial
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from shortlist.models.base import Model, ModelConfig
+from shortlist.models.blocks.data import DataBlocks
+from shortlist.models.blocks.tasks import Held
+from shortlist.models.dataset import Dataset
+from shortlist.models.factorisation.contributions import Contributions
+from shortlist.models.kernels.max_inner_product import MaxInnerProduct
+from shortlist.models.kernels.simd import aligned_zeros
+from shortlist.models.kernels.threads import even_blocks, one_blas_thread, run_blocks
+from shortlist.models.kernels.top_k import Best
+
+_MOST_ITEMS_TO_COMPARE = 100_000  # the work is quadratic, and that of counting common customers is not
+_ROWS_IN_CACHE = 512
+
+
+class FactorModel[ConfigT: ModelConfig](Model[ConfigT]):
+    """Scoring and fold-in for a model whose `fit` ends with `keep_factors`."""
+
+    user_factors: np.ndarray
+    item_factors: np.ndarray
+    negligible: ClassVar[float] = 0.0
+    """A user who can score no higher than this has taught the model nothing, and is left to the fallback."""
+
+    @abstractmethod
+    def solve_users(self, data: Dataset) -> np.ndarray:
+        """The best factors for the users of `data`, with the items' held fixed."""
+
+    def keep_factors(self, users: np.ndarray, items: np.ndarray) -> None:
+        self.user_factors, self.item_factors = (np.ascontiguousarray(side, np.float32) for side in (users, items))
+        for derived in ("_longest_first", "_directions", "_contributions"):
+            vars(self).pop(derived, None)
+
+    def fold_in(self, data: Dataset) -> Self:
+        return self.with_users(self.solve_users(data))
+
+    def for_blocks(self, data: DataBlocks) -> Self:
+        """As `fold_in`, a block at a time. Items that came after the model's own are passed over."""
+        return self.with_users(data.blocks.joined(partial(_solve_users, Held(self.with_users(np.empty((0, 0)))))))
+
+    def with_users(self, factors: np.ndarray) -> Self:
+        model = copy(self)
+        model.user_factors = np.ascontiguousarray(factors, np.float32)
+        return model
+
+    def score(self, data: Dataset, users: np.ndarray) -> np.ndarray:
+        scores = self.user_factors[users] @ self.item_factors.T
+        scores[np.isnan(self._longest_first.reach(self.user_factors[users], self.negligible))] = -np.inf
+        return scores
+
+    def offer(self, data: Dataset, users: np.ndarray, best: Best) -> None:
+        self._longest_first.offer(self.user_factors[users], best, self.negligible)
+
+    def similar(self, data: Dataset, items: np.ndarray) -> np.ndarray | None:
+        """The cosine of the factors. Those of a model of ratings say who would like an item, not what it is like."""
+        return None if self.predicts_ratings else self._directions[items] @ self._directions.T
+
+    def offer_similar(self, data: Dataset, items: np.ndarray, best: Best) -> None:
+        learnt = [others for others, _, longest in self._longest_first.tiles if longest > 0]
+        if not self.predicts_ratings and sum(map(len, learnt)) <= _MOST_ITEMS_TO_COMPARE:
+            rows, directions = np.arange(len(items)), self._directions[items]
+            for others in learnt:
+                best.offer(directions @ self._directions[others].T, rows, others)
+
+    @cached_property
+    def _directions(self) -> np.ndarray:
+        lengths = np.linalg.norm(self.item_factors, axis=1, keepdims=True)
+        return np.asarray(self.item_factors / np.where(lengths > 0, lengths, np.float32(1)))
+
+    @cached_property
+    def _contributions(self) -> Contributions:
+        return Contributions(self.item_factors)
+
+    def products(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
+        """The score of each pair."""
+
+        def multiply(part: slice) -> np.ndarray:
+            return np.einsum("ij,ij->i", self.user_factors[users[part]], self.item_factors[items[part]])
+
+        return np.concatenate([np.empty(0, np.float32), *run_blocks(multiply, even_blocks(len(users), 4096))])
+
+    @cached_property
+    def _longest_first(self) -> MaxInnerProduct:
+        return MaxInnerProduct(self.item_factors)
+
+
+def _solve_users(held: Held[FactorModel[Any]], data: Dataset) -> np.ndarray:
+    model = held.get()
+    with one_blas_thread:
+        return model.solve_users(data.of_first_items(len(model.item_factors)))
+
+
+def random_factors(active: np.ndarray, rank: int, random: np.random.Generator, spread: float = 0.1) -> np.ndarray:
+    """Padded factors to start from. Rows that are not `active` are zero, and use up no random numbers."""
+    factors = aligned_zeros(len(active), rank)
+    rows = np.flatnonzero(active)
+    for part in even_blocks(len(rows), _ROWS_IN_CACHE):
+        draws = random.random((part.stop - part.start, rank), np.float32)
+        factors[rows[part], :rank] = (draws - 0.5) * (spread * 12**0.5)
+    return factors

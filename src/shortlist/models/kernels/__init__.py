@@ -1,0 +1,1 @@
+"""Numerical routines that several models share, compiled with Numba."""

@@ -1,0 +1,29 @@
+"""Inverts a positive definite matrix in place, on threads, with a result that does not depend on their number."""
+
+from functools import partial
+
+import numpy as np
+
+from shortlist.models.kernels.threads import even_blocks, run_blocks
+
+_BLOCK = 256
+
+
+def invert(matrix: np.ndarray) -> None:
+    """The sweep operator (Goodnight 1979), a block of pivots at a time. It works on the lower triangle alone."""
+    blocks = even_blocks(len(matrix), _BLOCK)
+    for pivots in blocks:
+        columns = np.vstack([matrix[pivots, : pivots.start].T, matrix[pivots.start :, pivots]])
+        corner = np.linalg.inv(columns[pivots].astype(np.float64)).astype(matrix.dtype)
+        swept = np.empty_like(columns)
+        run_blocks(partial(_eliminate, matrix, columns, corner, swept), blocks[::-1])
+        matrix[pivots.start :, pivots], matrix[pivots, : pivots.start] = swept[pivots.start :], swept[: pivots.start].T
+        matrix[pivots, pivots] = -corner
+    for rows in blocks:
+        matrix[rows, : rows.stop] *= -1
+        matrix[: rows.start, rows] = matrix[rows, : rows.start].T
+
+
+def _eliminate(matrix: np.ndarray, columns: np.ndarray, corner: np.ndarray, swept: np.ndarray, rows: slice) -> None:
+    swept[rows] = columns[rows] @ corner
+    matrix[rows, : rows.stop] -= swept[rows] @ columns[: rows.stop].T

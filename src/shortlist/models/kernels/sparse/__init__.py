@@ -1,0 +1,1 @@
+"""Routines on sparse rows."""

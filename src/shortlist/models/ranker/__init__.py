@@ -1,0 +1,1 @@
+"""The two-stage ranker: simpler models retrieve candidates, and boosted trees order them."""

@@ -1,0 +1,78 @@
+"""A nearly linear score of the features. It needs less data than trees, and costs far less, so it goes first."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+from scipy.optimize import minimize
+
+from shortlist.models.kernels.threads import even_blocks
+from shortlist.models.ranker.examples import Examples
+
+_MOST_ROWS = 450_000
+_ROWS_IN_CACHE = 1024
+_PENALTY = 100.0
+_STEPS = 30
+_LARGEST = 1e18  # whose square is still a float32
+_LIMIT = 5  # standard deviations
+
+
+class Blend(NamedTuple):
+    """Each feature is squashed, standardised, and given one slope below its mean and another above."""
+
+    scale: np.ndarray
+    mean: np.ndarray
+    spread: np.ndarray
+    weights: np.ndarray
+
+    @classmethod
+    def fit(cls, examples: Examples) -> Self:
+        """By the likelihood of each user's choices under a softmax over their candidates."""
+        examples = examples.first(_MOST_ROWS)
+        features = examples.features
+        sample = np.nan_to_num(features[:: 1 + len(features) // 20_000])
+        typical, mean_size = np.median(np.abs(sample), axis=0), np.abs(sample).mean(axis=0)
+        scale = 2 / np.where(typical > 0, typical, mean_size).clip(min=1e-12)
+        squashed = _squash(sample * scale)
+        blend = cls(scale, squashed.mean(axis=0), squashed.std(axis=0).clip(min=1e-3), np.empty(0))
+        terms = blend._standardised(features)
+        return blend._replace(weights=_likeliest(np.hstack([terms, np.abs(terms)]), examples))
+
+    def score(self, features: np.ndarray) -> np.ndarray:
+        """For rows of features."""
+        scores, (slopes, bends) = np.empty(len(features), np.float32), np.split(self.weights, 2)
+        for part in even_blocks(len(features), _ROWS_IN_CACHE):
+            terms = self._standardised(features[part])
+            scores[part] = terms @ slopes + np.abs(terms, out=terms) @ bends
+        return scores
+
+    def _standardised(self, features: np.ndarray) -> np.ndarray:
+        terms = features * self.scale
+        terms[np.isnan(terms)] = 0
+        _squash(terms)
+        terms -= self.mean
+        terms /= self.spread
+        return terms.clip(-_LIMIT, _LIMIT, out=terms)
+
+
+def _squash(values: np.ndarray) -> np.ndarray:
+    """`np.arcsinh` in place. Unlike these steps, NumPy's own is vectorised only where there is AVX-512."""
+    sizes = np.abs(values).clip(max=_LARGEST)
+    roots = sizes * sizes
+    roots += 1
+    sizes += np.sqrt(roots, out=roots)
+    return np.copysign(np.log(sizes, out=sizes), values, out=values)
+
+
+def _likeliest(terms: np.ndarray, examples: Examples) -> np.ndarray:
+    targets, of_group = examples.targets(), examples.of_group
+    totals = of_group(targets)
+
+    def loss(weights: np.ndarray) -> tuple[float, np.ndarray]:
+        scores = terms @ weights.astype(np.float32)
+        scores -= of_group(scores, np.maximum)
+        log_chances = scores - np.log(of_group(np.exp(scores)))
+        slope = (np.exp(log_chances) * totals - targets) @ terms
+        return _PENALTY * weights @ weights - targets.astype(np.float64) @ log_chances, slope + 2 * _PENALTY * weights
+
+    found = minimize(loss, np.zeros(terms.shape[1]), jac=True, method="L-BFGS-B", options={"maxiter": _STEPS})
+    return found.x.astype(np.float32)

@@ -1,0 +1,110 @@
+"""What the trees learn from: candidates in inner hold-outs, and whether their users went on to choose them."""
+
+from collections.abc import Iterator
+from functools import partial
+from itertools import islice
+from typing import NamedTuple, Self
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from shortlist.models.dataset import Dataset
+from shortlist.models.kernels.hashing import id_hashes
+from shortlist.models.kernels.threads import even_blocks, run_blocks
+from shortlist.models.kernels.top_k import Best
+from shortlist.models.ranker import holdouts
+from shortlist.models.ranker.block import Block
+from shortlist.models.ranker.candidates import FILLER, fuse, propose, weigh
+from shortlist.models.ranker.features.pairs import describe
+from shortlist.models.ranker.retrieval import Retrieval
+from shortlist.models.rules.exclusions import as_bits
+
+_USERS_PER_BLOCK = 128
+_STAGES_AT_ONCE = 2
+_USERS_TO_WEIGH = 1024
+_ENOUGH = 360_000  # in all hold-outs: 8 for each user, and 1 for each of their first 40 choices
+_UNCHOSEN_PER_USER = 40  # on average; the rest add time and little else
+
+
+class Examples(NamedTuple):
+    """Candidates, grouped by user."""
+
+    features: np.ndarray
+    chosen: np.ndarray
+    group_sizes: np.ndarray
+
+    def of_group(self, values: np.ndarray, reduce: np.ufunc = np.add) -> np.ndarray:
+        """For each candidate, the sum or other reduction of its user's values."""
+        sizes = self.group_sizes
+        return np.repeat(reduce.reduceat(values, np.cumsum(sizes) - sizes), sizes)
+
+    def targets(self) -> np.ndarray:
+        """The weight of each choice. A user who chose many items counts for more, but not in proportion."""
+        return self.chosen / np.sqrt(self.of_group(self.chosen.astype(np.float32)))
+
+    def first(self, rows: int) -> Self:
+        """The first users, who have about so many candidates."""
+        sizes = self.group_sizes[: np.searchsorted(np.cumsum(self.group_sizes), rows) + 1]
+        return type(self)(self.features[: sizes.sum()], self.chosen[: sizes.sum()], sizes)
+
+
+class TrainingFold:
+    """One hold-out, with a first stage that has seen none of its truth."""
+
+    def __init__(self, data: Dataset, truth: csr_array, users: np.ndarray, stage: Retrieval, width: int) -> None:
+        self.data, self.truth, self.users, self.stage, self.width = data, truth, users, stage, width
+        self._unknown = as_bits(data.popularity == 0)
+
+    def _open(self, users: np.ndarray) -> tuple[Block, Best]:
+        return Block(self.stage, self.data, users), Best(self.data.seen, users, self._unknown, 1)
+
+    def source_weights(self) -> dict[str, float]:
+        users = self.users[:_USERS_TO_WEIGH]
+        blocks = even_blocks(len(users), _USERS_PER_BLOCK)
+        parts = run_blocks(lambda part: propose(*self._open(users[part]), self.width), blocks)
+        return FILLER | weigh({name: np.vstack([part[name] for part in parts]) for name in parts[0]}, self.truth[users])
+
+    def examples(self, weights: dict[str, float], seed: int) -> list[Examples]:
+        return run_blocks(partial(self._examples, weights, seed), even_blocks(len(self.users), _USERS_PER_BLOCK))
+
+    def _examples(self, weights: dict[str, float], seed: int, part: slice) -> Examples:
+        users = self.users[part]
+        block, best = self._open(users)
+        items, points = fuse(propose(block, best, self.width, weights), weights, self.width, self.data.n_items)
+        chosen = self.truth[users[:, None], items].toarray() & (items >= 0)
+        drawn = np.random.default_rng([seed, part.start]).random(items.shape) < _UNCHOSEN_PER_USER / self.width
+        kept = chosen | (drawn & (items >= 0) & chosen.any(axis=1, keepdims=True))
+        sizes = kept.sum(axis=1)
+        return Examples(describe(block, items, points)[1][:, kept].T, chosen[kept], sizes[sizes > 0])
+
+
+def training_folds(
+    data: Dataset, kind: holdouts.Kind, count: int, described: dict[str, csr_array], width: int, seed: int
+) -> Iterator[TrainingFold]:
+    """Up to `count` hold-outs. Parts of a first stage use one thread, so two stages are fitted side by side."""
+    holdouts_left = _holdouts(data, kind, count, seed)
+    while some := list(islice(holdouts_left, _STAGES_AT_ONCE)):
+        yield from run_blocks(lambda each: TrainingFold(*each, Retrieval.fit(each[0], described, seed), width), some)
+
+
+def _holdouts(
+    data: Dataset, kind: holdouts.Kind, count: int, seed: int
+) -> Iterator[tuple[Dataset, csr_array, np.ndarray]]:
+    """The data, the truth and a sample of the users of each, until there is enough to learn from."""
+    events, room = data.events, _ENOUGH
+    if events is None:
+        return
+    lots = id_hashes(data.user_ids, seed, "ranker")
+    for known, held in islice(holdouts.cuts(events, kind, seed), count):
+        before = data.like(events.select(known))
+        truth = (Dataset.from_events(events.select(held)).counts > 0) > before.seen.astype(bool)
+        choices = np.diff(truth.indptr)
+        users = np.flatnonzero((choices > 0) & (np.diff(before.counts.indptr) > 0))
+        if not len(users):
+            continue
+        users = users[np.argsort(lots[users])]
+        worth = np.cumsum(8 + choices[users].clip(max=40))
+        yield before, truth, users[worth <= room]
+        room -= worth[-1]
+        if room < _ENOUGH / 4:  # another first stage would cost more than it brings
+            return

@@ -1,0 +1,1 @@
+"""The features that describe a candidate to the ranker's trees."""

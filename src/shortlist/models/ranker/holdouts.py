@@ -1,0 +1,64 @@
+"""Hold-outs inside the training data, on which the ranker learns what its members' scores are worth."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Literal
+
+import numpy as np
+
+from shortlist.models.blocks.events import EventBlocks
+from shortlist.models.events import Events, count_codes
+from shortlist.models.kernels.hashing import event_hashes, pair_hashes
+from shortlist.models.time_cuts import NEVER, count_returning_users, cut_by_share, latest_of_each_user
+
+Kind = Literal["date", "latest", "pairs"]
+type Masks = tuple[np.ndarray, np.ndarray]
+"""The events to learn from, and those to predict."""
+
+_PERIOD = 0.1  # of the events
+_LATEST = 0.2  # of a user's events
+_FOLDS = 8
+
+
+def natural_kind(events: Events | EventBlocks | None) -> Kind:
+    """`date` where enough known users try new items in the last two periods, else `latest`; `pairs` without times."""
+    if events is None or (blocks := EventBlocks.of(events)).frame.time is None:
+        return "pairs"
+    last = cut_by_share(blocks.times, _PERIOD)
+    periods = [(cut_by_share(blocks.times, _PERIOD, before=last), last), (last, NEVER)]
+    users, *returning = np.sum(blocks.each(partial(_count_users, periods)), axis=0)
+    return "date" if min(returning) >= min(max(users // 10, 20), 1000) else "latest"
+
+
+def _count_users(periods: list[tuple[int, int]], events: Events) -> list[int]:
+    """All of them, and then those who return in each period."""
+    assert events.time is not None
+    returning = [count_returning_users(events.user, events.item, events.time, *period) for period in periods]
+    return [int(np.count_nonzero(count_codes(events.user, events.n_users))), *returning]
+
+
+def cuts(events: Events, kind: Kind, seed: int) -> Iterator[Masks]:
+    """Hold-outs, from the most like the whole data to the least. Those by time overlap by half."""
+    if kind == "pairs" or events.time is None:
+        return _by_pairs(events, seed)
+    return _by_date(events.time) if kind == "date" else _by_user(events, events.time, seed)
+
+
+def _by_pairs(events: Events, seed: int) -> Iterator[Masks]:
+    folds = (pair_hashes(events, seed, "ranker") % np.uint64(_FOLDS)).astype(np.int8)
+    for fold in range(_FOLDS):
+        yield folds != fold, folds == fold
+
+
+def _by_date(time: np.ndarray) -> Iterator[Masks]:
+    for back in np.arange(_FOLDS) * _PERIOD / 2:
+        start, stop = cut_by_share(time, back + _PERIOD), cut_by_share(time, back) if back else NEVER
+        yield time < start, (time >= start) & (time < stop)
+
+
+def _by_user(events: Events, time: np.ndarray, seed: int) -> Iterator[Masks]:
+    hashes, left = event_hashes(events, seed, "ranker"), np.ones(len(events), bool)
+    for _ in range(_FOLDS):
+        held = latest_of_each_user(events.user, time, hashes, left, _LATEST, 0)
+        yield left & ~held, held
+        left = left & ~latest_of_each_user(events.user, time, hashes, left, _LATEST / 2, 0)

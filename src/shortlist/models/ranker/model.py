@@ -1,0 +1,153 @@
+"""Two stages: simpler models propose candidates, and boosted trees put them in order."""
+
+from copy import copy
+from functools import cached_property
+from typing import ClassVar, Literal, Self
+
+import numpy as np
+from pydantic import Field
+from scipy.sparse import csr_array
+
+from shortlist.models.base import Model, ModelConfig, Range, SearchSpace
+from shortlist.models.dataset import Dataset
+from shortlist.models.kernels.sparse.padded import kept_entries
+from shortlist.models.kernels.threads import even_blocks
+from shortlist.models.kernels.top_k import Best
+from shortlist.models.ranker import boosting, holdouts
+from shortlist.models.ranker.blend import Blend
+from shortlist.models.ranker.block import Block
+from shortlist.models.ranker.candidates import fuse, main_causes, propose
+from shortlist.models.ranker.examples import Examples, training_folds
+from shortlist.models.ranker.features.descriptions import described_links
+from shortlist.models.ranker.features.pairs import describe
+from shortlist.models.ranker.retrieval import Retrieval
+from shortlist.models.ranker.trees import Forests
+from shortlist.models.rules.exclusions import as_bits
+
+_USERS_PER_BLOCK = 512
+_FEWEST_TO_BLEND, _FEWEST_FOR_TREES = 100, 1000  # chosen candidates
+_CHOSEN_PER_TREE = 200
+_FINALISTS = 50
+_BLEND_AT_START = 0.5  # a part alone, which leaves the trees room to differ
+# Everyone in one period shares its fashions, which trees take for rules, so by date they get less of a say.
+_BLEND_AT_END = {"date": 3.0, "latest": 0.8, "pairs": 0.8}
+_PAIRS_IN_ALL_CUTS = 4_500_000
+_MOST_CUTS = {"date": 4, "latest": 6, "pairs": 6}  # periods further back teach nothing more about the next
+_MANY_USERS = 20_000
+
+
+class RankerConfig(ModelConfig):
+    holdout: Literal["auto", "date", "latest", "pairs"] = "auto"
+    """What it learns to predict: the next period, each user's next events, or missing pairs. `auto` asks the data."""
+    cuts: int = Field(0, ge=0, le=8)
+    """The most inner hold-outs to learn from. With 0, from 6 (4 by date) for small data down to 1 for large."""
+    candidates: int = Field(0, ge=0, le=500)
+    """How many items are ordered for each user. With 0, 200, or 80 for more than 20,000 users."""
+    iterations: int = Field(0, ge=0, le=10_000)
+    """The number of trees. With 0, up to 200, by how much there is to learn from."""
+    learning_rate: float = Field(0.05, gt=0, le=1)
+    """How much of each tree's correction is kept."""
+    leaves: int = Field(31, ge=2, le=1024)
+    """The most leaves of a tree."""
+
+
+class Ranker(Model[RankerConfig]):
+    """Takes candidates from several simpler models, and orders them with boosted trees."""
+
+    name = "ranker"
+    Config = RankerConfig
+    reason = "Ranks highest on this customer's history and on what others choose"
+    space: ClassVar[SearchSpace] = {
+        "iterations": (50, 100, 200, 400),
+        "learning_rate": Range(0.02, 0.15, log=True),
+        "leaves": (7, 15, 31, 63),
+    }
+
+    def fit(self, data: Dataset, seed: int) -> None:
+        config, described = self.config, described_links(data)
+        few_users = np.count_nonzero(np.diff(data.counts.indptr)) <= _MANY_USERS
+        self.width = min(config.candidates or (200 if few_users else 80), data.n_items)
+        self.kind = holdouts.natural_kind(data.events) if config.holdout == "auto" else config.holdout
+        self.unknown = as_bits(data.popularity == 0)
+        self.weights: dict[str, float] | None = None
+        self.blend: tuple[np.ndarray, ...] | None = None
+        self.trees: tuple[np.ndarray, ...] | None = None
+        self._learn(self._examples(data, described, seed), seed)
+        self._stage = Retrieval.fit(data, described, seed)
+        self.stage = self._stage.state()
+
+    def _examples(self, data: Dataset, described: dict[str, csr_array], seed: int) -> list[Examples]:
+        config, parts = self.config, []
+        count = config.cuts or min(max(_PAIRS_IN_ALL_CUTS // Retrieval.cost(data), 1), _MOST_CUTS[self.kind])
+        for exam in training_folds(data, self.kind, count, described, self.width, seed):
+            self.weights = self.weights or exam.source_weights()
+            parts += exam.examples(self.weights, seed)
+        return parts
+
+    def _learn(self, parts: list[Examples], seed: int) -> None:
+        """As much as there are examples for. With hardly any, the sources' lists are merged on equal terms."""
+        config, chosen = self.config, sum(int(part.chosen.sum()) for part in parts)
+        if chosen < _FEWEST_TO_BLEND:
+            self.weights = None
+            return
+        examples = Examples(*map(np.concatenate, zip(*parts, strict=True)))
+        self.blend = blend = Blend.fit(examples)
+        if config.iterations or chosen >= _FEWEST_FOR_TREES:
+            start = _BLEND_AT_START * np.concatenate([blend.score(part.features) for part in parts])
+            iterations = config.iterations or min(chosen // _CHOSEN_PER_TREE, 200)
+            self.trees = boosting.train(examples, start, iterations, config.learning_rate, config.leaves, seed)
+
+    def fold_in(self, data: Dataset) -> Self:
+        model = copy(self)
+        model._stage = self._stage.fold_in(data)
+        model.stage = model._stage.state()
+        return model
+
+    def score(self, data: Dataset, users: np.ndarray) -> np.ndarray:
+        block = np.full((len(users), data.n_items + 1), -np.inf, np.float32)  # the padding falls in the last column
+        for part in even_blocks(len(users), _USERS_PER_BLOCK):
+            items, scores = self._ranked(data, users[part], Best(data.seen, users[part], self.unknown, 1))
+            np.put_along_axis(block[part], items, scores, axis=1)
+        return block[:, :-1]
+
+    def offer(self, data: Dataset, users: np.ndarray, best: Best) -> None:
+        items, scores = self._ranked(data, users, best)
+        best.offer_sparse(kept_entries(scores, items, items >= 0, data.n_items))
+
+    def _ranked(self, data: Dataset, users: np.ndarray, rules: Best) -> tuple[np.ndarray, np.ndarray]:
+        """Each user's candidates, padded with -1, and their scores."""
+        block = Block(self._stage, data, users)
+        lists = propose(block, rules, self.width, self.weights)
+        items, points = fuse(lists, self.weights or dict.fromkeys(lists, 1.0), self.width, data.n_items)
+        if self.blend is None:
+            return items, points
+        table = describe(block, items, points)[1]
+        scores = Blend(*self.blend).score(table.reshape(len(table), -1).T).reshape(items.shape)
+        scores[items < 0] = -np.inf
+        if self.trees is not None:
+            scores = _corrected(scores * _BLEND_AT_END[self.kind], table, Forests(*self.trees))
+        return items, scores
+
+    def explain(self, data: Dataset, users: np.ndarray, items: np.ndarray) -> np.ndarray:
+        return main_causes(Block(self._stage, data, users), items, self.weights)
+
+    def similar(self, data: Dataset, items: np.ndarray) -> np.ndarray:
+        """By the weights of its `ease`, which discount what other items explain."""
+        return self._stage.links["ease"][items].toarray()
+
+    def offer_similar(self, data: Dataset, items: np.ndarray, best: Best) -> None:
+        best.offer_sparse(self._stage.links["ease"][items])
+
+    @cached_property
+    def _stage(self) -> Retrieval:
+        return Retrieval(**self.stage)
+
+
+def _corrected(scores: np.ndarray, table: np.ndarray, trees: Forests) -> np.ndarray:
+    """The trees see the blend's best alone. The others move down as far as any of those does."""
+    rows, finalists = np.arange(len(scores))[:, None], np.argsort(-scores, axis=1, kind="stable")[:, :_FINALISTS]
+    features = table.reshape(len(table), -1).take((rows * scores.shape[1] + finalists).ravel(), axis=1)
+    changes = trees.sums(features).reshape(finalists.shape)
+    corrected = scores + changes.min(axis=1, keepdims=True)
+    corrected[rows, finalists] = scores[rows, finalists] + changes
+    return corrected

@@ -1,0 +1,1 @@
+"""Rating models with latent factors or a Gaussian process."""

@@ -1,0 +1,1 @@
+"""Rating models that average over similar users or items."""

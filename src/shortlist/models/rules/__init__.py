@@ -1,0 +1,1 @@
+"""Business rules about what may be on a list."""

@@ -1,0 +1,87 @@
+"""Rules under the codes of one dataset."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+from scipy.sparse import csr_array
+
+from shortlist.models.events import encode, sorted_ids
+from shortlist.models.rules.business_rules import Rules
+
+
+@dataclass(frozen=True)
+class CodedRules:
+    """Categories and families are both *groups*: sets of items of which a list has room for only so many."""
+
+    eligible: np.ndarray
+    """A mask of the items that may be on a list."""
+    denied: np.ndarray
+    """A mask of the items that may not be given as a reason either."""
+    groups: np.ndarray
+    """For each item, its group of each kind that is limited, or -1."""
+    room: np.ndarray
+    """For each group, how many of its items a list may hold."""
+    members: csr_array
+    """Groups by items."""
+    has_families: bool
+    """If so, they are the last column of `groups`."""
+    excluded_users: pa.Array
+    excluded: csr_array
+    """A row of items for each of `excluded_users`."""
+
+    @classmethod
+    def of(cls, rules: Rules | None, item_ids: pa.Array) -> Self:
+        count, none = len(item_ids), np.empty(0, np.int32)
+        if rules is None:
+            empty, groups = _pattern(none, none, (0, count)), np.empty((count, 0), np.int32)
+            denied = np.zeros(count, bool)
+            return cls(~denied, denied, groups, none, empty, False, pa.array([], pa.string()), empty)
+        kinds = {"category": rules.settings.max_per_category, "family": 1 if rules.settings.family else None}
+        columns, room = {}, none
+        for kind, most in kinds.items():
+            if most:
+                coded = rules.detail(kind, item_ids).dictionary_encode()
+                codes = coded.indices.fill_null(-1).to_numpy()
+                columns[kind] = np.where(codes < 0, codes, codes + len(room))
+                room = np.append(room, np.full(len(coded.dictionary), most, np.int32))
+        groups = np.column_stack([np.empty((count, 0), np.int32), *columns.values()])
+        users = sorted_ids(rules.exclusions["user_id"])
+        pairs = encode(rules.exclusions["user_id"], users), encode(rules.exclusions["item_id"], item_ids)
+        return cls(
+            rules.eligible(item_ids).to_numpy(zero_copy_only=False),
+            rules.denied(item_ids).to_numpy(zero_copy_only=False),
+            groups,
+            room,
+            _pattern(groups.ravel(), np.repeat(np.arange(count, dtype=np.int32), len(columns)), (len(room), count)),
+            "family" in columns,
+            users,
+            _pattern(*pairs, (len(users), count)),
+        )
+
+    def excluded_rows(self, user_ids: pa.Array) -> np.ndarray | None:
+        """Each user's row of `excluded`, or -1. None if nobody has one."""
+        return encode(user_ids, self.excluded_users) if self.excluded.nnz else None
+
+    def families_in(self, history: csr_array, rows: np.ndarray) -> csr_array:
+        """For each of some rows of `history`, or -1, the families of its items."""
+        places = np.flatnonzero(rows >= 0)
+        had = history[rows[places]]
+        shape = (len(rows), len(self.room))
+        return _pattern(np.repeat(places, np.diff(had.indptr)), self.groups[had.indices, -1], shape)
+
+    def full_groups(self, lists: np.ndarray) -> csr_array:
+        """For each list, padded with -1, the groups that have no room left on it."""
+        rows, places = np.nonzero(lists >= 0)
+        groups = self.groups[lists[rows, places]]
+        used = _pattern(np.repeat(rows, groups.shape[1]), groups.ravel(), (len(lists), len(self.room)))
+        used.data[used.data < self.room[used.indices]] = 0
+        used.eliminate_zeros()
+        return used
+
+
+def _pattern(rows: np.ndarray, columns: np.ndarray, shape: tuple[int, int]) -> csr_array:
+    """How often each pair comes, leaving out those with a -1."""
+    real = (rows >= 0) & (columns >= 0)
+    return csr_array((np.ones(np.count_nonzero(real), np.int32), (rows[real], columns[real])), shape=shape)

@@ -1,0 +1,1 @@
+"""Checks that compare a new file with what is loaded already."""

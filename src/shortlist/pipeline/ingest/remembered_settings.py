@@ -1,0 +1,35 @@
+"""Writes into shortlist.toml how accepted files were read."""
+
+from shortlist.pipeline.ingest.ledger import PROVED_FORMATS, Ledger, Load
+from shortlist.pipeline.ingest.validate import Validator
+from shortlist.pipeline.workspace import Workspace
+
+_RATINGS_THAT_FIX_A_SCALE = 100
+
+
+def remember_source(work: Workspace, ledger: Ledger, gate: Validator) -> None:
+    """Keep how the accepted files were read, so that later runs need no flags."""
+    loaded = ledger.having("loaded")
+    if not (accepted := [load for load in gate.landed if load.status == "loaded"]):
+        return
+    # A file that was read again with other columns corrects the settings.
+    corrected = any(ledger[batch].sha256 == load.sha256 for load in accepted for batch in load.details.replaces)
+    work.home.remember("source", accepted[0].details.learned, overwrite=corrected)
+    formats = {key: value for load in accepted for key, value in load.details.learned.items() if key in PROVED_FORMATS}
+    work.home.remember("source", formats)
+    _remember_encoding(work, "source", accepted)
+    ratings = sum(load.kept for load in loaded if "rating" in load.details.mapping)
+    if gate.scale and ratings >= _RATINGS_THAT_FIX_A_SCALE:
+        work.home.remember("validation", {"rating_scale": list(gate.scale)})
+
+
+def remember_table(work: Workspace, load: Load) -> None:
+    """Keep how an item or customer table was read."""
+    work.home.remember(load.table, load.details.learned)
+    _remember_encoding(work, load.table, [load])
+
+
+def _remember_encoding(work: Workspace, section: str, accepted: list[Load]) -> None:
+    """The latest encoding that a file was accepted with replaces the one before."""
+    if stated := [load.details.learned["encoding"] for load in accepted if "encoding" in load.details.learned]:
+        work.home.remember(section, {"encoding": stated[-1]}, overwrite=True)

@@ -1,0 +1,1 @@
+"""Reporting on a home and its published lists."""

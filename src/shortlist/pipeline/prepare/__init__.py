@@ -1,0 +1,1 @@
+"""From trusted tables to what models learn from."""

@@ -1,0 +1,63 @@
+"""Customers' histograms, computed block by block with the same code that the models use."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from shortlist.config.settings import FeatureSettings
+from shortlist.models.blocks.tasks import even_spans
+from shortlist.models.events import NO_TIME, Events, count_codes
+from shortlist.models.kernels.threads import run_blocks
+from shortlist.models.retail.histograms import FEATURES, histogram_table
+from shortlist.pipeline.prepare.splits import groups_of, pseudonymous, shared_events
+from shortlist.pipeline.workspace import Workspace
+
+_EVENTS_AT_ONCE = 1_000_000
+
+
+def write_features(work: Workspace) -> None:
+    events = pseudonymous(work, shared_events(work))
+    blocks = events.map(partial(_histograms, work.settings.features, work.settings.source.time_zone))
+    tables, schema = (held.get() for held in blocks.held), FEATURES
+    if work.lake.rows("anonymous_groups"):
+        groups = groups_of(work, events.frame.user_ids)
+        shares, places = _attribute_shares(work.lake.get("anonymous_groups"), groups)
+        schema = schema.append(pa.field("attributes", shares.type))
+        tables = (
+            table.append_column("attributes", shares.take(places[span]))
+            for table, span in zip(tables, blocks.spans, strict=True)
+        )
+    batches = (batch for table in tables for batch in table.to_batches())
+    work.lake.put("customer_features", pa.RecordBatchReader.from_batches(schema, batches))
+
+
+def _histograms(settings: FeatureSettings, zone: str | None, events: Events) -> pa.Table:
+    """A row for each user. A rating that was given again counts again."""
+    per_user = count_codes(events.user, events.n_users)
+    starts = np.concatenate([[0], np.cumsum(per_user)])
+
+    def table_of(users: slice) -> pa.Table:
+        some = replace(events, rating=None, traits=None).select(slice(starts[users.start], starts[users.stop]))
+        time = _local(some.time, zone) if zone and some.time is not None else some.time
+        some = replace(some, user=some.user - np.int32(users.start), user_ids=events.user_ids[users], time=time)
+        return histogram_table(some, settings.by, settings.top_businesses)
+
+    return pa.concat_tables(run_blocks(table_of, even_spans(per_user, 1 + len(events) // _EVENTS_AT_ONCE)))
+
+
+def _local(time: np.ndarray, zone: str) -> np.ndarray:
+    moments = pa.array(time, pa.timestamp("us", zone), mask=time == NO_TIME)
+    return pc.local_timestamp(moments).cast(pa.int64()).fill_null(NO_TIME).to_numpy()
+
+
+def _attribute_shares(described: pa.Table, groups: np.ndarray) -> tuple[pa.Array, pa.Array]:
+    """A map from `attribute=value` to its share for each described group, and the place there of each of `groups`."""
+    keys = pc.binary_join_element_wise(described["attribute"], described["value"], "=")
+    rows = described.append_column("key", keys).sort_by([("group_id", "ascending"), ("key", "ascending")])
+    known, starts = np.unique(rows["group_id"].to_numpy(), return_index=True)
+    entries = (rows[name].combine_chunks() for name in ("key", "share"))
+    shares = pa.MapArray.from_arrays(np.append(starts, rows.num_rows).astype(np.int32), *entries)
+    return shares, pc.index_in(pa.array(groups, pa.int64()), pa.array(known, pa.int64()))

@@ -1,0 +1,1 @@
+"""Anonymisation and erasure."""

@@ -1,0 +1,1 @@
+"""Making, checking, publishing and rolling back lists."""

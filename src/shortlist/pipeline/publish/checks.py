@@ -1,0 +1,151 @@
+"""What must be true of tonight's lists, and of their model, before they replace yesterday's."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from scipy.sparse import csr_array
+
+from shortlist.evaluation import Bench, Metric, PerUser
+from shortlist.evaluation.scoring import can_score, score_all
+from shortlist.models.base import Model
+from shortlist.models.events import count_codes, encode
+from shortlist.models.recommender import Recommender
+
+CHECKS = {
+    "complete": "Every customer has a full list, as far as the catalogue and the rules allow.",
+    "unique": "No item is twice on one list.",
+    "eligible": "No list has an item that its customer has had, or that a rule bars.",
+    "finite": "Every score is a number.",
+    "varied": "The lists have not collapsed onto a few items since the last were published.",
+    "as_long": "The lists are not far shorter than the last, as a bad feed of stock levels would make them.",
+    "beats_popularity": "On validation data, the model is not clearly worse than popularity.",
+    "holds_up": "On validation data, it is not clearly worse than the published model's settings, refitted tonight.",
+}
+
+_ROW_FAULTS = {
+    "complete": "lists are too short",
+    "unique": "rows repeat an item of their list",
+    "eligible": "rows have a barred item",
+    "finite": "scores are not numbers",
+}
+_COLLAPSED, _COLLAPSE_RISE = 0.7, 0.3
+_USERS_TO_JUDGE_BY, _LISTS_OF_ITEMS_TO_JUDGE_BY = 50, 3
+_SHRUNK = 0.5
+_CLEAR_DROP, _CLEAR_ERRORS = 0.1, 2.0
+
+
+@dataclass(frozen=True)
+class ListCheck:
+    check: str
+    fault: str = ""
+    """Empty if it passed."""
+    waived: bool = False
+
+    @property
+    def holds_back(self) -> bool:
+        return bool(self.fault) and not self.waived
+
+
+@dataclass(frozen=True)
+class ListCounts:
+    """What the checks need to know about some lists. Tallies of different customers add up."""
+
+    rows: int
+    lists: int
+    judged_items: np.ndarray
+    """How often each item is on the lists of the customers by whom variety is judged."""
+    faults: Counter[str] = field(default_factory=Counter)
+
+    def __add__(self, other: ListCounts) -> ListCounts:
+        sums = self.rows + other.rows, self.lists + other.lists, self.judged_items + other.judged_items
+        return ListCounts(*sums, self.faults + other.faults)
+
+    @classmethod
+    def of(cls, who: np.ndarray, item: np.ndarray, judged: np.ndarray, n_items: int) -> ListCounts:
+        """`who` and `item` are the codes of each row, and `judged` is a mask of customers."""
+        lists = int(np.count_nonzero(count_codes(who, len(judged))))
+        return cls(len(who), lists, count_codes(item[judged[who]], n_items))
+
+
+def count_list_rows(
+    lists: pa.Table, customers: pa.Array, judged: np.ndarray, recommender: Recommender, n: int
+) -> ListCounts:
+    """Recounted from the rows themselves, and not by the code that chose them."""
+    data, rules, eligible = recommender.data, recommender.rules, recommender.eligible_items
+    who, item = encode(lists["user_id"], customers), encode(lists["item_id"], data.item_ids)
+    shape = (len(customers), data.n_items)
+    listed = csr_array((np.ones(len(who), np.int32), (who, item)), shape)
+    codes = encode(customers, data.user_ids)
+    seen = data.seen[codes[codes >= 0]]
+    barred = csr_array((np.ones(seen.nnz, bool), seen.indices, seen.indptr[np.append(0, np.cumsum(codes >= 0))]), shape)
+    if rules is not None:
+        pairs = np.array(
+            [encode(rules.exclusions["user_id"], customers), encode(rules.exclusions["item_id"], data.item_ids)]
+        )
+        pairs = pairs[:, (pairs >= 0).all(axis=0)]
+        barred = barred + csr_array((np.ones(pairs.shape[1], bool), tuple(pairs)), shape)
+    due = np.minimum(n, eligible.sum() - barred @ eligible.astype(np.int32))
+    # Under a limit on groups, how long a list can be depends on what is on it.
+    is_limited = rules is not None and (rules.settings.max_per_category or rules.settings.family)
+    faults = {
+        "perhaps short" if is_limited else "complete": (np.diff(listed.indptr) < due).sum(),
+        "unique": len(who) - listed.nnz,
+        "eligible": listed.multiply(barred).count_nonzero() + (~eligible[item]).sum(),
+        "finite": (~np.isfinite(lists["score"].to_numpy())).sum(),
+    }
+    return replace(ListCounts.of(who, item, judged, data.n_items), faults=Counter(faults))
+
+
+def check_rows(tally: ListCounts) -> list[ListCheck]:
+    faults = tally.faults + Counter(complete=0 if tally.rows else tally.faults["perhaps short"])
+    counts = ((check, faults[check], fault) for check, fault in _ROW_FAULTS.items())
+    return [ListCheck(check, f"{count:,} {fault}" if count else "") for check, count, fault in counts]
+
+
+def check_variety(
+    tonight: ListCounts, before: ListCounts, judged: int, eligible_items: int, n: int, waived: bool
+) -> ListCheck:
+    """It is `judged` by those who have a history and had a list before, so that a flood of newcomers hides nothing."""
+    if judged < _USERS_TO_JUDGE_BY or eligible_items < _LISTS_OF_ITEMS_TO_JUDGE_BY * n:
+        return ListCheck("varied")
+
+    def share_of_commonest(tally: ListCounts) -> float:
+        places = int(tally.judged_items.sum())
+        return float(np.sort(tally.judged_items)[-round(places / judged) :].sum() / max(places, 1))
+
+    now, then = share_of_commonest(tonight), share_of_commonest(before)
+    if now < _COLLAPSED or now - then < _COLLAPSE_RISE:
+        return ListCheck("varied")
+    return ListCheck("varied", f"{n} items take {now:.0%} of all places, up from {then:.0%}", waived)
+
+
+def check_length(tonight: ListCounts, before: ListCounts, n: int, waived: bool) -> ListCheck:
+    now, then = (tally.rows / max(tally.lists, 1) for tally in (tonight, before))
+    if now >= _SHRUNK * min(then, n):
+        return ListCheck("as_long")
+    return ListCheck("as_long", f"a list has {now:.1f} items on average, down from {then:.1f}", waived)
+
+
+def check_against(
+    check: str, rival: Model[Any], called: str, best: Mapping[str, Any], bench: Bench, objective: str, waived: bool
+) -> ListCheck:
+    """Compare the leaderboard's `best` row with a rival that is fitted on the same training parts."""
+    metric, ours = Metric.parse(objective), best.get(f"validation_{objective}")
+    scores = []
+    for fold in range(len(bench.folds)):
+        if ours is not None and can_score(rival, holdout := bench.validation(fold).get(), metric):
+            fitted = bench.fit(type(rival)(rival.config), holdout.data)
+            scores.append(score_all(fitted, holdout, [metric.cutoff or bench.top])[0][objective])
+    by_user = [score for score in scores if isinstance(score, PerUser)]
+    if ours is None or not by_user or len(values := np.concatenate([score.values for score in by_user])) < 2:
+        return ListCheck(check)
+    theirs = fmean(score.overall for score in by_user)
+    drop, error = metric.sign * (theirs - ours), np.nanstd(values) * np.sqrt(2 / len(values))
+    if drop <= _CLEAR_DROP * abs(theirs) or drop <= _CLEAR_ERRORS * error:
+        return ListCheck(check)
+    return ListCheck(check, f"{best['model']} has {objective} {ours:.4f}, and {called} has {theirs:.4f}", waived)

@@ -1,0 +1,59 @@
+"""Puts earlier lists back."""
+
+from shortlist.errors import InputError
+from shortlist.pipeline.prepare.catalogue import recipe, write_catalogue
+from shortlist.pipeline.privacy.erasure import finish_erasure
+from shortlist.pipeline.publish.publishing import publication, publish_lists
+from shortlist.pipeline.publish.rules import rules_digest
+from shortlist.pipeline.train.champion import Champion, last_item_batch
+from shortlist.pipeline.workspace import Workspace, log
+from shortlist.storage.publications import Publication, Publications
+from shortlist.tracking import saved_model
+
+
+def roll_back(work: Workspace) -> Champion:
+    """Publish again the lists that came before the live ones, with their model."""
+    finish_erasure(work)
+    if work.finished and work.finished.action == "rollback":  # the user is repeating one that was interrupted
+        return Champion(**work.finished.details)
+    live, earlier = _live_and_earlier(work)
+    current, previous = Champion(**live.details), Champion(**earlier.details)
+    # The rules are today's. The next run may have the flags of either publication.
+    rules = {key: value for key, value in current.options.items() if key == "rules"}
+    flags = {key: value for key, value in previous.options.items() if key != "rules"} | rules
+    rejected = [_recipe_under(work, options) for options in (current.options, flags)]
+    previous = previous.model_copy(update={"rejected": sorted({*current.rejected, *rejected}), "options": flags})
+
+    stock_changed = work.settings.rules.available and previous.item_batch != last_item_batch(work.lake)
+    if stock_changed or previous.rules != rules_digest(work.settings.rules, work.base):
+        log.info("The rules have changed since, so the earlier model makes its lists again under today's")
+        write_catalogue(work)
+        recommender = previous.recommender(work).with_rules(previous.todays_rules(work))
+        return publish_lists(work, previous.model_copy(update={"refreshed": ""}), recommender, "rollback", accept=True)
+    with publication(work, previous, "rollback", previous.todays_rules(work)):
+        for table, version in earlier.versions.items():
+            work.lake.restore(table, version, {})
+    return previous
+
+
+def _live_and_earlier(work: Workspace) -> tuple[Publication, Publication]:
+    publications = Publications.open(work.lake)
+    if (live := publications.live) is None:
+        raise InputError("No lists are published yet. `shortlist run` publishes them.")
+    if live.previous is None:
+        raise InputError("There are no earlier lists to go back to: these are the first.")
+    earlier = publications.numbered(live.previous)
+    if not (
+        earlier
+        and saved_model(work.home, earlier.details["mlflow_run"]).exists()
+        and all(work.lake.has_version(table, version) for table, version in earlier.versions.items())
+    ):
+        raise InputError("There are no earlier lists to go back to. Erasure and the retention period remove them.")
+    return live, earlier
+
+
+def _recipe_under(work: Workspace, options: dict[str, object]) -> str:
+    """Leaves the workspace under those flags."""
+    work.overrides = {}
+    work.adopt(options)
+    return recipe(work)

@@ -1,0 +1,1 @@
+"""Training and comparing models, and selecting the champion."""

@@ -1,0 +1,44 @@
+"""Sets up the bench on which models are fitted and measured, for a home or for a frame."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from shortlist.config.settings import Settings
+from shortlist.evaluation import Bench, SplitSpec, default_split
+from shortlist.evaluation.splits.folds import folds_in_blocks
+from shortlist.models.base import Model
+from shortlist.models.blocks.events import EventBlocks
+from shortlist.models.blocks.tasks import Blocks
+from shortlist.models.factorisation.mllib import MllibAls, Trainer
+from shortlist.models.rules.business_rules import Rules
+from shortlist.readers import read_pairs
+
+# What a model that holds data out for itself should imitate.
+_INNER_HOLDOUT = {"date": "date", "rolling": "date", "latest": "latest", "last": "latest"}
+_INNER_HOLDOUT |= dict.fromkeys(("pairs", "random", "kfold"), "pairs")
+
+
+def cut(events: EventBlocks, settings: Settings) -> tuple[SplitSpec, list[Blocks[np.ndarray]]]:
+    spec = SplitSpec.parse(settings.split) if settings.split else default_split(events)
+    return spec, folds_in_blocks(events, spec, settings.seed, read_pairs(Path(spec.file)) if spec.file else None)
+
+
+def make_bench(
+    events: EventBlocks,
+    folds: Sequence[Blocks[np.ndarray]],
+    split: SplitSpec,
+    settings: Settings,
+    rules: Rules | None,
+    trainer: Callable[[], Trainer] | None = None,
+) -> Bench:
+    def prepare(model: Model[Any]) -> None:
+        if isinstance(model, MllibAls) and trainer:
+            model.use_trainer(trainer())
+        if getattr(model.config, "holdout", None) == "auto" and split.kind in _INNER_HOLDOUT:
+            model.config = model.config.model_copy(update={"holdout": _INNER_HOLDOUT[split.kind]})
+
+    policy: dict[str, Any] = settings.training.model_dump() | {"repeat": settings.rules.repeat}
+    return Bench(events, folds, top=settings.top, seed=settings.seed, rules=rules, prepare=prepare, **policy)

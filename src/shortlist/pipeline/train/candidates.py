@@ -1,0 +1,126 @@
+"""Which models a run compares, and the checks on settings that can be made before any work."""
+
+import re
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from shortlist.config.settings import Settings
+from shortlist.engine import check_engine, has_mllib
+from shortlist.errors import InputError, ShortlistError, Unreachable
+from shortlist.evaluation import Metric, SplitSpec, TuningSettings, check_tuning
+from shortlist.models.base import Model
+from shortlist.models.blocks.data import DataBlocks
+from shortlist.models.blocks.model import learns_in_blocks, refusal
+from shortlist.models.registry import ModelSpec
+from shortlist.pipeline.publish.rules import rule_files
+from shortlist.pipeline.train.placement import too_large_to_gather
+from shortlist.pipeline.workspace import log
+
+# Simplest first, since the first wins when there is too little data to choose by.
+DEFAULT_MODELS = ("popular", "als", "rp3beta", "ease", "ranker", "als-explicit", "sgd")
+_QUICK_TO_TUNE, _TRIALS, _PAIRS_TO_TUNE_ON = ("als", "rp3beta", "ease"), 8, 50_000
+_LARGEST_QUICK_EASE = 5000
+_MOST_PAIRS_TO_RANK, _MOST_USERS_TO_RANK = 30_000_000, 2_000_000
+_PAIRS_FOR_ALSO_RANS = 2_000_000
+DEFAULT_RATING_MODELS = ("biases", "item-based", "bpmf")
+_MANY_RATINGS = 3_000_000
+MODEL_FAILURES = (ShortlistError, MemoryError, ArithmeticError, ValueError)
+"""What one model can raise while the others work. NumPy's `LinAlgError` is a `ValueError`."""
+
+
+def candidates(settings: Settings) -> dict[str, ModelSpec]:
+    """Each model under a key that can name an asset or a folder."""
+    defaults = (*DEFAULT_MODELS, *(["mllib-als"] if has_mllib(settings) else []))
+    specs = {str(spec): spec for spec in map(ModelSpec.parse, settings.models or defaults)}
+    keyed: dict[str, ModelSpec] = {}
+    uses: Counter[str] = Counter()
+    for spec in specs.values():
+        key = re.sub(r"[^A-Za-z0-9]+", "_", spec.name).strip("_").lower()
+        uses[key] += 1
+        keyed[key if uses[key] == 1 else f"{key}_{uses[key]}"] = spec
+    return keyed
+
+
+def why_left_out(spec: ModelSpec, data: DataBlocks, settings: Settings) -> str | None:
+    """Why a default model is not compared on this data. A model that the user named is, or else it is an error."""
+    if not settings.models and (reason := _why_not_worth_it(spec.build(), data, settings)):
+        return reason
+    return _why_it_cannot_learn(spec, data, is_named=bool(settings.models))
+
+
+def leave_out(spec: ModelSpec, error: Exception, *, is_named: bool) -> str:
+    """Warn that a default model failed, and return why. For one that the user named, raise."""
+    is_explained = isinstance(error, ShortlistError)
+    if isinstance(error, Unreachable) or (is_named and is_explained):
+        raise error
+    reason = str(error) if is_explained else f"{type(error).__name__}: {error}"
+    if is_named:
+        raise ShortlistError(f"Model '{spec}' failed on this data ({reason}). Choose another.") from error
+    log.warning("%s is left out, as it failed: %s", spec, reason)
+    return reason
+
+
+def _why_it_cannot_learn(spec: ModelSpec, data: DataBlocks, is_named: bool) -> str | None:
+    model = spec.build()
+    reason = too_large_to_gather(model, data) or refusal(model, data)
+    if reason and is_named:
+        raise InputError(f"Model '{spec.name}' {reason}. Choose another: `shortlist models` lists them.")
+    if not (reason or data.is_whole or learns_in_blocks(model)):
+        log.info("%s fits on one machine only, so the data is gathered there", spec)
+    return reason
+
+
+def _why_not_worth_it(model: Model[Any], data: DataBlocks, settings: Settings) -> str | None:
+    if model.name == "ease" and min(data.n_users, int(np.count_nonzero(data.popularity))) > _LARGEST_QUICK_EASE:
+        return "is slow at this size, and is part of ranker"
+    if model.name in ("ease", "ranker") and (data.n_pairs > _MOST_PAIRS_TO_RANK or data.n_users > _MOST_USERS_TO_RANK):
+        return "fits on one machine only, and would be slow at this size"
+    for_ratings = Metric.parse(settings.tuning.metric).needs_predictions
+    if for_ratings and not model.predicts_ratings and model.name != "popular":
+        return "predicts no ratings"
+    if not for_ratings and (model.predicts_ratings or model.needs_spark) and data.n_pairs > _PAIRS_FOR_ALSO_RANS:
+        return "seldom makes the best lists, and is slow at this size"
+    return None
+
+
+def tuning_for(spec: ModelSpec, data: DataBlocks, settings: Settings) -> TuningSettings:
+    """A default run spends a few trials on small data, where the ranker has little to learn from."""
+    by_default = settings.tuning.trials is None and not settings.models
+    if by_default and spec.name in _QUICK_TO_TUNE and data.n_pairs <= _PAIRS_TO_TUNE_ON:
+        return settings.tuning.model_copy(update={"trials": _TRIALS})
+    return settings.tuning
+
+
+def rating_candidates(settings: Settings, data: DataBlocks) -> list[ModelSpec]:
+    """The models that compete to predict ratings."""
+    if settings.rating_models:
+        named = [ModelSpec.parse(text) for text in settings.rating_models]
+        for spec in named:
+            _why_it_cannot_learn(spec, data, is_named=True)
+        return named
+    # With more ratings, fewer draws are needed and each costs more.
+    lighter = {"bpmf": "bpmf:iterations=40"} if data.ratings.count > _MANY_RATINGS else {}
+    specs = [ModelSpec.parse(lighter.get(name, name)) for name in DEFAULT_RATING_MODELS]
+    return [spec for spec in specs if not _why_it_cannot_learn(spec, data, is_named=False)] or [ModelSpec("sgd")]
+
+
+def check_settings(settings: Settings, base: Path) -> None:
+    """Raise `InputError` for whatever would stop a run halfway."""
+    check_engine(settings)
+    check_tuning(settings.tuning)
+    for spec in candidates(settings).values():
+        if spec.model_class.needs_spark and not has_mllib(settings):
+            raise InputError(f"Model '{spec.name}' trains on Apache Spark. Add --spark local, or use 'als'.")
+    for spec in map(ModelSpec.parse, settings.rating_models):
+        if not spec.build().predicts_ratings:
+            raise InputError(f"Model '{spec.name}' predicts no ratings. Use one that does, such as 'sgd'.")
+    rule_files(settings.rules, base)
+    if settings.split and (file := SplitSpec.parse(settings.split).file) and not Path(file).exists():
+        raise InputError(f"The split's file {file} does not exist. Check its path.")
+    if settings.validation.expectations:
+        from shortlist.expectations.custom import build
+
+        build(settings.validation.expectations)

@@ -1,0 +1,1 @@
+"""Text files: decoding, and delimited formats such as CSV."""

@@ -1,0 +1,92 @@
+"""A text file as blocks of whole lines in UTF-8."""
+
+import io
+from collections.abc import Iterator
+from itertools import chain, pairwise
+
+import numpy as np
+import webencodings
+
+from shortlist.config.source import codec_named
+from shortlist.errors import InputError, WrongEncoding
+from shortlist.readers import limits
+from shortlist.readers.formats.packing import ByteSource
+
+BLOCK_BYTES = 4 * limits.MB
+_SAMPLE_BYTES = 256 * 1024
+
+
+class Text:
+    """A file in UTF-8, or in the encoding that its byte-order mark or the setting states.
+
+    Lines end in a line feed, whatever they ended in. `start` serves only to tell the format, so it is never refused.
+    """
+
+    def __init__(self, source: ByteSource, encoding: str | None, section: str) -> None:
+        self.name, self._source, self._section = source.name, source, section
+        name = encoding or "UTF-8"
+        pieces, self._encoding = webencodings.iter_decode(
+            source.pieces(_SAMPLE_BYTES), webencodings.Encoding(name, codec_named(name)), "replace"
+        )
+        self.start = next(pieces, "").lstrip("\ufeff")
+
+    def sample(self) -> str:
+        """The first lines."""
+        return next(self.blocks(_SAMPLE_BYTES), b"").decode()
+
+    def blocks(self, size: int | None = None) -> Iterator[bytes]:
+        rest = b""
+        for piece, following in pairwise(chain(filter(None, self._pieces(size or BLOCK_BYTES)), [b""])):
+            if not following and not piece.endswith(b"\n"):
+                piece += b"\n"
+            if end := piece.rfind(b"\n") + 1:
+                yield rest + memoryview(piece)[:end]
+            rest = piece[end:] if end else rest + piece
+            if len(rest) > limits.LINE_BYTES:
+                raise self.too_long()
+
+    def lines(self) -> Iterator[tuple[int, list[str]]]:
+        """Blocks as lists of lines, each with the number of its first."""
+        number = 1
+        for block in self.blocks():
+            lines = block.decode().split("\n")[:-1]
+            if max(map(len, lines)) > limits.LINE_BYTES:
+                raise self.too_long()
+            yield number, lines
+            number += len(lines)
+
+    def whole(self, limit: int) -> str | None:
+        """All of the text, however long its lines; None if it is over the limit."""
+        data = bytearray()
+        for piece in self._pieces(BLOCK_BYTES):
+            data += piece
+            if len(data) > limit:
+                return None
+        return data.decode()
+
+    def too_long(self) -> InputError:
+        return InputError(
+            f"{self.name}: a line is over the limit of {limits.LINE_BYTES // limits.MB} MB. "
+            "Export it with one row on each line."
+        )
+
+    def wrong_encoding(self, line: int) -> WrongEncoding:
+        return WrongEncoding(
+            f"{self.name}, line {line}: it is not {self._encoding.name} text. Save the file as UTF-8, or name its "
+            f"encoding with --encoding ({self._section}.encoding in shortlist.toml). Excel's plain CSV is cp1252 in "
+            "Western Europe and the Americas."
+        )
+
+    def _pieces(self, size: int) -> Iterator[bytes]:
+        newlines, line = io.IncrementalNewlineDecoder(None, translate=True), 1
+        try:
+            texts, _ = webencodings.iter_decode(self._source.pieces(size), self._encoding, "strict")
+            for text in chain(texts, [""]):
+                # Files that were joined end to end have byte-order marks in the middle.
+                unmarked = text.replace("\ufeff", "") if "\ufeff" in text else text
+                piece = newlines.decode(unmarked, final=not text).encode()
+                line += int(np.count_nonzero(np.frombuffer(piece, np.uint8) == ord("\n")))
+                yield piece
+        except UnicodeDecodeError as error:
+            before = error.object[: error.start].decode(self._encoding.codec_info.name, "replace")
+            raise self.wrong_encoding(line + newlines.decode(before, final=True).count("\n")) from None

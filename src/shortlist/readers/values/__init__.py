@@ -1,0 +1,1 @@
+"""Parsing cells as ids, numbers and times."""
