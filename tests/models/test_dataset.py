@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from shortlist.models.events import NO_TIME, Events, encode
+from shortlist.storage.schema import EVENT_COLUMNS, EventColumn
 
 events = st.lists(
     st.tuples(st.sampled_from("abcd"), st.sampled_from("wxyz"), st.integers(1, 5), st.integers(0, 3)),
@@ -87,3 +88,15 @@ def test_dates_are_times_and_a_gap_is_marked():
 def test_chunks_with_different_dictionaries_get_the_same_codes():
     column = pa.chunked_array([pa.array(ids).dictionary_encode() for ids in (["b", "a"], ["a", "new", "b"])])
     assert np.array_equal(encode(column, pa.array(["a", "b"])), [1, 0, 0, -1, 1])
+
+
+def test_a_column_that_is_declared_travels_with_the_events(monkeypatch):
+    channel = EventColumn("channel", pa.string(), "channel", np.array("", "T"), ("channel",))
+    monkeypatch.setattr("shortlist.models.events.EVENT_COLUMNS", (*EVENT_COLUMNS, channel))
+    table = pa.table({"user_id": list("bab"), "item_id": list("yxx"), "channel": ["web", "shop", None]})
+    coded = Events.from_arrow(table)
+    assert coded.to_arrow()["channel"].to_pylist() == ["shop", None, "web"]
+    later = coded.select(coded.user == 1).recoded(pa.array(["y", "x"]))
+    assert {key: values.tolist() for key, values in later.columns.items()} == {"channel": ["web", ""]}
+    filled = Events.from_arrow(table.drop_columns("channel")).with_gaps(["channel", "time"])
+    assert (filled.columns["channel"].tolist(), filled.time.tolist()) == ([""] * 3, [NO_TIME] * 3)

@@ -1,9 +1,8 @@
 """Reads a table of events: whole, or dealt into blocks of users by tasks."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -11,11 +10,9 @@ import pyarrow.dataset as ds
 
 from shortlist.models.blocks.events import EventBlocks, bare
 from shortlist.models.blocks.tasks import Blocks, Held, Runner, even_spans
-from shortlist.models.events import NO_TIME, Events, encode
+from shortlist.models.events import Events, encode
 from shortlist.storage.lake import Lake
-
-_GAPS = {"rating": np.float32("nan"), "amount": np.float64("nan"), "time": np.int64(NO_TIME)}
-_VALUES = {"rating": "rating", "amount": "amount", "time": "timestamp"}
+from shortlist.storage.schema import EVENT_COLUMNS
 
 type _RowGroup = tuple[str, int]
 
@@ -49,11 +46,11 @@ class EventTable:
         spans, ids = even_spans(per_user, count), Held((user_ids, item_ids))
         shares = self._shares(len(spans))
         pieces, filled = zip(*runner.map(partial(self._scatter, ids, spans), shares), strict=True)
-        columns = [name for name in _GAPS if any(_VALUES[name] in names for names in filled)]
+        columns = [column.key for column in EVENT_COLUMNS if any(column.name in names for names in filled)]
         gather = partial(self._gather, ids, columns)
         events, *labels = zip(*runner.map(gather, spans, zip(*pieces, strict=True)), strict=True)
         codes = np.empty(0, np.int32)
-        frame = _with_columns(Events(user_ids, item_ids, codes, codes), columns)
+        frame = Events(user_ids, item_ids, codes, codes).with_gaps(columns)
         blocks, sizes = Blocks(runner, events, spans), [int(per_user[span].sum()) for span in spans]
         return EventBlocks(frame, blocks, sizes), [blocks.like(column) for column in labels]
 
@@ -106,7 +103,7 @@ class EventTable:
     ) -> list[Held[Events] | Held[np.ndarray]]:
         table, (user_ids, item_ids) = _in_order(pa.concat_tables([p.get() for p in pieces]), self.order), ids.get()
         user, item = table["user"].to_numpy() - np.int32(span.start), np.array(table["item"])
-        events = _with_columns(Events.from_codes(user, item, table, user_ids[span], item_ids), columns)
+        events = Events.from_codes(user, item, table, user_ids[span], item_ids).with_gaps(columns)
         return [Held(bare(events)), *(Held(np.array(table[name])) for name in self.labels)]
 
 
@@ -120,11 +117,3 @@ def _in_order(table: pa.Table, by: Sequence[str]) -> pa.Table:
         return table
     # A stable sort merges runs that are in order already, as the rows of each file mostly are.
     return table.unify_dictionaries().take(np.argsort(key, kind="stable"))
-
-
-def _with_columns(events: Events, columns: list[str]) -> Events:
-    """A block has every column that any block has."""
-    missing: dict[str, Any] = {
-        name: np.full(len(events), _GAPS[name]) for name in columns if getattr(events, name) is None
-    }
-    return replace(events, **missing)

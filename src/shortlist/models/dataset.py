@@ -1,5 +1,6 @@
 """What a model learns from: events resolved into one entry per user and item."""
 
+from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
@@ -26,8 +27,8 @@ class Dataset:
     item_ids: pa.Array
     counts: csr_array
     """The pairs to learn from: purchases net of refunds, and 1 for a rating however often it was given."""
-    seen: csr_array
-    """The pairs not to recommend: the refunded, and those had, unless the repeat policy releases them."""
+    history: csr_array
+    """As `counts`, with the pairs that are not learnt from too. A refunded pair holds 0."""
     rating: np.ndarray | None = None
     amount: np.ndarray | None = None
     time: np.ndarray | None = None
@@ -38,6 +39,8 @@ class Dataset:
     policy: Policy = field(default_factory=Policy)
     now: int = NO_TIME
     """The time of the last event, from which the repeat policy counts its days."""
+    history_time: np.ndarray | None = None
+    """As `time`, for `history`."""
 
     @classmethod
     def from_events(
@@ -46,6 +49,7 @@ class Dataset:
         """Resolve events. Users and items with too few pairs are not learnt from, but keep their codes.
 
         `repeat` says when an item that a user has had may be recommended: "never", "always", or after so many days.
+        Nothing that is stored depends on it, and `with_repeat` changes it.
         """
         return cls.under(Policy.for_events(events, min_per_user, min_per_item, repeat), events)
 
@@ -64,16 +68,15 @@ class Dataset:
             indptr = indptr.astype(np.int32)
         pairs = csr_array((count, item, indptr), shape=(events.n_users, events.n_items))
         now = now if events.time is None else int(events.time.max(initial=now))
-        kept, barred = policy.learnt(pairs, common), policy.barred(count, None if events.time is None else time, now)
+        kept, history_time = policy.learnt(pairs, common), None if events.time is None else time
         counts = _only(pairs, kept)
         if counts is not pairs:
             rating, amount, time = (values[kept] if len(values) else values for values in (rating, amount, time))
-            pairs = csr_array((np.ones_like(count), item, indptr), shape=pairs.shape)
         return cls(
             events.user_ids,
             events.item_ids,
             counts,
-            _only(pairs, barred),
+            pairs,
             rating=None if events.rating is None else rating,
             amount=None if events.amount is None else amount,
             time=None if events.time is None else time,
@@ -81,7 +84,15 @@ class Dataset:
             events=events,
             policy=policy,
             now=now,
+            history_time=history_time,
         )
+
+    def with_repeat(self, repeat: Repeat) -> Self:
+        """The same pairs, which are not copied, under another repeat policy."""
+        data = copy(self)  # keeps what has been computed from the pairs
+        vars(data)["policy"] = self.policy.with_repeat(repeat, has_times=self.time is not None or not self.history.nnz)
+        vars(data).pop("seen", None)
+        return data
 
     def like(self, events: Events) -> Self:
         """Other events, under the same repeat policy and minimum counts."""
@@ -89,11 +100,10 @@ class Dataset:
 
     def of_users(self, users: np.ndarray) -> Self:
         """The rows of some users, in the order given, without the events."""
-        counts = self.counts[users]
-        shifts = np.repeat(self.counts.indptr[users] - counts.indptr[:-1], np.diff(counts.indptr))
-        seen = counts if self.seen is self.counts else self.seen[users]
-        rows = self._with_pairs(counts, shifts + np.arange(counts.nnz))
-        return replace(rows, user_ids=self.user_ids.take(users), seen=seen, events=None)
+        counts, pairs = _rows(self.counts, users)
+        history, had = (counts, pairs) if self.history is self.counts else _rows(self.history, users)
+        rows = self._with_pairs(counts, pairs)._with_history(history, had)
+        return replace(rows, user_ids=self.user_ids.take(users), events=None)
 
     def of_first_items(self, count: int) -> Self:
         """The columns of the item codes below `count`."""
@@ -104,8 +114,9 @@ class Dataset:
         if events is not None:
             events = replace(events.select(events.item < count), item_ids=ids, catalogue=catalogue)
         columns = self._with_pairs(_only(self.counts, kept, count), kept)
-        seen = _only(self.seen, self.seen.indices < count, count)
-        return replace(columns, item_ids=ids, seen=seen, catalogue=catalogue, events=events)
+        had = self.history.indices < count
+        columns = columns._with_history(_only(self.history, had, count), had)
+        return replace(columns, item_ids=ids, catalogue=catalogue, events=events)
 
     def without_dislikes(self) -> Self:
         """Less the pairs that are rated over a standard deviation below their user's mean."""
@@ -124,6 +135,18 @@ class Dataset:
     def _with_pairs(self, counts: csr_array, pairs: np.ndarray) -> Self:
         rating, amount, time = (None if old is None else old[pairs] for old in (self.rating, self.amount, self.time))
         return replace(self, counts=counts, rating=rating, amount=amount, time=time)
+
+    def _with_history(self, history: csr_array, pairs: np.ndarray) -> Self:
+        times = None if self.history_time is None else self.history_time[pairs]
+        return replace(self, history=history, history_time=times)
+
+    @cached_property
+    def seen(self) -> csr_array:
+        """The pairs not to recommend: the refunded, and those had, unless the repeat policy releases them."""
+        had = self.history
+        if not had.data.all():
+            had = csr_array((np.ones_like(had.data), had.indices, had.indptr), shape=had.shape)
+        return _only(had, self.policy.barred(self.history.data, self.history_time, self.now))
 
     @property
     def repeat(self) -> Repeat:
@@ -168,6 +191,12 @@ def known_among(popularity: np.ndarray, catalogue: pa.Table | None) -> np.ndarra
 
 def _or_empty(values: np.ndarray | None, kind: type) -> np.ndarray:
     return np.empty(0, kind) if values is None else values
+
+
+def _rows(pairs: csr_array, users: np.ndarray) -> tuple[csr_array, np.ndarray]:
+    """Some rows of a matrix, and where each of their entries stands in the whole."""
+    rows = pairs[users]
+    return rows, np.repeat(pairs.indptr[users] - rows.indptr[:-1], np.diff(rows.indptr)) + np.arange(rows.nnz)
 
 
 def _only(pairs: csr_array, kept: np.ndarray, width: int | None = None) -> csr_array:

@@ -1,7 +1,8 @@
 """Events as arrays of integer codes: the form in which splits and models take their input."""
 
-from dataclasses import dataclass, replace
-from typing import Self
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -9,9 +10,10 @@ import pyarrow.compute as pc
 from scipy.sparse import csr_array
 
 from shortlist.models.kernels.compiled import kernel
+from shortlist.storage.schema import EVENT_COLUMNS, NO_TIME, EventColumn
 
-NO_TIME = np.iinfo(np.int64).min
-"""The time of an event that has none, among others that do. It sorts first."""
+__all__ = ["NO_TIME", "Events", "count_codes", "encode", "followed_by_others", "sorted_by_code", "sorted_ids"]
+
 _FEW_VALUES = 4
 
 
@@ -19,7 +21,8 @@ _FEW_VALUES = 4
 class Events:
     """One entry per event, ordered by user, item, time and then arrival.
 
-    `rating`, `amount` and `time` are None when no event has one; a single gap is NaN or `NO_TIME`.
+    `schema.EVENT_COLUMNS` declares the values that an event may have. One that no event has is None, or is not in
+    `columns`; a single gap is NaN or `NO_TIME`.
     """
 
     user_ids: pa.Array
@@ -38,6 +41,8 @@ class Events:
     the item table's other columns in the map `attributes`."""
     traits: csr_array | None = None
     """One row per user code: for each attribute, the shares of its values in the user's anonymous group."""
+    others: Mapping[str, np.ndarray] = field(default_factory=dict)
+    """The declared columns that have no attribute above."""
 
     @classmethod
     def from_arrow(
@@ -48,7 +53,7 @@ class Events:
         item_ids: pa.Array | None = None,
         catalogue: pa.Table | None = None,
     ) -> Self:
-        """Code a table of `user_id`, `item_id` and, where present, `rating`, `amount` and `timestamp`.
+        """Code a table of `user_id`, `item_id` and, where present, the declared columns.
 
         Rows come in order of arrival. Ids are coded in text order unless `user_ids` or `item_ids`
         gives the order, which must then name every id in the table. `catalogue` is keyed by `item_id`.
@@ -67,15 +72,8 @@ class Events:
         cls, user: np.ndarray, item: np.ndarray, values: pa.Table, user_ids: pa.Array, item_ids: pa.Array
     ) -> Self:
         """As `from_arrow`, for ids that are coded already."""
-        events = cls(
-            user_ids,
-            item_ids,
-            user,
-            item,
-            rating=_values(values, "rating", pa.float32(), np.nan),
-            amount=_values(values, "amount", pa.float64(), np.nan),
-            time=_values(values, "timestamp", pa.int64(), NO_TIME),
-        )
+        filled = [c for c in EVENT_COLUMNS if c.name in values.column_names and values[c.name].null_count < len(values)]
+        events = cls(user_ids, item_ids, user, item).with_columns({c.key: _to_numpy(values[c.name], c) for c in filled})
         return events.select(events._order())
 
     def __len__(self) -> int:
@@ -89,16 +87,27 @@ class Events:
     def n_items(self) -> int:
         return len(self.item_ids)
 
+    @property
+    def columns(self) -> dict[str, np.ndarray]:
+        """The declared columns that these events have, by key."""
+        found = {column.key: vars(self).get(column.key, self.others.get(column.key)) for column in EVENT_COLUMNS}
+        return {key: values for key, values in found.items() if values is not None}
+
+    def with_columns(self, columns: Mapping[str, np.ndarray]) -> Self:
+        """These events with some columns added or replaced."""
+        attributes: dict[str, Any] = {key: values for key, values in columns.items() if key in vars(self)}
+        others = {key: values for key, values in columns.items() if key not in attributes}
+        return replace(self, **attributes, others={**self.others, **others})
+
+    def with_gaps(self, keys: Collection[str]) -> Self:
+        """These events with a column of gaps for each of `keys` that they lack, as part of a whole that has it."""
+        lacking = [column for column in EVENT_COLUMNS if column.key in keys and column.key not in self.columns]
+        return self.with_columns({column.key: np.full(len(self), column.gap) for column in lacking})
+
     def select(self, rows: np.ndarray | slice) -> Self:
         """The events that a mask or rising positions pick out, under the same codes."""
-        return replace(
-            self,
-            user=self.user[rows],
-            item=self.item[rows],
-            rating=None if self.rating is None else self.rating[rows],
-            amount=None if self.amount is None else self.amount[rows],
-            time=None if self.time is None else self.time[rows],
-        )
+        columns = {key: values[rows] for key, values in self.columns.items()}
+        return replace(self, user=self.user[rows], item=self.item[rows]).with_columns(columns)
 
     def recoded(self, item_ids: pa.Array) -> Self:
         """The same events under other item codes, which must cover these."""
@@ -112,21 +121,11 @@ class Events:
 
     def to_arrow(self) -> pa.Table:
         """The events as a table, with dictionary-encoded ids."""
-        count, moment = len(self), pa.timestamp("us", "UTC")
-        rating, amount = (
-            pa.nulls(count, pa.float64()) if values is None else pa.array(values, from_pandas=True).cast(pa.float64())
-            for values in (self.rating, self.amount)
-        )
-        time = pa.nulls(count, moment) if self.time is None else pa.array(self.time, moment, mask=self.time == NO_TIME)
-        return pa.table(
-            {
-                "user_id": pa.DictionaryArray.from_arrays(self.user, self.user_ids),
-                "item_id": pa.DictionaryArray.from_arrays(self.item, self.item_ids),
-                "rating": rating,
-                "amount": amount,
-                "timestamp": time,
-            }
-        )
+        ids = {
+            "user_id": pa.DictionaryArray.from_arrays(self.user, self.user_ids),
+            "item_id": pa.DictionaryArray.from_arrays(self.item, self.item_ids),
+        }
+        return pa.table(ids | {c.name: _to_arrow(self.columns.get(c.key), c, len(self)) for c in EVENT_COLUMNS})
 
     def _order(self) -> np.ndarray:
         positions = np.arange(len(self), dtype=np.int32 if len(self) < 2**31 else np.int64)
@@ -164,15 +163,20 @@ def encode(column: pa.ChunkedArray | pa.Array, ids: pa.Array) -> np.ndarray:
     return np.concatenate([np.empty(0, np.int32), *parts])
 
 
-def _values(table: pa.Table, name: str, kind: pa.DataType, gap: float) -> np.ndarray | None:
-    if name not in table.column_names or table[name].null_count == table.num_rows:
-        return None
-    column = table[name]
-    if pa.types.is_date(column.type):
-        column = column.cast(pa.timestamp("us"))
-    elif pa.types.is_timestamp(column.type):
-        column = column.cast(pa.timestamp("us", column.type.tz), safe=False)
-    return column.cast(kind, safe=False).fill_null(gap).to_numpy()
+def _to_numpy(values: pa.ChunkedArray, column: EventColumn) -> np.ndarray:
+    if pa.types.is_date(values.type):
+        values = values.cast(pa.timestamp("us"))
+    elif pa.types.is_timestamp(values.type):
+        values = values.cast(pa.timestamp("us", values.type.tz), safe=False)
+    kind = column.type if pa.types.is_string(column.type) else pa.from_numpy_dtype(column.gap.dtype)
+    return values.cast(kind, safe=False).fill_null(column.gap.item()).to_numpy().astype(column.gap.dtype, copy=False)
+
+
+def _to_arrow(values: np.ndarray | None, column: EventColumn, count: int) -> pa.Array:
+    if values is None:
+        return pa.nulls(count, column.type)
+    missing = np.isnan(values) if values.dtype.kind == "f" else values == column.gap
+    return pa.array(values.astype(object) if values.dtype.kind == "T" else values, mask=missing).cast(column.type)
 
 
 def _aligned(catalogue: pa.Table, item_ids: pa.Array) -> pa.Table:

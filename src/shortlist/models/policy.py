@@ -1,6 +1,6 @@
 """Which pairs are learnt from, and which may not be recommended again."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -23,16 +23,21 @@ class Policy:
     @classmethod
     def for_events(cls, events: Events | EventBlocks, min_per_user: int, min_per_item: int, repeat: Repeat) -> Self:
         """The policy, if these events can follow it."""
+        has_times = not len(events) or EventBlocks.of(events).frame.time is not None
+        return cls(min_per_user, min_per_item).with_repeat(repeat, has_times=has_times)
+
+    def with_repeat(self, repeat: Repeat, *, has_times: bool) -> Self:
+        """The same minimum counts with another repeat policy, if the data can follow it."""
         try:
             repeat = read_repeat(repeat)
         except ValueError as error:
             raise InputError(f"'repeat' cannot be {repeat!r}: {error}.") from None
-        if not isinstance(repeat, str) and len(events) and EventBlocks.of(events).frame.time is None:
+        if not isinstance(repeat, str) and not has_times:
             raise InputError(
                 f'repeat = {repeat:g} needs times, and the data has none. Name the time column, or use "never" or '
                 '"always".'
             )
-        return cls(min_per_user, min_per_item, repeat)
+        return replace(self, repeat=repeat)
 
     def learnt(self, pairs: csr_array, common: np.ndarray | None = None) -> np.ndarray:
         """A mask of the pairs that were not refunded, and whose user and item have enough such pairs.

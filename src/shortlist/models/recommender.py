@@ -9,7 +9,9 @@ from typing import Any, Self
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from scipy.sparse import csr_array
 
+from shortlist.config.rules import Repeat
 from shortlist.errors import InputError
 from shortlist.models import storage
 from shortlist.models.base import Model, RatingModel
@@ -70,6 +72,13 @@ class Recommender:
         ruled.rules, ruled._limits = rules, CodedRules.of(rules, self.data.item_ids)
         vars(ruled).pop("_citable", None)
         return ruled
+
+    def with_repeat(self, repeat: Repeat) -> Self:
+        """The same fit and the same pairs under another repeat policy."""
+        other = copy(self)
+        other.data, other._view = self.data.with_repeat(repeat), self._view.with_repeat(repeat)
+        vars(other).pop("_citable", None)
+        return other
 
     @property
     def eligible_items(self) -> np.ndarray:
@@ -212,7 +221,8 @@ class Recommender:
     @classmethod
     def load(cls, folder: Path | str) -> Self:
         saved = storage.load(Path(folder))
-        data = Dataset(**saved["data"] | {"policy": Policy(**saved["data"]["policy"])})
+        stored = saved["data"] if "history" in saved["data"] else _with_history(**saved["data"])
+        data = Dataset(**stored | {"policy": Policy(**stored["policy"])})
         rules = None if saved["rules"] is None else Rules.restore(saved["rules"])
         return cls(saved["model"], data, Fallback(**saved["fallback"]), rules)
 
@@ -241,6 +251,21 @@ def _only_refunds(data: DataBlocks) -> list[bool]:
 
 def _are_refunds(events: Events | None) -> bool:
     return events is not None and events.amount is not None and len(events) > 0 and bool((events.amount < 0).all())
+
+
+def _with_history(seen: csr_array, **data: Any) -> dict[str, Any]:
+    """The fields of a `Dataset` from those that the first release saved, with `seen` in place of `history`.
+
+    A seen pair that was not learnt from is taken as refunded, which keeps it off the lists as before.
+    """
+    history = csr_array(seen.astype(bool) + 2 * data["counts"].astype(bool).astype(np.float32))
+    learnt, times = history.data >= 2, None
+    history.data[:] = 0
+    history.data[learnt] = data["counts"].data
+    if data["time"] is not None:
+        times = np.zeros(history.nnz, np.int64)
+        times[learnt] = data["time"]
+    return data | {"history": history, "history_time": times}
 
 
 def _fields(record: Dataset | Fallback) -> dict[str, Any]:

@@ -1,7 +1,9 @@
 """The tables of the lake: their names, their zone and, where it is fixed, their columns."""
 
 import re
+from dataclasses import dataclass
 
+import numpy as np
 import pyarrow as pa
 
 MOMENT = pa.timestamp("us", "UTC")
@@ -27,15 +29,38 @@ TABLES = tuple(
     dict.fromkeys((*RESTRICTED, *DERIVED_FROM_CUSTOMERS, "items", "leaderboard", *PUBLISHED, "publications"))
 )
 
-EVENT_VALUES = ("user_id", "item_id", "rating", "amount", "timestamp")
+NO_TIME = np.iinfo(np.int64).min
+"""The time of an event that has none, among others that do. It sorts first."""
+
+
+@dataclass(frozen=True)
+class EventColumn:
+    """A value that an event may have besides its two ids."""
+
+    name: str
+    """In tables and frames."""
+    type: pa.DataType
+    key: str
+    """In `Events.columns`."""
+    gap: np.ndarray
+    """What stands for a missing value in memory. Its dtype is that of the column there."""
+    roles: tuple[str, ...]
+    """The roles of a file's columns from which it is read."""
+
+
+EVENT_COLUMNS = (
+    EventColumn("rating", pa.float64(), "rating", np.array(np.nan, np.float32), ("rating",)),
+    EventColumn("amount", pa.float64(), "amount", np.array(np.nan), ("amount", "quantity", "price")),
+    EventColumn("timestamp", MOMENT, "time", np.array(NO_TIME), ("time",)),
+)
+"""A column that is declared here, and that a reader fills, reaches the models. Text has the gap `np.array("", "T")`."""
+EVENT_VALUES = ("user_id", "item_id", *(column.name for column in EVENT_COLUMNS))
 ITEM_DETAILS = ("title", "category", "postcode")
 
 EVENT_FIELDS = {
     "user_id": pa.string(),
     "item_id": pa.string(),
-    "rating": pa.float64(),
-    "amount": pa.float64(),
-    "timestamp": MOMENT,
+    **{column.name: column.type for column in EVENT_COLUMNS},
     "event_id": pa.string(),
     **dict.fromkeys(ITEM_DETAILS, pa.string()),
 }

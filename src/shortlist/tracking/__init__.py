@@ -15,6 +15,7 @@ from typing import Any
 
 from shortlist.config.redaction import redact
 from shortlist.storage.home import Home
+from shortlist.storage.schema import EVENT_COLUMNS
 from shortlist.tracking.store import CHAMPION, RATING_CHAMPION, Store, store_uri, tracking_server
 
 __all__ = [
@@ -148,6 +149,6 @@ def _signature() -> Any:
     from mlflow.types import ColSpec, ParamSchema, ParamSpec, Schema
     from mlflow.types.schema import AnyType
 
-    optional: dict[str, Any] = {"item_id": "string", **dict.fromkeys(("rating", "amount", "timestamp"), AnyType())}
+    optional: dict[str, Any] = {"item_id": "string", **{column.name: AnyType() for column in EVENT_COLUMNS}}
     inputs = [ColSpec("string", "user_id"), *(ColSpec(kind, name, required=False) for name, kind in optional.items())]
     return ModelSignature(Schema([*inputs]), params=ParamSchema([ParamSpec("n", "long", 20)]))

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from shortlist.config.rules import RulesSettings
 from shortlist.errors import InputError
-from shortlist.models import Dataset, Events, Model, ModelConfig, ModelSpec, Recommender, Rules
+from shortlist.models import Dataset, Events, Model, ModelConfig, ModelSpec, Recommender, Rules, storage
 
 DAY = 86_400_000_000
 ATTRIBUTES = pa.map_(pa.string(), pa.string())
@@ -123,7 +123,9 @@ def test_the_repeat_policy_decides_what_is_barred(dataset_of, repeat, barred):
     rows = [("milk", 1, 0), ("milk", 1, 7), ("bread", 1, 3), ("tea", 1, 10), ("jam", 2, 0), ("jam", -2, 1)]
     rows = [("ann", item, paid, day * DAY) for item, paid, day in rows] + [("ann", "odd", 1, None)]
     data = dataset_of(rows, "amount", "timestamp", repeat=repeat)
-    for side in (data, data.like(data.events)):
+    other = dataset_of(rows, "amount", "timestamp", repeat=1)
+    assert other.seen.nnz == 3
+    for side in (data, data.like(data.events), other.with_repeat(repeat), data.of_users(np.arange(1))):
         assert side.item_ids.take(side.seen.indices).to_pylist() == barred
         assert side.counts.nnz == 4
 
@@ -131,6 +133,31 @@ def test_the_repeat_policy_decides_what_is_barred(dataset_of, repeat, barred):
 def test_days_need_times(dataset_of):
     with pytest.raises(InputError, match="needs times"):
         dataset_of([("ann", "tea")], repeat=30)
+    with pytest.raises(InputError, match="needs times"):
+        dataset_of([("ann", "tea")]).with_repeat(30)
+
+
+@pytest.mark.parametrize("spec", ["als:rank=2", "item-knn"])
+@pytest.mark.parametrize("repeat", ["never", "always", 4])
+def test_one_fit_serves_every_repeat_policy(dataset_of, tmp_path, spec, repeat):
+    rows = [(f"u{n % 7}", f"i{n * n % 11}", -1 if n % 9 == 0 else 1, n % 10 * DAY) for n in range(45)]
+
+    def fitted(repeat):
+        data = dataset_of(rows, "amount", "timestamp", repeat=repeat, min_per_item=3)
+        return Recommender.fit(ModelSpec.parse(spec).build(), data)
+
+    expected, other = fitted(repeat), fitted(2)
+    before = other.recommend()
+    other.save(tmp_path)
+    for one in (other, Recommender.load(tmp_path)):
+        assert one.with_repeat(repeat).recommend() == expected.recommend() != before
+    assert other.recommend() == before
+
+    expected.save(tmp_path)
+    saved = storage.load(tmp_path)  # the first release saved `seen`, and no history
+    saved["data"] = {key: value for key, value in saved["data"].items() if "history" not in key}
+    storage.save(saved | {"data": saved["data"] | {"seen": expected.data.seen}}, tmp_path)
+    assert Recommender.load(tmp_path).recommend() == expected.recommend()
 
 
 def test_rules_and_the_policy_survive_saving_and_hold_for_histories(dataset_of, tmp_path):

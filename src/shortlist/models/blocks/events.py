@@ -53,10 +53,10 @@ class EventBlocks:
         parts = list(self._here())
         if len(parts) == 1:
             return parts[0]
-        names = [name for name in ("item", "rating", "amount", "time") if getattr(self.frame, name) is not None]
-        columns: dict[str, Any] = {name: np.concatenate([getattr(part, name) for part in parts]) for name in names}
+        columns = {key: np.concatenate([part.columns[key] for part in parts]) for key in self.frame.columns}
+        item = np.concatenate([part.item for part in parts])
         users = [part.user + np.int32(span.start) for part, span in zip(parts, self.blocks.spans, strict=True)]
-        return replace(self.frame, user=np.concatenate(users), **columns)
+        return replace(self.frame, user=np.concatenate(users), item=item).with_columns(columns)
 
     def recoded(self, item_ids: pa.Array) -> Self:
         """As `Events.recoded`."""

@@ -24,16 +24,19 @@ def joined_fields(data: DataBlocks) -> dict[str, Any]:
         parts = pieces(f"{name}.data", length), pieces(f"{name}.indices", length), indptr
         return SparsePieces(parts, (data.n_users, data.n_items))
 
-    counts, seen = matrix("counts", data.per_user), data.blocks.joined(_seen_per_user)
-    same = data.nobody.repeat == "never" and np.array_equal(seen, data.per_user)
-    values = [name for name in ("rating", "amount", "time") if getattr(data.nobody, name) is not None]
-    fields = {"user_ids": data.user_ids, "counts": counts, "seen": counts if same else matrix("seen", seen)}
-    return fields | {name: pieces(name, data.n_pairs) for name in values}
+    per_user = data.blocks.joined(_history_per_user)
+    counts, same = matrix("counts", data.per_user), np.array_equal(per_user, data.per_user)
+    names = [name for name in ("rating", "amount", "time") if getattr(data.nobody, name) is not None]
+    fields: dict[str, Any] = {name: pieces(name, data.n_pairs) for name in names}
+    if "time" in fields:
+        fields["history_time"] = fields["time"] if same else pieces("history_time", int(per_user.sum()))
+    history = counts if same else matrix("history", per_user)
+    return fields | {"user_ids": data.user_ids, "counts": counts, "history": history}
 
 
 def _of_each_block(data: DataBlocks, field: str) -> Iterator[np.ndarray]:
     return (attrgetter(field)(block.get()) for block in data.blocks.held)
 
 
-def _seen_per_user(data: Dataset) -> np.ndarray:
-    return np.diff(data.seen.indptr)
+def _history_per_user(data: Dataset) -> np.ndarray:
+    return np.diff(data.history.indptr)

@@ -29,7 +29,7 @@ UNAVAILABLE = (
 
 @dataclass(frozen=True)
 class Rules:
-    """Everything in `[rules]` but the repeat policy, which is the `Dataset`'s."""
+    """Everything in `[rules]` but the repeat policy, which `Recommender.with_repeat` sets."""
 
     settings: RulesSettings
     allow: pa.Array | None

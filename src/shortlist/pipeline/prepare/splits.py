@@ -31,7 +31,7 @@ def read_events(work: Workspace) -> EventBlocks:
 
     Engines write rows in any order, and the order of arrival decides between two ratings with the same time.
     """
-    values = [name for name in Ledger.open(work.lake).event_columns() if name not in _IDS]
+    values = Ledger.open(work.lake).event_columns()
     people = identities(work)
     active = people.filter(people["events"].to_numpy() > 0).combine_chunks()
     table = EventTable(work.lake, "interactions", "user_id", values, ("batch", "row"))
