@@ -1,9 +1,13 @@
+import json
 import subprocess
 import sys
 from dataclasses import replace
+from hashlib import sha256
 
 import numpy as np
+import optuna
 import pytest
+from optuna.storages.journal import JournalFileBackend, JournalStorage
 
 from shortlist.errors import InputError, ShortlistError
 from shortlist.evaluation import TEST, Bench, SplitSpec, TuningSettings, assess, check_tuning, make_folds
@@ -143,7 +147,7 @@ def test_an_interrupted_search_resumes_to_the_same_result(tune, tmp_path, fits, 
     with pytest.raises(KeyboardInterrupt):
         tune(storage=tmp_path, on_trial=interrupt, **plan)
     [journal] = tmp_path.iterdir()
-    journal.write_text(journal.read_text() + '{"trial": {"num')
+    journal.write_text(journal.read_text() + '{"op_code": 4, "wor')
     resumed = tune(storage=tmp_path, **plan)
     assert len(fits) == 2 * needed
     assert [trial.number for trial in resumed.trials if trial.resumed] == list(range(8))
@@ -157,6 +161,39 @@ def test_new_data_starts_a_new_search_from_the_last_best_settings(tune, tastes, 
     assert today.trials[0].settings == yesterday.settings != yesterday.trials[0].settings
     assert not any(trial.resumed for trial in today.trials)
     assert outcomes(tune(trials=8, storage=tmp_path)) == outcomes(today)
+
+
+@pytest.mark.parametrize(
+    ("ending", "rating"), [('{"best": {"rating": 3.25, "fault": "none"}}\n', 3.25), ('{"trial": {"num', 2.5)]
+)
+def test_a_search_stored_in_format_1_gives_the_warm_start(tune, tmp_path, ending, rating):
+    name = "guess by rmse in fold 0"
+    head = json.dumps({"subject": name, "fingerprint": "0a1b", "start": {"rating": 2.5, "fault": "none"}})
+    (old := tmp_path / f"{sha256(name.encode()).hexdigest()[:20]}.jsonl").write_text(f"{head}\n{ending}")
+    first = tune(trials=2, storage=tmp_path)
+    assert first.trials[0].settings["rating"] == rating
+    assert not old.exists()
+    assert outcomes(tune(trials=2, storage=tmp_path)) == outcomes(first)
+
+
+def test_optuna_reads_the_stored_study_and_it_does_not_grow_from_night_to_night(tune, tastes, tmp_path):
+    tune(events=tastes.select(tastes.time < 9e11), trials=8, storage=tmp_path)
+    today = tune(trials=8, storage=tmp_path)
+    [file] = tmp_path.iterdir()
+    study = optuna.load_study(storage=JournalStorage(JournalFileBackend(str(file))), study_name=None)
+    assert [(trial.user_attrs["settings"], trial.value) for trial in study.trials] == [
+        (trial.settings, trial.value) for trial in today.trials
+    ]
+    stored = file.read_bytes()
+    tune(trials=8, storage=tmp_path)
+    assert file.read_bytes() == stored
+
+
+def test_a_search_in_which_every_trial_failed_is_run_again(tune, tmp_path, fits):
+    for _ in range(2):
+        with pytest.raises(ShortlistError, match="Every trial"):
+            tune("guess:fault=raise", trials=3, storage=tmp_path)
+    assert len(fits) == 6
 
 
 def test_a_model_that_cannot_give_the_metric_is_not_searched(tune):

@@ -1,4 +1,4 @@
-"""Where a search gets the next settings to try: from a grid, or from Optuna."""
+"""Samplers give a search the next settings to try, from a grid or from Optuna."""
 
 import logging
 from collections import deque
@@ -18,27 +18,27 @@ MAX_GRID = 10_000
 
 
 class Sampler:
-    """Proposes the given settings one after another, and lets every trial run to its end."""
+    """Gives the points of a grid in order, and prunes no trial."""
 
     prunes = False
 
     def __init__(self, settings: list[dict[str, Any]]) -> None:
         self._settings = settings
 
-    def waves(self, size: int) -> Iterator[list[dict[str, Any]]]:
-        """Settings that can be tried at once. `size` is a hint. They are then judged one by one, in order."""
+    def batches(self, size: int) -> Iterator[list[dict[str, Any]]]:
+        """Groups of about `size` settings that can be tried at once. `tell` must get their results in order."""
         return (self._settings[start : start + size] for start in range(0, len(self._settings), size))
 
-    def is_hopeless(self, step: int, value: float) -> bool:
+    def should_prune(self, step: int, value: float) -> bool:
         """Whether to stop the current trial, which has reached `value` at its checkpoint `step`."""
         return False
 
     def tell(self, trial: Trial) -> None:
-        """Learn how the current trial ended."""
+        """Record how the current trial ended."""
 
 
 class OptunaSampler(Sampler):
-    """Proposes `first`, then what a seeded Parzen estimator expects to do well. Prunes below the median."""
+    """Gives `first`, then samples with Optuna's seeded TPE sampler. Prunes trials that fall below the median."""
 
     prunes = True
 
@@ -47,20 +47,22 @@ class OptunaSampler(Sampler):
 
         optuna.logging.set_verbosity(logging.WARNING)
         self._first, self._budget, self._at_once, self._sign = first, tuning.trials or 0, tuning.at_once, sign
-        self._blind = min(max(self._budget // 4, 4), 10)
+        self._startup_trials = min(max(self._budget // 4, 4), 10)
         self._open: deque[optuna.Trial] = deque()
         # Choices go to Optuna by position, since it takes only the plainest types.
         self._choices = {name: values for name, values in space.items() if not isinstance(values, Range)}
         self._distributions = {name: _distribution(values) for name, values in space.items()}
-        sampler = optuna.samplers.TPESampler(n_startup_trials=self._blind, seed=seed % 2**32, constant_liar=True)
+        sampler = optuna.samplers.TPESampler(
+            n_startup_trials=self._startup_trials, seed=seed % 2**32, constant_liar=True
+        )
         pruner = optuna.pruners.MedianPruner(n_startup_trials=4)
         self._study = optuna.create_study(direction="maximize", sampler=sampler, pruner=pruner)
         self._study.enqueue_trial(self._nearest(space, first))
 
-    def waves(self, size: int) -> Iterator[list[dict[str, Any]]]:
-        """The first few are drawn at random, and so wait for no result."""
-        starts = [0, *range(max(self._blind, self._at_once), self._budget, self._at_once), self._budget]
-        return ([self._ask(number) for number in range(*wave)] for wave in pairwise(starts))
+    def batches(self, size: int) -> Iterator[list[dict[str, Any]]]:
+        """The start-up trials are sampled at random, so they make one batch. Later ones come `at_once` at a time."""
+        starts = [0, *range(max(self._startup_trials, self._at_once), self._budget, self._at_once), self._budget]
+        return ([self._ask(number) for number in range(*batch)] for batch in pairwise(starts))
 
     def _ask(self, number: int) -> dict[str, Any]:
         self._open.append(self._study.ask(self._distributions))
@@ -68,7 +70,7 @@ class OptunaSampler(Sampler):
         picked = {name: values[drawn[name]] for name, values in self._choices.items()}
         return self._first if number == 0 else drawn | picked
 
-    def is_hopeless(self, step: int, value: float) -> bool:
+    def should_prune(self, step: int, value: float) -> bool:
         self._open[0].report(self._sign * value, step)
         return self._open[0].should_prune()
 

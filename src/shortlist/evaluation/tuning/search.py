@@ -1,4 +1,4 @@
-"""Looks for a model's best settings, on data outside one fold's test part."""
+"""Searches for a model's best settings, on data outside one fold's test part."""
 
 import inspect
 import json
@@ -22,9 +22,9 @@ from shortlist.evaluation.metrics.definitions import Metric
 from shortlist.evaluation.results import Trial
 from shortlist.evaluation.scoring import can_score
 from shortlist.evaluation.splits.holdout import Holdout
-from shortlist.evaluation.tuning.journal import Journal
 from shortlist.evaluation.tuning.samplers import OptunaSampler, Sampler, check_tuning, grid_points
-from shortlist.evaluation.tuning.trials import Reading, all_readings, readings
+from shortlist.evaluation.tuning.study import StoredStudy
+from shortlist.evaluation.tuning.trials import Measurement, measure, measure_lazily
 from shortlist.models.blocks.tasks import Held
 from shortlist.models.registry import ModelSpec
 
@@ -34,7 +34,11 @@ type _Holdouts = list[Callable[[], Held[Holdout]]]
 
 
 class Search:
-    """One search. Given the same trials' results it makes the same proposals, so it resumes by replaying them."""
+    """A hyperparameter search for one model in one fold.
+
+    Optuna does not store a sampler's random state. So a search resumes by replaying the stored trials to a new sampler,
+    which then samples as it would have done.
+    """
 
     def __init__(
         self, spec: ModelSpec, bench: Bench, fold: int, tuning: TuningSettings, metric: Metric, first_number: int = 0
@@ -47,56 +51,56 @@ class Search:
         self._space = {name: values for name, values in spec.model_class.space.items() if name not in spec.fixed}
 
     def run(self, storage: Path | None, on_trial: Callable[[Trial], object] | None) -> dict[str, Any]:
-        """The best settings; none, which means the defaults, if there is nothing to search or to judge by."""
+        """The best settings; none, which means the defaults, if there is nothing to search or validate on."""
         if not (self._grid or (self.tuning.trials and self._space)) or not (holdouts := self._holdouts()):
             return {}
-        subject = f"{self.spec} by {self.metric} in fold {self.fold}"
-        journal = Journal(storage, subject, self._fingerprint() if storage else "")
-        proposer = self._proposer(journal.start)
-        for wave in proposer.waves(_TASKS_PER_SLOT * self.bench.runner.slots):
-            recorded = journal.trials[len(self.trials) :][: len(wave)]
-            attempts = self._attempts(wave[len(recorded) :], holdouts, proposer.prunes)
-            for place, proposal in enumerate(wave):
-                if trial := recorded[place] if place < len(recorded) else self._repeat_of(proposal):
+        name = f"{self.spec} by {self.metric} in fold {self.fold}"
+        study = StoredStudy(storage, name, self._fingerprint() if storage else "")
+        sampler = self._sampler(study.warm_start)
+        for batch in sampler.batches(_TASKS_PER_SLOT * self.bench.runner.slots):
+            stored = study.trials[len(self.trials) :][: len(batch)]
+            measured = self._measure(batch[len(stored) :], holdouts, sampler.prunes)
+            for place, params in enumerate(batch):
+                if trial := stored[place] if place < len(stored) else self._repeat_of(params):
                     for step, value in enumerate(trial.checkpoints):
-                        proposer.is_hopeless(step, value)
+                        sampler.should_prune(step, value)
                 else:
-                    trial = self._judge(proposal, attempts[place - len(recorded)], len(holdouts), proposer)
-                if place >= len(recorded):
-                    journal.record(trial)
-                proposer.tell(trial)
+                    trial = self._run_trial(params, measured[place - len(stored)], len(holdouts), sampler)
+                if place >= len(stored):
+                    study.add(trial)
+                sampler.tell(trial)
                 self.trials.append(trial)
                 if on_trial is not None:
                     on_trial(trial)
         complete = [trial for trial in self.trials if trial.state == "complete"]
         if not complete:
-            journal.discard()
+            study.clear()
             raise ShortlistError(f"Every trial of '{self.spec}' failed. The first: {self.trials[0].error}")
         best = max(complete, key=lambda trial: self.metric.sign * (trial.value or 0.0)).settings
-        journal.finish(best)
+        study.finish(best)
         return best
 
     def _holdouts(self) -> _Holdouts:
-        """The hold-outs that can judge a trial, as calls, so that the bench decides which stay in memory."""
+        """The hold-outs that can give the metric, as calls, so that the bench decides which stay in memory."""
         count, models = self.tuning.folds or 0, [self.spec.build(**point) for point in self._grid or [{}]]
         inner = [partial(self.bench.cross_validation, self.fold, number, count) for number in range(count)]
         calls = inner or [partial(self.bench.validation, self.fold)]
         return [call for call in calls if any(can_score(model, call().get(), self.metric) for model in models)]
 
-    def _proposer(self, last_best: dict[str, Any]) -> Sampler:
+    def _sampler(self, warm_start: dict[str, Any]) -> Sampler:
         if self._grid:
             return Sampler(self._grid)
         try:
-            first = self.spec.build(**{name: last_best[name] for name in self._space if name in last_best})
+            first = self.spec.build(**{name: warm_start[name] for name in self._space if name in warm_start})
         except InputError:  # the model's settings have changed since
             first = self.spec.build()
         settings = first.config.model_dump()
         return OptunaSampler(self._space, settings, self.tuning, self.metric.sign, self.bench.seed)
 
-    def _repeat_of(self, proposal: dict[str, Any]) -> Trial | None:
+    def _repeat_of(self, params: dict[str, Any]) -> Trial | None:
         """An earlier trial of the same settings, under the next number. Fitting again would give the same result."""
         for trial in [] if self._grid else self.trials:
-            if proposal.items() <= trial.settings.items():
+            if params.items() <= trial.settings.items():
                 return replace(trial, number=self._next_number, seconds=0.0, resumed=False)
         return None
 
@@ -104,30 +108,32 @@ class Search:
     def _next_number(self) -> int:
         return self._first_number + len(self.trials)
 
-    def _attempts(self, proposals: list[dict[str, Any]], holdouts: _Holdouts, prunes: bool) -> list[Iterable[Reading]]:
-        """Each proposal's readings. They are taken when they are asked for, or else all at once, as tasks.
+    def _measure(self, batch: list[dict[str, Any]], holdouts: _Holdouts, prunes: bool) -> list[Iterable[Measurement]]:
+        """Each trial's measurements, made lazily in this process, or else all at once as tasks.
 
         Tasks run to their end, and are pruned afterwards. So the search goes the same way wherever it runs.
         """
 
-        def sittings(proposal: dict[str, Any]) -> Iterator[tuple[FitTask, bool]]:
+        def fit_tasks(params: dict[str, Any]) -> Iterator[tuple[FitTask, bool]]:
             for number, holdout in enumerate(holdouts):
-                yield self.bench.seat(self.spec.build(**proposal), holdout()), prunes and not number
+                yield self.bench.seat(self.spec.build(**params), holdout()), prunes and not number
 
-        if not self.bench.side_by_side(self.spec.build(), len(proposals) * len(holdouts)):
-            return [chain.from_iterable(starmap(partial(readings, self.metric), sittings(one))) for one in proposals]
+        if not self.bench.side_by_side(self.spec.build(), len(batch) * len(holdouts)):
+            return [chain.from_iterable(starmap(partial(measure_lazily, self.metric), fit_tasks(one))) for one in batch]
         tasks: list[tuple[int, FitTask, bool]] = []
-        attempts: list[list[Reading]] = [[] for _ in proposals]
-        for place, proposal in enumerate(proposals):
-            with suppress(InputError):  # `_judge` records settings that the model refuses
-                tasks += [(place, *sitting) for sitting in sittings(proposal)]
-        taken = self.bench.runner.map(partial(all_readings, self.metric), *list(zip(*tasks, strict=True))[1:])
-        for (place, *_), some in zip(tasks, taken, strict=True):
-            attempts[place] += some
-        return [*attempts]
+        measured: list[list[Measurement]] = [[] for _ in batch]
+        for place, params in enumerate(batch):
+            with suppress(InputError):  # `_run_trial` records settings that the model refuses
+                tasks += [(place, *task) for task in fit_tasks(params)]
+        results = self.bench.runner.map(partial(measure, self.metric), *list(zip(*tasks, strict=True))[1:])
+        for (place, *_), some in zip(tasks, results, strict=True):
+            measured[place] += some
+        return [*measured]
 
-    def _judge(self, proposal: dict[str, Any], attempt: Iterable[Reading], holdouts: int, proposer: Sampler) -> Trial:
-        settings, seconds = proposal | self.spec.fixed, 0.0
+    def _run_trial(
+        self, params: dict[str, Any], measurements: Iterable[Measurement], holdouts: int, sampler: Sampler
+    ) -> Trial:
+        settings, seconds = params | self.spec.fixed, 0.0
         values: list[float] = []
         checkpoints: list[float] = []
 
@@ -135,23 +141,23 @@ class Search:
             return Trial(self._next_number, self.fold, settings, state, value, values, seconds, error, checkpoints)
 
         try:
-            settings = self.spec.build(**proposal).config.model_dump(mode="json")
+            settings = self.spec.build(**params).config.model_dump(mode="json")
         except InputError as error:
             return ended("failed", None, f"InputError: {error}")
-        for reading in attempt:
-            seconds += reading.seconds
-            if reading.error or not isfinite(reading.value):
-                return ended("failed", None, reading.error or f"FloatingPointError: {self.metric} is not a number")
-            if reading.is_whole:
-                values.append(reading.value)
+        for measurement in measurements:
+            seconds += measurement.seconds
+            if measurement.error or not isfinite(measurement.value):
+                return ended("failed", None, measurement.error or f"FloatingPointError: {self.metric} is not a number")
+            if not measurement.is_preview:
+                values.append(measurement.value)
             if len(values) < holdouts:
-                checkpoints.append(fmean(values or [reading.value]))
-                if proposer.is_hopeless(len(checkpoints) - 1, checkpoints[-1]):
+                checkpoints.append(fmean(values or [measurement.value]))
+                if sampler.should_prune(len(checkpoints) - 1, checkpoints[-1]):
                     return ended("pruned", checkpoints[-1])
         return ended("complete", fmean(values))
 
     def _fingerprint(self) -> str:
-        """Changes with the data, the config or the model's code."""
+        """A hash that changes with the data, the config or the model's code."""
         module = inspect.getmodule(self.spec.model_class)
         source = Path(file).read_bytes() if (file := getattr(module, "__file__", None)) else b""
         plan = (

@@ -1,4 +1,4 @@
-"""One choice of settings at one hold-out of a search."""
+"""Fits one trial's model on one hold-out and measures the objective."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -10,34 +10,37 @@ from shortlist.evaluation.metrics.definitions import Metric
 from shortlist.evaluation.scoring import score_one
 
 PREVIEW_USERS = 2000
-"""Where there are several times as many, a trial's lists are first judged for this many users."""
+"""Where there are five times as many users, a trial is first measured on this many, so that it can be pruned early."""
 
 
 @dataclass(frozen=True)
-class Reading:
+class Measurement:
+    """A value of the objective, or the error that prevented one."""
+
     value: float
     seconds: float
-    is_whole: bool = True
-    """False for a preview."""
+    is_preview: bool = False
+    """Whether it was measured on a sample of the users."""
     error: str | None = None
 
 
-def readings(metric: Metric, sitting: FitTask, preview: bool) -> Iterator[Reading]:
-    """The objective for all the users; before that, perhaps, for a sample of them."""
+def measure_lazily(metric: Metric, task: FitTask, preview: bool) -> Iterator[Measurement]:
+    """Yield the objective for a sample of the users, if `preview` is set and they are many, and then for all."""
     started = perf_counter()
     try:
-        recommender, holdout = sitting.fit()
+        recommender, holdout = task.fit()
         if preview and metric.cutoff and len(holdout.known_users) >= 5 * PREVIEW_USERS:
             value = score_one(recommender, holdout, metric, holdout.sample(PREVIEW_USERS))
-            yield Reading(value, perf_counter() - started, is_whole=False)
+            yield Measurement(value, perf_counter() - started, is_preview=True)
             started = perf_counter()
         value = score_one(recommender, holdout, metric)
-        yield Reading(value, perf_counter() - started)
+        yield Measurement(value, perf_counter() - started)
     except OSError:
         raise  # it says nothing about the settings
-    except Exception as error:  # whatever a model raises for one choice of settings, the others deserve their turn
-        yield Reading(0.0, perf_counter() - started, error=redact(f"{type(error).__name__}: {error}"))
+    except Exception as error:  # a model may fail for one choice of settings and work for the others
+        yield Measurement(0.0, perf_counter() - started, error=redact(f"{type(error).__name__}: {error}"))
 
 
-def all_readings(metric: Metric, sitting: FitTask, preview: bool) -> list[Reading]:
-    return list(readings(metric, sitting, preview))
+def measure(metric: Metric, task: FitTask, preview: bool) -> list[Measurement]:
+    """All of `measure_lazily`, for a task that runs elsewhere."""
+    return list(measure_lazily(metric, task, preview))
