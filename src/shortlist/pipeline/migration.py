@@ -146,6 +146,8 @@ def _warn_of_encodings(work: Workspace) -> None:
     """Format 1 guessed the encoding of text that is not UTF-8. The latest files show whether it had to."""
     settings, ledger = work.home.settings(), Ledger.open(work.lake)
     for table, section in {"interactions": "source", "items": "items", "users": "users"}.items():
+        if getattr(settings, section).encoding:
+            continue
         for load in reversed(ledger.having("loaded", table=table)[-_FILES_TRIED:]):
             try:
                 with open_table(Path(load.details.path), getattr(settings, section), section) as opened:

@@ -286,3 +286,14 @@ def test_the_encoding_of_a_later_file_is_remembered(shop):
             validate_and_commit(work)
         assert shop.home.settings().source.encoding == shop.home.settings().items.encoding == encoding
         assert name in shop.column("interactions", "user_id")
+
+
+def test_a_remembered_encoding_garbles_no_utf_8_file(shop):
+    old, windows, new = (shop.file(f"{day}.csv", [f"Zoë,i1,{day},2024-04-0{day}"]) for day in (1, 2, 3))
+    windows.write_text(windows.read_text(), "cp1252")
+    shop.ingest(old)
+    assert [load.file for load in shop.ingest(old, windows, encoding="cp1252")] == ["2.csv"]
+    [refused] = shop.ingest(old, new)
+    assert "--encoding utf-8" in refused.reason
+    shop.ingest(old, windows, new, encoding="utf-8")
+    assert shop.column("interactions", "user_id") == ["Zoë"] * 3

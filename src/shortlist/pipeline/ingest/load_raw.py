@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from shortlist.config.source import SourceSettings
-from shortlist.errors import InputError
+from shortlist.errors import InputError, WrongEncoding
 from shortlist.pipeline.ingest.commit import finish_interrupted_load
 from shortlist.pipeline.ingest.inbox import InputFile, RowDigest, inbox_files, named_files, settled
 from shortlist.pipeline.ingest.ledger import PROVED_FORMATS, TURNED_AWAY, Details, Ledger, Load, batches
@@ -145,16 +145,17 @@ class RawLoader:
         now, then = self.work.settings.source.model_dump(mode="json", exclude_defaults=True), earlier.details.learned
         if earlier.status != "loaded" or now == then or self.ledger.continuation(self.ledger.whole_file(earlier)):
             return False
-        if any(
+        is_changed = any(
             now[key] != then.get(key, now[key] if key in PROVED_FORMATS else None)
             for key in now.keys() & {*_CHANGE_VALUES, *PROVED_FORMATS}
-        ):
-            return True
+        )
         try:
             with open_events(arrival.path, self.work.settings.source) as file:
-                return file.mapping != earlier.details.mapping
-        except InputError:
+                return is_changed or file.mapping != earlier.details.mapping
+        except WrongEncoding:  # the encoding was set for other files
             return False
+        except InputError:
+            return is_changed
 
     def _read(self, arrival: InputFile, load: Load) -> None:
         source = self.source.model_copy(update=self.agreed)

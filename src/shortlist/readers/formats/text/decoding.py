@@ -80,7 +80,7 @@ class Text:
     def _pieces(self, size: int) -> Iterator[bytes]:
         newlines, line = io.IncrementalNewlineDecoder(None, translate=True), 1
         try:
-            texts, _ = webencodings.iter_decode(self._source.pieces(size), self._encoding, "strict")
+            texts, _ = webencodings.iter_decode(self._checked_bytes(size), self._encoding, "strict")
             for text in chain(texts, [""]):
                 # Files that were joined end to end have byte-order marks in the middle.
                 unmarked = text.replace("\ufeff", "") if "\ufeff" in text else text
@@ -90,3 +90,25 @@ class Text:
         except UnicodeDecodeError as error:
             before = error.object[: error.start].decode(self._encoding.codec_info.name, "replace")
             raise self.wrong_encoding(line + newlines.decode(before, final=True).count("\n")) from None
+
+    def _checked_bytes(self, size: int) -> Iterator[bytes]:
+        """Refuse UTF-8 under another name, since an encoding such as cp1252 takes any bytes and garbles them."""
+        pieces = self._source.pieces(size)
+        for piece in () if self._encoding.codec_info.name.startswith("utf") else pieces:
+            if not piece.isascii() and _is_mostly_utf_8(piece):
+                raise WrongEncoding(
+                    f"{self.name}: it has UTF-8 text, which {self._encoding.name} would garble. Load it apart from "
+                    f"other files with --encoding utf-8 ({self._section}.encoding in shortlist.toml), or save it as "
+                    "UTF-8 with a byte-order mark (in Excel, CSV UTF-8)."
+                )
+            yield piece
+            if not piece.isascii():
+                break
+        yield from pieces
+
+
+def _is_mostly_utf_8(data: bytes) -> bool:
+    """Whether most of the bytes beyond ASCII are UTF-8. Up to half of those of Chinese or Korean are so by chance."""
+    beyond_ascii = np.count_nonzero(np.frombuffer(data, np.uint8) > 127)
+    stray = len(data) - len(data.decode(errors="ignore").encode())
+    return bool(stray < beyond_ascii / 4)
