@@ -152,7 +152,7 @@ def as_frame(table: pa.Table, library: str) -> Any:
 
 
 def _catalogue(items: Any, settings: Settings) -> pa.Table:
-    """Read as a file would be, so that a frame of items means just the same."""
+    """A frame of items as a catalogue, read just as a file would be."""
     import pyarrow.parquet as pq
 
     with tempfile.TemporaryDirectory() as folder:
@@ -166,7 +166,7 @@ def _catalogue(items: Any, settings: Settings) -> pa.Table:
 
 
 def _is_dict_of_columns(given: Any) -> bool:
-    """As opposed to a dictionary whose keys are ids."""
+    """Whether it is a dictionary of columns, and not one whose keys are ids."""
     return isinstance(given, dict) and any(isinstance(key, str) and is_usual(key) for key in given)
 
 

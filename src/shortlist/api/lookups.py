@@ -41,7 +41,7 @@ def history(user: str, latest: int, home: PathLike | None = None) -> Rows:
 
 
 def customer_like(typed: str, home: PathLike | None = None) -> str | None:
-    """One whose id differs from what was typed only in its case, or by a `.0`."""
+    """A customer whose id differs from what was typed only in its case, or by a `.0`."""
     alike = f"lower(user_id) = lower({sql_text(as_stored(typed))})"
     return _select(home, "recommendations", f"SELECT min(user_id) AS id FROM rows WHERE rank = 1 AND {alike}")[0]["id"]
 

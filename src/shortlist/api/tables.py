@@ -53,7 +53,7 @@ def open_lake(home: PathLike | None, name: str) -> Lake:
 
 
 def _undo_if_abandoned(home: Home) -> Lake | None:
-    """A pending publication is abandoned unless a run holds the lock. A reader without the right to write leaves it."""
+    """Undo a pending publication, unless a run has the lock or this process may not write."""
     with suppress(OSError), home.lock().acquire(blocking=False):
         Publications.open(lake := claim_lake(home)).undo()
         return lake
@@ -83,7 +83,7 @@ def export(name: str, file: PathLike, *, home: PathLike | None = None) -> int:
 
 
 def require_not_an_input(target: Path, home: Home, *others: Path) -> None:
-    """Inputs are the files that were loaded, those in the inbox, and those that a setting names."""
+    """Refuse to overwrite a file that was loaded, is in the inbox, or is named by a setting."""
     if not target.exists():
         return
     from shortlist.config.spec import split_spec

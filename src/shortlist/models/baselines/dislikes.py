@@ -28,7 +28,7 @@ def net_dislikes(data: DataBlocks) -> np.ndarray:
 
 
 def _are_counts(ratings: RatingFacts) -> bool:
-    """Plays or minutes that were loaded as ratings: nearly all are far under the highest, and none is a dislike."""
+    """Whether the ratings are really plays or minutes: nearly all far under the highest, and none a dislike."""
     return ratings.lowest >= 0 and ratings.highest > _HIGHEST_STARS and ratings.mean < ratings.highest / 4
 
 

@@ -1,4 +1,4 @@
-"""What the training data says when a model has nothing to: popularity, mean ratings and the rating scale."""
+"""Popularity, mean ratings and the rating scale: what is used where a model has no score."""
 
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -13,7 +13,7 @@ from shortlist.models.dataset import Dataset
 
 @dataclass(frozen=True)
 class Fallback:
-    """Facts about the items. They stay as they are when a few histories are folded in."""
+    """Item statistics of the training data. Folding in a few histories leaves them unchanged."""
 
     popular: Popular
     known: np.ndarray
@@ -27,7 +27,7 @@ class Fallback:
 
     @classmethod
     def of(cls, data: Dataset | DataBlocks, *, with_ratings: bool, trained: int | None = None) -> Self:
-        """`trained` is how many of the first items the model was given, if not all."""
+        """Compute them from the data. `trained` is how many of the first items the model was given, if not all."""
         data, popular = DataBlocks.of(data), Popular(ModelConfig())
         popular.fit_blocks(data, seed=0)
         items = popular, data.known_items, data.popularity[:trained] > 0
@@ -36,7 +36,7 @@ class Fallback:
         return cls(*items, _means(ratings.item_sums, ratings.per_item), ratings.mean, ratings.lowest, ratings.highest)
 
     def refreshed(self, data: Dataset | DataBlocks) -> Self:
-        """The facts of newer data, whose first item codes are the model's. The model's rating scale stays."""
+        """The statistics of newer data, whose first item codes are the model's. The rating scale stays."""
         fresh = self.of(data, with_ratings=len(self.item_means) > 0)
         means = fresh.item_means
         if len(self.item_means) and not len(means):

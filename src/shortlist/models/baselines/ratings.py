@@ -158,7 +158,7 @@ class Biases(Additive[BiasesConfig]):
 
 
 def fitted_biases(data: Dataset) -> Biases:
-    """The starting point of the models that learn only what biases leave over."""
+    """A fitted `Biases`, the starting point of the models that learn residuals."""
     biases = Biases(BiasesConfig())
     biases.fit(data, seed=0)
     return biases
@@ -183,7 +183,7 @@ class Random(RatingModel[RandomConfig]):
         self.mean, self.spread = float(data.ratings.data.mean()), float(data.ratings.data.std())
 
     def predict(self, data: Dataset, users: np.ndarray, items: np.ndarray) -> np.ndarray:
-        """Hashed from the pair, so that it is the same however it is asked for."""
+        """A rating hashed from the pair, so that it is the same however it is asked for."""
         bits = (users.astype(np.uint64) << np.uint64(32)) + self.key + items.astype(np.uint64)
         scramble(bits.reshape(-1))
         share = ((bits >> np.uint64(41)).astype(np.float32) + 0.5) / 2**23

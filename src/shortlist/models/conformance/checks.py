@@ -98,7 +98,7 @@ def scores_a_fresh_block(subject: Subject) -> None:
 
 
 def learns_the_planted_pattern(subject: Subject) -> None:
-    """By its lists, or by its ratings: a good predictor of ratings can still make poor lists."""
+    """It finds the pattern in its lists or in its ratings: a good predictor can make poor lists."""
     fitted = subject.fitted
     if not fitted.model.personal:
         return

@@ -41,6 +41,7 @@ class Planted:
 
 
 def plant() -> Planted:
+    """Generate data with a planted pattern."""
     random = np.random.default_rng(0)
     generosity, merit = random.normal(0, 0.3, USERS), random.normal(0, 0.3, ITEMS)
     train: list[dict[str, object]] = []

@@ -57,7 +57,7 @@ def fills_its_lists_under_rules(subject: Subject) -> None:
 
 
 def takes_newer_data(subject: Subject) -> None:
-    """With a new user, a new item, every code changed and repeats allowed."""
+    """A refresh copes with a new user, a new item, every code changed and repeats allowed."""
     planted = subject.planted
     novelty = planted.test.slice(0, 2).drop_columns(["user_id", "item_id"])
     novelty = novelty.append_column("user_id", pa.array(["a newcomer", "user 1"]))

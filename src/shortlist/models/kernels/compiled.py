@@ -20,6 +20,6 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
 
 @cache
 def _checksum(modules: frozenset[str]) -> int:
-    """Of Shortlist's own among them, whose code a kernel may have compiled into itself. A constant has no module."""
+    """A checksum of Shortlist's modules among these, whose code a kernel may have inlined."""
     files = [str(sys.modules[name].__file__) for name in sorted(modules) if name.startswith("shortlist.")]
     return crc32(b"".join(Path(file).read_bytes() for file in files))

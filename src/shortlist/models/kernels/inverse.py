@@ -10,7 +10,7 @@ _BLOCK = 256
 
 
 def invert(matrix: np.ndarray) -> None:
-    """The sweep operator (Goodnight 1979), a block of pivots at a time. It works on the lower triangle alone."""
+    """Invert in place by the sweep operator (Goodnight 1979), a block of pivots at a time, on the lower triangle."""
     blocks = even_blocks(len(matrix), _BLOCK)
     for pivots in blocks:
         columns = np.vstack([matrix[pivots, : pivots.start].T, matrix[pivots.start :, pivots]])

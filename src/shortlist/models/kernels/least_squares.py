@@ -73,6 +73,7 @@ def solve_implicit(
 
 
 def gramian(factors: np.ndarray) -> np.ndarray:
+    """The product of the factors' transpose with the factors."""
     blocks = even_blocks(len(factors), max(_DENSE_ROWS, len(factors) // 32))
     parts = run_blocks(lambda part: factors[part].T @ factors[part], blocks)
     return sum(parts, np.zeros((factors.shape[1],) * 2))

@@ -1,4 +1,4 @@
-"""The highest dot products with some items' vectors, without computing most of the others."""
+"""Exact maximum inner product search, which skips item vectors too short to enter a list."""
 
 import numpy as np
 
@@ -10,6 +10,8 @@ _ROUNDING_MARGIN = np.float32(1.001)
 
 
 class MaxInnerProduct:
+    """Item vectors, sorted by falling norm."""
+
     def __init__(self, vectors: np.ndarray) -> None:
         lengths = np.linalg.norm(vectors, axis=1)
         order = np.argsort(-lengths, kind="stable").astype(np.int32)

@@ -64,7 +64,7 @@ def balanced_blocks(indptr: np.ndarray, size: int = 2**15, row_cost: int = 8) ->
 
 
 class _OneBlasThread:
-    """Holds BLAS to one thread: its own would compete with ours, and their number changes how it rounds.
+    """Limits BLAS to one thread: its own would compete with ours, and their number changes how it rounds.
 
     The limit is process-wide, so it is lifted only when the last thread that asked for it leaves.
     """

@@ -1,4 +1,4 @@
-"""The running best items of a block of users, whose scores may arrive a tile at a time."""
+"""Streaming top-k selection for a batch of users, whose scores may arrive a tile at a time."""
 
 from copy import copy
 from typing import Self
@@ -117,9 +117,9 @@ def _score_of(key: int) -> np.float32:
 
 @kernel
 def _offer(
-    scores: np.ndarray, rows: np.ndarray, items: np.ndarray, heaps: np.ndarray, floors: np.ndarray, barred: Exclusions
+    scores: np.ndarray, rows: np.ndarray, items: np.ndarray, heaps: np.ndarray, floors: np.ndarray, excluded: Exclusions
 ) -> None:
-    width, n, (directory, pages) = scores.shape[1], heaps.shape[1], barred
+    width, n, (directory, pages) = scores.shape[1], heaps.shape[1], excluded
     for line, row in enumerate(rows):
         floor = floors[row]
         for start in range(0, width, LANES):
@@ -154,19 +154,21 @@ def _offer_sparse(
     scores: np.ndarray,
     heaps: np.ndarray,
     floors: np.ndarray,
-    barred: Exclusions,
+    excluded: Exclusions,
 ) -> None:
     for line in range(len(rows)):
         own = slice(starts[line], starts[line + 1])
-        _offer(scores[own].reshape(1, -1), rows[line : line + 1], items[own], heaps, floors, barred)
+        _offer(scores[own].reshape(1, -1), rows[line : line + 1], items[own], heaps, floors, excluded)
 
 
 @kernel
 def _offer_product(
-    left: Rows, right: Rows, width: int, heaps: np.ndarray, floors: np.ndarray, barred: Exclusions
+    left: Rows, right: Rows, width: int, heaps: np.ndarray, floors: np.ndarray, excluded: Exclusions
 ) -> None:
     rows, sums = np.arange(len(floors)), np.zeros(width, np.float32)
     items, scores = np.empty(width + 1, np.uint32), np.empty(width + 1, np.float32)
     for row in rows:
         found = multiply_row(left, row, right, sums, items, scores)
-        _offer(scores[:found].reshape(1, -1), rows[row : row + 1], items[:found].view(np.int32), heaps, floors, barred)
+        _offer(
+            scores[:found].reshape(1, -1), rows[row : row + 1], items[:found].view(np.int32), heaps, floors, excluded
+        )

@@ -17,7 +17,7 @@ MOST_NEIGHBOURS = 5000
 
 
 class SparseModel[ConfigT: ModelConfig](Model[ConfigT]):
-    """Its `offer` should take time in proportion to the items that it scores, and not to the catalogue."""
+    """A model that scores only a few items for each user, in time that does not grow with the catalogue."""
 
     @abstractmethod
     def scored(self, data: Dataset, users: np.ndarray) -> Iterator[SparseRow]:

@@ -27,9 +27,9 @@ type WeightRows = Callable[[slice], np.ndarray]
 
 class EaseConfig(HistoryConfig):
     regularisation: float = Field(1.0, ge=0.01, le=1000)
-    """How hard the weights are pulled to zero. It is relative to the data: near 1 suits any size."""
+    """The L2 penalty on the weights. It is relative to the data: near 1 suits any size."""
     damping: float = Field(0.5, ge=0, le=1)
-    """The power of their number of items by which a customer's say is divided."""
+    """The power of their number of items by which a customer's weight is divided."""
     neighbours: int = Field(500, ge=1, le=MOST_NEIGHBOURS)
     """How many weights are kept for each item: the furthest from zero."""
     max_items: int = Field(12_000, ge=2, le=40_000)
@@ -50,8 +50,8 @@ class Ease(FromHistory[EaseConfig]):
     def fit(self, data: Dataset, seed: int) -> None:
         config, count = self.config, min(self.config.max_items, int(np.count_nonzero(data.popularity)))
         items = np.sort(np.argsort(-data.popularity, kind="stable")[:count]).astype(np.int32)
-        say = per_entry(data.counts, np.diff(data.counts.indptr).clip(min=1) ** (-config.damping / 2))
-        chosen = with_values(data.counts, say / np.sqrt(np.mean(say**2)))[:, items]
+        user_weights = per_entry(data.counts, np.diff(data.counts.indptr).clip(min=1) ** (-config.damping / 2))
+        chosen = with_values(data.counts, user_weights / np.sqrt(np.mean(user_weights**2)))[:, items]
         chosen = chosen[np.flatnonzero(np.diff(chosen.indptr))]
         n_users = chosen.shape[0]
         # The largest eigenvalue that chance alone would give a matrix of this shape and density.

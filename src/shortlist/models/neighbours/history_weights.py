@@ -65,7 +65,7 @@ class Histories:
         return worth
 
     def weights(self, half_life: float, value: float = 0.0) -> np.ndarray:
-        """As `HistoryConfig` describes."""
+        """Each pair's weight under the settings of `HistoryConfig`."""
         weights = self.worth**value if value else np.ones(self.pairs.nnz)
         return weights * halved(self.steps_back / half_life) if half_life else weights
 
@@ -76,7 +76,7 @@ class Histories:
 
 
 def halved(times: np.ndarray) -> np.ndarray:
-    """1, halved so many times. NaN counts as very many."""
+    """0.5 to the power of each value. NaN gives the least weight."""
     return np.exp(np.fmin(times, _MOST_HALVINGS, dtype=np.float32) * np.float32(-np.log(2)))  # exp2 is far slower
 
 

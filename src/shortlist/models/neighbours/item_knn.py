@@ -50,7 +50,7 @@ class Rp3BetaConfig(HistoryConfig):
 
 
 class Rp3Beta(BlockModel[Rp3BetaConfig], FromHistory[Rp3BetaConfig]):
-    """A random walk from the history through other customers, with popular items held back (Paudel and others 2016)."""
+    """A random walk from the history through other customers, penalising popularity (Paudel and others 2016)."""
 
     name = "rp3beta"
     Config = Rp3BetaConfig

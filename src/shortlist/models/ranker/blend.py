@@ -1,4 +1,4 @@
-"""A nearly linear score of the features. It needs less data than trees, and costs far less, so it goes first."""
+"""The pre-ranker: a nearly linear score of the features, which needs less data and time than trees."""
 
 from typing import NamedTuple, Self
 
@@ -17,7 +17,7 @@ _LIMIT = 5  # standard deviations
 
 
 class Blend(NamedTuple):
-    """Each feature is squashed, standardised, and given one slope below its mean and another above."""
+    """A piecewise linear model. Each feature is squashed, standardised, and has one slope on each side of its mean."""
 
     scale: np.ndarray
     mean: np.ndarray
@@ -26,7 +26,7 @@ class Blend(NamedTuple):
 
     @classmethod
     def fit(cls, examples: Examples) -> Self:
-        """By the likelihood of each user's choices under a softmax over their candidates."""
+        """Maximise the likelihood of each user's choices under a softmax over their candidates."""
         examples = examples.first(_MOST_ROWS)
         features = examples.features
         sample = np.nan_to_num(features[:: 1 + len(features) // 20_000])
@@ -38,7 +38,7 @@ class Blend(NamedTuple):
         return blend._replace(weights=_likeliest(np.hstack([terms, np.abs(terms)]), examples))
 
     def score(self, features: np.ndarray) -> np.ndarray:
-        """For rows of features."""
+        """A score for each row of features."""
         scores, (slopes, bends) = np.empty(len(features), np.float32), np.split(self.weights, 2)
         for part in even_blocks(len(features), _ROWS_IN_CACHE):
             terms = self._standardised(features[part])

@@ -1,4 +1,4 @@
-"""The few items for each user that the ranker takes a close look at: the best of several lists, taken together."""
+"""Candidate generation: each source's best items for a user, merged by weighted reciprocal rank fusion."""
 
 from collections.abc import Callable
 from functools import partial
@@ -11,7 +11,7 @@ from shortlist.models.kernels.sparse.padded import merge_repeats
 from shortlist.models.kernels.sparse.products import Rows
 from shortlist.models.kernels.top_k import Best
 from shortlist.models.neighbours.contributions import largest_links
-from shortlist.models.ranker.block import Block
+from shortlist.models.ranker.user_batch import UserBatch
 
 _FROM_LINKS = {
     "ease": ("worth", "last 16"),
@@ -33,45 +33,45 @@ type Lists = dict[str, np.ndarray]
 """From each source, a row of items for each user, best first and padded with -1."""
 
 
-def propose(block: Block, rules: Best, width: int, wanted: dict[str, float] | None = None) -> Lists:
+def retrieve(batch: UserBatch, rules: Best, width: int, wanted: dict[str, float] | None = None) -> Lists:
     """The lists of the wanted sources, or of all, from the items that `rules` would admit."""
     lists, depth = {}, min(width, max(_SHALLOWEST, int(width * _DEPTH)))
-    for name, offer in _sources(block).items():
+    for name, offer in _sources(batch).items():
         if wanted is None or name in wanted:
             offer(best := rules.fresh(depth))
             lists[name] = best.lists()[0]
     return lists
 
 
-def _sources(block: Block) -> dict[str, Callable[[Best], None]]:
-    stage = block.stage
+def _sources(batch: UserBatch) -> dict[str, Callable[[Best], None]]:
+    stage = batch.stage
     sources: dict[str, Callable[[Best], None]] = {
-        "als": partial(stage.als.offer, block.data, block.users),
+        "als": partial(stage.als.offer, batch.data, batch.users),
         "favourites": lambda best: best.offer_in_order(*stage.favourites),
-        "peers": lambda best: best.offer_product(block.peers["near"], stage.items_by_peer, stage.n_items),
+        "peers": lambda best: best.offer_product(batch.peers["near"], stage.items_by_peer, stage.n_items),
     }
     if stage.episodes is not None:
         sequels = stage.episode_rows[1]
-        sources["episodes"] = lambda best: best.offer_product(block.episodes["then"], sequels, stage.n_items)
+        sources["episodes"] = lambda best: best.offer_product(batch.episodes["then"], sequels, stage.n_items)
     for name, vectors in stage.sorted_audiences.items():
-        sources[f"audience: {name}"] = partial(vectors.offer, block.tastes)
-    for name, (histories, links) in _item_to_item(block).items():
+        sources[f"audience: {name}"] = partial(vectors.offer, batch.tastes)
+    for name, (histories, links) in _item_to_item(batch).items():
         sources[name] = partial(Best.offer_product, left=histories, right=links, width=stage.n_items)
     return sources
 
 
-def _item_to_item(block: Block) -> dict[str, tuple[csr_array, Rows]]:
+def _item_to_item(batch: UserBatch) -> dict[str, tuple[csr_array, Rows]]:
     return {
-        f"{link}: {view}": (block.views[view], rows)
-        for link, rows in block.stage.rows.items()
+        f"{link}: {view}": (batch.views[view], rows)
+        for link, rows in batch.stage.rows.items()
         for view in _FROM_LINKS[link]
-        if view in block.views
+        if view in batch.views
     }
 
 
-def main_causes(block: Block, items: np.ndarray, weights: dict[str, float] | None) -> np.ndarray:
+def main_causes(batch: UserBatch, items: np.ndarray, weights: dict[str, float] | None) -> np.ndarray:
     """For each item, the history's largest term in the weightiest item-to-item source that links to it, or -1."""
-    sources, causes = _item_to_item(block), np.full(items.shape, -1, np.int32)
+    sources, causes = _item_to_item(batch), np.full(items.shape, -1, np.int32)
     for name in sources if weights is None else sorted(weights, key=lambda name: -weights[name]):
         if name in sources:
             causes = np.where(causes < 0, largest_links(*sources[name], items), causes)
@@ -83,7 +83,7 @@ def _points(depth: int) -> np.ndarray:
 
 
 def weigh(lists: Lists, truth: csr_array) -> dict[str, float]:
-    """The weights under which the sources' points best predict the truth. Sources that add nothing are left out."""
+    """Fit the sources' fusion weights by non-negative least squares, leaving out sources that add nothing."""
     items = np.stack(list(lists.values()))
     source, user, place = np.nonzero(items >= 0)
     if not len(source):

@@ -1,4 +1,4 @@
-"""What the trees learn from: candidates in inner hold-outs, and whether their users went on to choose them."""
+"""The ranker's training examples: candidates in inner hold-outs, labelled by whether the user chose them."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -13,13 +13,13 @@ from shortlist.models.kernels.hashing import id_hashes
 from shortlist.models.kernels.threads import even_blocks, run_blocks
 from shortlist.models.kernels.top_k import Best
 from shortlist.models.ranker import holdouts
-from shortlist.models.ranker.block import Block
-from shortlist.models.ranker.candidates import FILLER, fuse, propose, weigh
-from shortlist.models.ranker.features.pairs import describe
+from shortlist.models.ranker.candidates import FILLER, fuse, retrieve, weigh
+from shortlist.models.ranker.features.pairs import pair_features
 from shortlist.models.ranker.retrieval import Retrieval
+from shortlist.models.ranker.user_batch import UserBatch
 from shortlist.models.rules.exclusions import as_bits
 
-_USERS_PER_BLOCK = 128
+_USERS_PER_BATCH = 128
 _STAGES_AT_ONCE = 2
 _USERS_TO_WEIGH = 1024
 _ENOUGH = 360_000  # in all hold-outs: 8 for each user, and 1 for each of their first 40 choices
@@ -27,7 +27,7 @@ _UNCHOSEN_PER_USER = 40  # on average; the rest add time and little else
 
 
 class Examples(NamedTuple):
-    """Candidates, grouped by user."""
+    """Labelled candidates, grouped by user."""
 
     features: np.ndarray
     chosen: np.ndarray
@@ -43,7 +43,7 @@ class Examples(NamedTuple):
         return self.chosen / np.sqrt(self.of_group(self.chosen.astype(np.float32)))
 
     def first(self, rows: int) -> Self:
-        """The first users, who have about so many candidates."""
+        """The examples of the first users, about `rows` in all."""
         sizes = self.group_sizes[: np.searchsorted(np.cumsum(self.group_sizes), rows) + 1]
         return type(self)(self.features[: sizes.sum()], self.chosen[: sizes.sum()], sizes)
 
@@ -55,27 +55,27 @@ class TrainingFold:
         self.data, self.truth, self.users, self.stage, self.width = data, truth, users, stage, width
         self._unknown = as_bits(data.popularity == 0)
 
-    def _open(self, users: np.ndarray) -> tuple[Block, Best]:
-        return Block(self.stage, self.data, users), Best(self.data.seen, users, self._unknown, 1)
+    def _open(self, users: np.ndarray) -> tuple[UserBatch, Best]:
+        return UserBatch(self.stage, self.data, users), Best(self.data.seen, users, self._unknown, 1)
 
     def source_weights(self) -> dict[str, float]:
         users = self.users[:_USERS_TO_WEIGH]
-        blocks = even_blocks(len(users), _USERS_PER_BLOCK)
-        parts = run_blocks(lambda part: propose(*self._open(users[part]), self.width), blocks)
+        blocks = even_blocks(len(users), _USERS_PER_BATCH)
+        parts = run_blocks(lambda part: retrieve(*self._open(users[part]), self.width), blocks)
         return FILLER | weigh({name: np.vstack([part[name] for part in parts]) for name in parts[0]}, self.truth[users])
 
     def examples(self, weights: dict[str, float], seed: int) -> list[Examples]:
-        return run_blocks(partial(self._examples, weights, seed), even_blocks(len(self.users), _USERS_PER_BLOCK))
+        return run_blocks(partial(self._examples, weights, seed), even_blocks(len(self.users), _USERS_PER_BATCH))
 
     def _examples(self, weights: dict[str, float], seed: int, part: slice) -> Examples:
         users = self.users[part]
-        block, best = self._open(users)
-        items, points = fuse(propose(block, best, self.width, weights), weights, self.width, self.data.n_items)
+        batch, best = self._open(users)
+        items, points = fuse(retrieve(batch, best, self.width, weights), weights, self.width, self.data.n_items)
         chosen = self.truth[users[:, None], items].toarray() & (items >= 0)
         drawn = np.random.default_rng([seed, part.start]).random(items.shape) < _UNCHOSEN_PER_USER / self.width
         kept = chosen | (drawn & (items >= 0) & chosen.any(axis=1, keepdims=True))
         sizes = kept.sum(axis=1)
-        return Examples(describe(block, items, points)[1][:, kept].T, chosen[kept], sizes[sizes > 0])
+        return Examples(pair_features(batch, items, points)[1][:, kept].T, chosen[kept], sizes[sizes > 0])
 
 
 def training_folds(
@@ -95,9 +95,9 @@ def _holdouts(
     if events is None:
         return
     lots = id_hashes(data.user_ids, seed, "ranker")
-    for known, held in islice(holdouts.cuts(events, kind, seed), count):
+    for known, held_out in islice(holdouts.cuts(events, kind, seed), count):
         before = data.like(events.select(known))
-        truth = (Dataset.from_events(events.select(held)).counts > 0) > before.seen.astype(bool)
+        truth = (Dataset.from_events(events.select(held_out)).counts > 0) > before.seen.astype(bool)
         choices = np.diff(truth.indptr)
         users = np.flatnonzero((choices > 0) & (np.diff(before.counts.indptr) > 0))
         if not len(users):

@@ -1,4 +1,4 @@
-"""Hold-outs inside the training data, on which the ranker learns what its members' scores are worth."""
+"""Hold-outs inside the training data, from which the ranker takes its training examples."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -21,7 +21,7 @@ _FOLDS = 8
 
 
 def natural_kind(events: Events | EventBlocks | None) -> Kind:
-    """`date` where enough known users try new items in the last two periods, else `latest`; `pairs` without times."""
+    """The kind of split that suits the data: `date` if enough users return, else `latest`; `pairs` if untimed."""
     if events is None or (blocks := EventBlocks.of(events)).frame.time is None:
         return "pairs"
     last = cut_by_share(blocks.times, _PERIOD)
@@ -31,7 +31,7 @@ def natural_kind(events: Events | EventBlocks | None) -> Kind:
 
 
 def _count_users(periods: list[tuple[int, int]], events: Events) -> list[int]:
-    """All of them, and then those who return in each period."""
+    """The number of users, followed by the number who return in each period."""
     assert events.time is not None
     returning = [count_returning_users(events.user, events.item, events.time, *period) for period in periods]
     return [int(np.count_nonzero(count_codes(events.user, events.n_users))), *returning]

@@ -1,4 +1,4 @@
-"""Two stages: simpler models propose candidates, and boosted trees put them in order."""
+"""The two-stage ranker: simpler models retrieve candidates, and a linear model and boosted trees order them."""
 
 from copy import copy
 from functools import cached_property
@@ -15,21 +15,21 @@ from shortlist.models.kernels.threads import even_blocks
 from shortlist.models.kernels.top_k import Best
 from shortlist.models.ranker import boosting, holdouts
 from shortlist.models.ranker.blend import Blend
-from shortlist.models.ranker.block import Block
-from shortlist.models.ranker.candidates import fuse, main_causes, propose
+from shortlist.models.ranker.candidates import fuse, main_causes, retrieve
 from shortlist.models.ranker.examples import Examples, training_folds
 from shortlist.models.ranker.features.descriptions import described_links
-from shortlist.models.ranker.features.pairs import describe
+from shortlist.models.ranker.features.pairs import pair_features
 from shortlist.models.ranker.retrieval import Retrieval
 from shortlist.models.ranker.trees import Forests
+from shortlist.models.ranker.user_batch import UserBatch
 from shortlist.models.rules.exclusions import as_bits
 
-_USERS_PER_BLOCK = 512
+_USERS_PER_BATCH = 512
 _FEWEST_TO_BLEND, _FEWEST_FOR_TREES = 100, 1000  # chosen candidates
 _CHOSEN_PER_TREE = 200
 _FINALISTS = 50
 _BLEND_AT_START = 0.5  # a part alone, which leaves the trees room to differ
-# Everyone in one period shares its fashions, which trees take for rules, so by date they get less of a say.
+# Everyone in one period shares its fashions, which trees take for rules, so by date the blend weighs more.
 _BLEND_AT_END = {"date": 3.0, "latest": 0.8, "pairs": 0.8}
 _PAIRS_IN_ALL_CUTS = 4_500_000
 _MOST_CUTS = {"date": 4, "latest": 6, "pairs": 6}  # periods further back teach nothing more about the next
@@ -79,13 +79,13 @@ class Ranker(Model[RankerConfig]):
     def _examples(self, data: Dataset, described: dict[str, csr_array], seed: int) -> list[Examples]:
         config, parts = self.config, []
         count = config.cuts or min(max(_PAIRS_IN_ALL_CUTS // Retrieval.cost(data), 1), _MOST_CUTS[self.kind])
-        for exam in training_folds(data, self.kind, count, described, self.width, seed):
-            self.weights = self.weights or exam.source_weights()
-            parts += exam.examples(self.weights, seed)
+        for fold in training_folds(data, self.kind, count, described, self.width, seed):
+            self.weights = self.weights or fold.source_weights()
+            parts += fold.examples(self.weights, seed)
         return parts
 
     def _learn(self, parts: list[Examples], seed: int) -> None:
-        """As much as there are examples for. With hardly any, the sources' lists are merged on equal terms."""
+        """Fit the blend and the trees, skipping either if there are too few positive examples."""
         config, chosen = self.config, sum(int(part.chosen.sum()) for part in parts)
         if chosen < _FEWEST_TO_BLEND:
             self.weights = None
@@ -104,11 +104,11 @@ class Ranker(Model[RankerConfig]):
         return model
 
     def score(self, data: Dataset, users: np.ndarray) -> np.ndarray:
-        block = np.full((len(users), data.n_items + 1), -np.inf, np.float32)  # the padding falls in the last column
-        for part in even_blocks(len(users), _USERS_PER_BLOCK):
+        batch = np.full((len(users), data.n_items + 1), -np.inf, np.float32)  # the padding falls in the last column
+        for part in even_blocks(len(users), _USERS_PER_BATCH):
             items, scores = self._ranked(data, users[part], Best(data.seen, users[part], self.unknown, 1))
-            np.put_along_axis(block[part], items, scores, axis=1)
-        return block[:, :-1]
+            np.put_along_axis(batch[part], items, scores, axis=1)
+        return batch[:, :-1]
 
     def offer(self, data: Dataset, users: np.ndarray, best: Best) -> None:
         items, scores = self._ranked(data, users, best)
@@ -116,12 +116,12 @@ class Ranker(Model[RankerConfig]):
 
     def _ranked(self, data: Dataset, users: np.ndarray, rules: Best) -> tuple[np.ndarray, np.ndarray]:
         """Each user's candidates, padded with -1, and their scores."""
-        block = Block(self._stage, data, users)
-        lists = propose(block, rules, self.width, self.weights)
+        batch = UserBatch(self._stage, data, users)
+        lists = retrieve(batch, rules, self.width, self.weights)
         items, points = fuse(lists, self.weights or dict.fromkeys(lists, 1.0), self.width, data.n_items)
         if self.blend is None:
             return items, points
-        table = describe(block, items, points)[1]
+        table = pair_features(batch, items, points)[1]
         scores = Blend(*self.blend).score(table.reshape(len(table), -1).T).reshape(items.shape)
         scores[items < 0] = -np.inf
         if self.trees is not None:
@@ -129,10 +129,10 @@ class Ranker(Model[RankerConfig]):
         return items, scores
 
     def explain(self, data: Dataset, users: np.ndarray, items: np.ndarray) -> np.ndarray:
-        return main_causes(Block(self._stage, data, users), items, self.weights)
+        return main_causes(UserBatch(self._stage, data, users), items, self.weights)
 
     def similar(self, data: Dataset, items: np.ndarray) -> np.ndarray:
-        """By the weights of its `ease`, which discount what other items explain."""
+        """Item similarity as the weights of the `ease` member, which discount what other items explain."""
         return self._stage.links["ease"][items].toarray()
 
     def offer_similar(self, data: Dataset, items: np.ndarray, best: Best) -> None:
@@ -140,11 +140,11 @@ class Ranker(Model[RankerConfig]):
 
     @cached_property
     def _stage(self) -> Retrieval:
-        return Retrieval(**self.stage)
+        return Retrieval.restore(self.stage)
 
 
 def _corrected(scores: np.ndarray, table: np.ndarray, trees: Forests) -> np.ndarray:
-    """The trees see the blend's best alone. The others move down as far as any of those does."""
+    """Add the trees' corrections to each user's best candidates. The rest get the lowest of those corrections."""
     rows, finalists = np.arange(len(scores))[:, None], np.argsort(-scores, axis=1, kind="stable")[:, :_FINALISTS]
     features = table.reshape(len(table), -1).take((rows * scores.shape[1] + finalists).ravel(), axis=1)
     changes = trees.sums(features).reshape(finalists.shape)

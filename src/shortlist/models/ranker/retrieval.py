@@ -1,4 +1,4 @@
-"""The ranker's first stage: simpler models and facts about items, fitted to one set of data."""
+"""The ranker's first stage: the models that retrieve candidates, and the statistics behind its features."""
 
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
@@ -19,14 +19,22 @@ from shortlist.models.neighbours.history_weights import FromHistory
 from shortlist.models.neighbours.item_knn import Rp3Beta, Rp3BetaConfig
 from shortlist.models.neighbours.transitions import Transitions, TransitionsConfig
 from shortlist.models.ranker.features import audiences
-from shortlist.models.ranker.features import items as facts
 from shortlist.models.ranker.features.descriptions import categories
 from shortlist.models.ranker.features.episodes import Episodes
+from shortlist.models.ranker.features.items import (
+    calendar,
+    first_times,
+    item_features,
+    period_starts,
+    score_per_user,
+    time_features,
+)
 from shortlist.models.recency import Clock, as_moments
 
 _MANY_PAIRS = 2_000_000
 _MANY_ITEMS, _VERY_MANY_ITEMS = 30_000, 150_000
 _INVERSION_STEPS_PER_PAIR = 500_000
+_SAVED_AS = {"item_features": "facts"}
 _OTHER_FACTORS = {
     "broad": AlsConfig(rank=16, iterations=5, alpha=0.15, trend=0, recency=0),
     "fine": AlsConfig(rank=160, iterations=5, alpha=0.1, regularisation=1.2, trend=0, recency=0),
@@ -36,12 +44,14 @@ _OTHER_FACTORS = {
 
 @dataclass(frozen=True)
 class Retrieval:
+    """The fitted first stage."""
+
     als: Als
     other_factors: dict[str, Als]
     """Without regard to time, and at other ranks. Their errors differ from those of `als`."""
     links: dict[str, csr_array]
     """Item-to-item matrices."""
-    facts: dict[str, np.ndarray]
+    item_features: dict[str, np.ndarray]
     peers: csr_array
     """The counts of the training users, who stay the peers of anyone who is folded in."""
     rarity: np.ndarray
@@ -58,7 +68,7 @@ class Retrieval:
 
     @staticmethod
     def cost(data: Dataset) -> int:
-        """Of fitting one, in pairs. Its `ease` inverts a matrix of the users or of the items, whichever are fewer."""
+        """The cost of one fit, counted in pairs. `ease` inverts a matrix of the users or the items, if fewer."""
         users, items = (int(np.count_nonzero(counts)) for counts in (row_counts(data.counts), data.popularity))
         return int(data.counts.nnz) + min(users, items, EaseConfig().max_items) ** 3 // _INVERSION_STEPS_PER_PAIR
 
@@ -81,8 +91,8 @@ class Retrieval:
         for member in members.values():
             member.fit(data, seed)
         links = {name: member.links for name, member in members.items()} | described
-        of_items = facts.item_features(data) | {
-            f"{name} pull": facts.pull(data, links[name]) for name in ("ease", "walk")
+        of_items = item_features(data) | {
+            f"{name} pull": score_per_user(data, links[name]) for name in ("ease", "walk")
         }
         stage = cls(als, others, links, of_items, data.counts, audiences.rarity(data), categories(data.catalogue))
         return stage._with_times(data)._with_traits(data)
@@ -90,17 +100,17 @@ class Retrieval:
     def _with_times(self, data: Dataset) -> Self:
         if data.time is None:
             return self
-        clock, starts = Clock.of(data.time), facts.period_starts(data.time)
-        ages, first_ages = (clock.ages(as_moments(time)) for time in (data.time, facts.first_times(data)))
+        clock, starts = Clock.of(data.time), period_starts(data.time)
+        ages, first_ages = (clock.ages(as_moments(time)) for time in (data.time, first_times(data)))
         tastes = audiences.tastes(self.als.user_factors)
         spans = {"new recent": (first_ages, 0.04), "new season": (first_ages, 0.15), "season": (ages, 0.15)}
         return replace(
             self,
-            facts=self.facts | facts.facts_in_time(data, ages, first_ages),
+            item_features=self.item_features | time_features(data, ages, first_ages),
             clock=clock,
             period_starts=starts,
             episodes=Episodes.of(data, self.rarity),
-            calendar=facts.calendar(data, starts),
+            calendar=calendar(data, starts),
             audiences={name: audiences.recent_audience(data, tastes, *span) for name, span in spans.items()},
         )
 
@@ -111,7 +121,7 @@ class Retrieval:
         return replace(self, traits=traits, traits_of=data.user_ids, leanings=audiences.trait_leanings(data, traits))
 
     def fold_in(self, data: Dataset) -> Self:
-        """Known users keep their traits, and new ones have none."""
+        """The same stage for the users of `data`. Known users keep their traits, and new ones have none."""
         others = {name: model.fold_in(data) for name, model in self.other_factors.items()}
         stage = replace(self, als=self.als.fold_in(data), other_factors=others)
         if self.traits is None:
@@ -120,8 +130,12 @@ class Retrieval:
         return replace(stage, traits=with_blank[encode(data.user_ids, self.traits_of)], traits_of=data.user_ids)
 
     def state(self) -> dict[str, Any]:
-        """What can be saved, and given back to the constructor."""
-        return {each.name: getattr(self, each.name) for each in fields(self)}
+        """The fields as they are saved."""
+        return {_SAVED_AS.get(each.name, each.name): getattr(self, each.name) for each in fields(self)}
+
+    @classmethod
+    def restore(cls, state: dict[str, Any]) -> Self:
+        return cls(*(state[_SAVED_AS.get(each.name, each.name)] for each in fields(cls)))
 
     @property
     def n_items(self) -> int:
@@ -141,7 +155,7 @@ class Retrieval:
 
     @cached_property
     def episode_rows(self) -> tuple[Rows, Rows, np.ndarray]:
-        """The contexts, the sequels and the ages."""
+        """The episodes' contexts, sequels and ages, as kernels take them."""
         assert self.episodes is not None and self.clock is not None
         contexts, sequels, time = self.episodes
         return Rows.of(contexts), Rows.of(sequels), Clock(*self.clock).ages(as_moments(time))
@@ -157,6 +171,6 @@ class Retrieval:
     @cached_property
     def favourites(self) -> tuple[np.ndarray, np.ndarray]:
         """The items by falling popularity, of late if there are times, and their scores."""
-        scores = self.facts.get("newcomers recent", self.facts["popularity"]).astype(np.float32)
+        scores = self.item_features.get("newcomers recent", self.item_features["popularity"]).astype(np.float32)
         order = np.argsort(-scores, kind="stable").astype(np.int32)
         return order, scores[order]

@@ -14,6 +14,8 @@ _ROWS_PER_TILE = 512
 
 
 class Forests(NamedTuple):
+    """The nodes of some tree ensembles, in flat arrays."""
+
     nodes: np.ndarray
     first_nodes: np.ndarray
     """Of each tree, and then the end."""
@@ -47,14 +49,14 @@ def _flatten(node: dict[str, Any]) -> list[tuple[int, float, int, bool]]:
 
 
 def _rounded_down(threshold: float) -> float:
-    """To a float32, so that every input stays on its side of it."""
+    """A threshold as the next float32 at or below it, so that every input stays on its side."""
     nearest = np.float32(min(threshold, float(np.finfo(np.float32).max)))
     return float(nearest if float(nearest) <= threshold else np.nextafter(nearest, np.float32(-np.inf)))
 
 
 @kernel
 def _sums(nodes: np.ndarray, first_nodes: np.ndarray, first_trees: np.ndarray, by_input: np.ndarray) -> np.ndarray:
-    """Every row is asked every question. That is vectorised, where following a row's own path would be all branches."""
+    """Evaluate every split for every row, which vectorises, where following each row's own path would branch."""
     count = by_input.shape[1]
     sums, places = np.zeros((len(first_trees) - 1, count), np.float32), np.empty(_ROWS_PER_TILE, np.int32)
     for first in range(0, count, _ROWS_PER_TILE):

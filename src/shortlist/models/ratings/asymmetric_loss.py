@@ -24,7 +24,7 @@ def asymmetric_loss(rating: float, prediction: float, low: float, high: float) -
 
 @kernel
 def asymmetric_losses(ratings: np.ndarray, prediction: float, low: float, high: float) -> np.ndarray:
-    """Of one prediction, for each of a block of ratings."""
+    """The loss of one prediction against each of a block of ratings."""
     losses = np.empty(ratings.shape, np.float32)
     for at in np.ndindex(ratings.shape):
         losses[at] = asymmetric_loss(ratings[at], prediction, low, high)

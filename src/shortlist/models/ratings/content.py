@@ -97,7 +97,7 @@ class Content(RatingModel[ContentConfig]):
         return self.biases.predict(data, users, items) + by_user(average, users, self._users_per_block)
 
     def _cosines(self, mixes: csr_array) -> np.ndarray:
-        """Between some weighted sums of items and every item; -inf where they share no term."""
+        """The cosine between some weighted sums of items and every item; -inf where they share no term."""
         scores = np.empty(mixes.shape, np.float32)
         for part in even_blocks(len(scores), self._users_per_block):
             profiles = (mixes[part] @ self.vectors).toarray(order="F").T

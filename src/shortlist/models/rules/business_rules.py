@@ -51,7 +51,7 @@ class Rules:
         deny: Ids | None = None,
         exclusions: pa.Table | None = None,
     ) -> Self:
-        """`catalogue` has a row for each of `item_ids`. The last three are the contents of the settings' files."""
+        """Rules from settings. `catalogue` has a row for each of `item_ids`; the last three are the files' contents."""
         for name, contents in (("allow", allow), ("deny", deny), ("exclusions", exclusions)):
             if contents is None and getattr(settings, f"{name}_file"):
                 raise InputError(f"rules.{name}_file is set, but was not read. Pass its contents as '{name}'.")
@@ -101,7 +101,7 @@ class Rules:
         return self.details[name].combine_chunks().take(rows)
 
     def state(self) -> dict[str, Any]:
-        """What `restore` needs, as `storage` can save it."""
+        """The rules as plain values that `storage` can save and `restore` can read."""
         return vars(self) | {"settings": self.settings.model_dump(mode="json")}
 
     @classmethod

@@ -1,4 +1,4 @@
-"""Rules under the codes of one dataset."""
+"""Business rules translated to the integer codes of one dataset."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -13,7 +13,7 @@ from shortlist.models.rules.business_rules import Rules
 
 @dataclass(frozen=True)
 class CodedRules:
-    """Categories and families are both *groups*: sets of items of which a list has room for only so many."""
+    """Rules by code. Categories and families are both *groups*: sets of items with a cap on each list."""
 
     eligible: np.ndarray
     """A mask of the items that may be on a list."""

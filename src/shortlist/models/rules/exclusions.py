@@ -21,13 +21,13 @@ class Exclusions(NamedTuple):
 
     @classmethod
     def for_all(cls, banned: np.ndarray, users: int) -> Self:
-        """`banned` comes from `as_bits`."""
+        """The same excluded items for every user. `banned` comes from `as_bits`."""
         pages = np.zeros((len(banned) // _PAGE_BYTES + 1, _PAGE_BYTES), np.uint8)
         pages.ravel()[: len(banned)] = banned
         return cls(np.tile(np.arange(len(pages), dtype=np.uint32), (users, 1)), pages)
 
     def plus(self, bounds: np.ndarray, sets: np.ndarray, starts: np.ndarray, members: np.ndarray) -> Self:
-        """With the members of `sets[bounds[user] : bounds[user + 1]]` too. A set or a member of -1 is none."""
+        """These exclusions and the members of `sets[bounds[user] : bounds[user + 1]]`. A -1 is ignored."""
         bounds, sets = bounds.astype(np.int64), sets.astype(np.int64)
         room = min(int((starts[sets + 1] - starts[sets])[sets >= 0].sum()), self.directory.size)
         directory, pages = self.directory.copy(), np.empty((len(self.pages) + room, _PAGE_BYTES), np.uint8)
@@ -36,6 +36,7 @@ class Exclusions(NamedTuple):
 
 
 def as_bits(mask: np.ndarray) -> np.ndarray:
+    """Pack a mask of items into bits."""
     return np.packbits(mask, bitorder="little")
 
 
@@ -55,7 +56,7 @@ def _add(
     starts: np.ndarray,
     members: np.ndarray,
 ) -> int:
-    """Returns how many pages are in use."""
+    """Set the bits in place, and return how many pages are in use."""
     for user in range(len(directory)):
         for chosen in sets[bounds[user] : bounds[user + 1]]:
             if chosen < 0:

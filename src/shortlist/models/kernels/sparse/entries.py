@@ -14,7 +14,7 @@ def ones(matrix: csr_array) -> csr_array:
 
 
 def pattern(matrix: csr_array) -> csr_array:
-    """Where the entries are, in the least memory."""
+    """A matrix with the same non-zero positions, in the least memory."""
     return csr_array((np.ones(matrix.nnz, bool), matrix.indices, matrix.indptr), matrix.shape)
 
 

@@ -1,4 +1,4 @@
-"""Who chooses each item: lately, by their traits, and among the users most like a given one."""
+"""Features of each item's users: its recent users' factors, their traits, and a user's nearest neighbours."""
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -34,10 +34,10 @@ def recent_audience(data: Dataset, user_tastes: np.ndarray, ages: np.ndarray, ha
     """
     recent = with_values(data.counts, halved(ages / half_life))
     activity = row_sums(recent, recent.data)
-    say = np.sqrt(activity).astype(np.float32)
-    gramian = ((user_tastes.T * say) @ user_tastes).astype(np.float64)
+    weight = np.sqrt(activity).astype(np.float32)
+    gramian = ((user_tastes.T * weight) @ user_tastes).astype(np.float64)
     gramian += np.eye(len(gramian)) * _RIDGE * gramian.diagonal().mean()
-    shares = user_tastes * (say / (activity + 0.5)).astype(np.float32)[:, None]
+    shares = user_tastes * (weight / (activity + 0.5)).astype(np.float32)[:, None]
     return recent.T @ (shares @ np.linalg.inv(gramian).astype(np.float32))
 
 
@@ -56,7 +56,7 @@ def trait_leanings(data: Dataset, traits: csr_array) -> np.ndarray:
 
 
 def rarity(data: Dataset) -> np.ndarray:
-    """How much having each item in common says about two users."""
+    """Each item's inverse user frequency, or 0 for the most popular."""
     telling = np.log1p(np.count_nonzero(np.diff(data.counts.indptr)) / data.popularity.clip(min=1))
     return np.where(data.popularity <= _MOST_CUSTOMERS, telling, 0).astype(np.float32)
 

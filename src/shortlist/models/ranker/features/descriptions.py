@@ -1,4 +1,4 @@
-"""What relates items whatever anyone does: their descriptions and their ids."""
+"""Item-to-item similarities that need no events: from the catalogue's text, and from ids."""
 
 import numpy as np
 import pyarrow as pa

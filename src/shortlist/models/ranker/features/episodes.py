@@ -16,6 +16,8 @@ _BEFORE, _AFTER = (1.0, 0.65, 0.4, 0.25), (0.5, 1.0, 0.7, 0.5, 0.35)  # the weig
 
 
 class Episodes(NamedTuple):
+    """Runs of a few consecutive items, each with the items before and after it."""
+
     contexts: csr_array
     """Items by episodes: the `profiles` of what led up to each."""
     sequels: csr_array
@@ -24,7 +26,7 @@ class Episodes(NamedTuple):
 
     @classmethod
     def of(cls, data: Dataset, rarity: np.ndarray) -> Self:
-        """From the latest pairs that have a time."""
+        """Cut the latest pairs that have a time into episodes."""
         user, item, time, bounds = in_order(data, _MOST_PAIRS)
         if not len(user):  # one empty episode, so that every hold-out has the same features
             nothing = csr_array((1, data.n_items), dtype=np.float32)
@@ -33,15 +35,15 @@ class Episodes(NamedTuple):
         opens = (np.diff(starts // _LENGTH, prepend=-1) > 0) | (np.diff(user[starts], prepend=-1) > 0)
         starts, count = starts[opens], np.count_nonzero(opens)
         ends = np.append(starts, len(item)).astype(np.int32)
-        held = csr_array((np.ones(len(item), np.float32), item, ends), shape=(count, data.n_items))
+        members = csr_array((np.ones(len(item), np.float32), item, ends), shape=(count, data.n_items))
         to_next = diags_array((np.diff(user[starts]) == 0).astype(np.float32), offsets=1, shape=(count, count))
-        contexts = profiles(_spread(held, to_next.T.tocsr(), _BEFORE), rarity)
-        return cls(contexts.T.tocsr(), _spread(held, to_next.tocsr(), _AFTER), time[starts])
+        contexts = profiles(_spread(members, to_next.T.tocsr(), _BEFORE), rarity)
+        return cls(contexts.T.tocsr(), _spread(members, to_next.tocsr(), _AFTER), time[starts])
 
 
-def _spread(held: csr_array, step: csr_array, weights: tuple[float, ...]) -> csr_array:
-    sums = weights[0] * held
+def _spread(members: csr_array, step: csr_array, weights: tuple[float, ...]) -> csr_array:
+    sums = weights[0] * members
     for weight in weights[1:]:
-        held = step @ held
-        sums += weight * held
+        members = step @ members
+        sums += weight * members
     return sums

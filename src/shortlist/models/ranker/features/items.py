@@ -1,4 +1,4 @@
-"""What the events say about each item. Counts are shares, so that they mean the same in a hold-out and in the whole."""
+"""Item features. Counts are shares, so that they mean the same in a hold-out and in all the data."""
 
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
@@ -17,46 +17,46 @@ _PRIOR = 3  # pairs of the overall mean, added to each item's own
 
 
 def item_features(data: Dataset) -> dict[str, np.ndarray]:
-    """A value for each item under each name. Which names there are depends only on the columns of the data."""
+    """The features that need no times, by name. Which there are depends only on the columns of the data."""
     activity = per_entry(data.counts, np.diff(data.counts.indptr))
-    facts = {
+    features = {
         "popularity": np.log(data.popularity.clip(min=0.5) / data.counts.nnz),
         "audience": _means(data, np.log(activity / activity.mean())),
         "repeats": _means(data, np.log(data.counts.data)),
     }
     if data.rating is not None:
-        facts["rating"] = _means(data, data.rating)
+        features["rating"] = _means(data, data.rating)
     if data.amount is not None:
-        facts["price"] = _means(data, log_spend(data.amount / data.counts.data))
-    return facts
+        features["price"] = _means(data, log_spend(data.amount / data.counts.data))
+    return features
 
 
-def pull(data: Dataset, links: csr_array) -> np.ndarray:
+def score_per_user(data: Dataset, links: csr_array) -> np.ndarray:
     """The sum of all users' scores for each item, per user of its own. A score means less if many have one."""
     sums = data.popularity.astype(np.float32) @ links / (data.popularity + _PRIOR)
     return sums / (np.abs(sums).mean() or 1)
 
 
-def facts_in_time(data: Dataset, ages: np.ndarray, first_ages: np.ndarray) -> dict[str, np.ndarray]:
-    """From the ages of each pair's last event and its first."""
+def time_features(data: Dataset, ages: np.ndarray, first_ages: np.ndarray) -> dict[str, np.ndarray]:
+    """The features of recency and trend, from the ages of each pair's last event and its first."""
     assert data.time is not None
     items, (age, idle) = data.counts.indices, np.full((2, data.n_items), np.nan)
     np.fmax.at(age, items, first_ages)
     np.fmin.at(idle, items, ages)
-    facts = {"age": age, "idle": idle, "mean age": _means(data, ages)}
-    facts["lateness"] = _means(data, age_in_history(data.counts.indptr, data.time))
+    features = {"age": age, "idle": idle, "mean age": _means(data, ages)}
+    features["lateness"] = _means(data, age_in_history(data.counts.indptr, data.time))
     usual = (data.popularity + _PRIOR) / data.counts.nnz
     for span, half_life in _HALF_LIVES.items():
         # Newcomers can only be those who lacked the item, who are few if it is very popular.
         newness = halved(first_ages / half_life)
         exploring = row_sums(data.counts, newness)
         had = np.bincount(items, per_entry(data.counts, exploring) * (1 - newness), data.n_items) / exploring.sum()
-        facts[f"newcomers {span}"] = recent_shares(items, first_ages, half_life, data.n_items) / (1.02 - had)
-        facts[f"rise {span}"] = recent_shares(items, ages, half_life, data.n_items) / usual
-    facts["trend"] = facts["rise recent"] * usual
-    facts["surge"] = facts["newcomers recent"] / (facts["newcomers season"] + 1e-9)
-    facts["spike"] = facts["rise now"] / (facts["rise season"] + 1e-9)
-    return facts
+        features[f"newcomers {span}"] = recent_shares(items, first_ages, half_life, data.n_items) / (1.02 - had)
+        features[f"rise {span}"] = recent_shares(items, ages, half_life, data.n_items) / usual
+    features["trend"] = features["rise recent"] * usual
+    features["surge"] = features["newcomers recent"] / (features["newcomers season"] + 1e-9)
+    features["spike"] = features["rise now"] / (features["rise season"] + 1e-9)
+    return features
 
 
 def first_times(data: Dataset) -> np.ndarray:

@@ -24,7 +24,7 @@ class Linked(NamedTuple):
 
 
 class Sources:
-    """For each user of a block, some rows of a matrix of links, weighted in up to 14 ways at the cost of one."""
+    """For each user of a batch, some rows of a matrix of links, weighted in up to 14 ways at the cost of one."""
 
     def __init__(self, weightings: dict[str, csr_array]) -> None:
         """The matrices share one pattern."""

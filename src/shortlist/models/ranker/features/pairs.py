@@ -1,4 +1,4 @@
-"""Describes each candidate of a block of users to the trees."""
+"""The features of each user and candidate."""
 
 from collections.abc import Iterator
 
@@ -7,9 +7,9 @@ from scipy.sparse import csr_array
 
 from shortlist.models.kernels.compiled import kernel
 from shortlist.models.kernels.simd import LANES, load, prefetch, splat, total
-from shortlist.models.ranker.block import Block
 from shortlist.models.ranker.features.items import PERIODS
 from shortlist.models.ranker.features.links import Sources
+from shortlist.models.ranker.user_batch import UserBatch
 
 type Columns = Iterator[tuple[str, np.ndarray]]
 """Named features, each of which broadcasts to users by candidates."""
@@ -26,98 +26,98 @@ VIEWS_OF_LINKS = {
 _TASTES = ("popularity", "audience", "rating", "price", "age", "mean age", "lateness")
 
 
-def describe(block: Block, items: np.ndarray, points: np.ndarray) -> tuple[list[str], np.ndarray]:
+def pair_features(batch: UserBatch, items: np.ndarray, points: np.ndarray) -> tuple[list[str], np.ndarray]:
     """The features' names, and an array of features by users by candidates."""
     columns = {"points": points}
-    for part in (_links, _peers, _episodes, _factors, _facts, _groups, _times):
-        columns.update(part(block, items))
+    for part in (_links, _peers, _episodes, _factors, _item_features, _groups, _times):
+        columns.update(part(batch, items))
     table = np.empty((len(columns), *items.shape), np.float32)
     for row, values in zip(table, columns.values(), strict=True):
         row[:] = values
     return list(columns), table
 
 
-def _links(block: Block, items: np.ndarray) -> Columns:
-    sources = Sources(block.views)
-    for link, rows in block.stage.rows.items():
-        linked = sources.follow(rows, block.stage.n_items, items)
+def _links(batch: UserBatch, items: np.ndarray) -> Columns:
+    sources = Sources(batch.views)
+    for link, rows in batch.stage.rows.items():
+        linked = sources.follow(rows, batch.stage.n_items, items)
         for view in VIEWS_OF_LINKS[link]:
             if view in linked.sums:
                 yield f"{link}: {view}", _relative(linked.sums[view], items)
         if link != "own":
             yield f"{link}: strongest", linked.strongest
-            yield f"{link}: total", linked.sums["all"] * block.histories.sizes[:, None]
+            yield f"{link}: total", linked.sums["all"] * batch.histories.sizes[:, None]
         if link in ("ease", "walk"):
             yield f"{link}: squares", _relative(np.sqrt(linked.squares), items)
-            yield f"{link}: reach", linked.number / block.histories.sizes[:, None].clip(min=1)
+            yield f"{link}: reach", linked.number / batch.histories.sizes[:, None].clip(min=1)
 
 
-def _peers(block: Block, items: np.ndarray) -> Columns:
-    linked = Sources(block.peers).follow(block.stage.items_by_peer, block.stage.n_items, items)
+def _peers(batch: UserBatch, items: np.ndarray) -> Columns:
+    linked = Sources(batch.peers).follow(batch.stage.items_by_peer, batch.stage.n_items, items)
     yield "peers: count", linked.number
     yield "peers: total", linked.sums["nearest"]
     for name, sums in linked.sums.items():
         yield f"peers: {name}", _relative(sums, items)
 
 
-def _episodes(block: Block, items: np.ndarray) -> Columns:
-    if block.stage.episodes is not None:
-        linked = Sources(block.episodes).follow(block.stage.episode_rows[1], block.stage.n_items, items)
+def _episodes(batch: UserBatch, items: np.ndarray) -> Columns:
+    if batch.stage.episodes is not None:
+        linked = Sources(batch.episodes).follow(batch.stage.episode_rows[1], batch.stage.n_items, items)
         yield "episodes: total", linked.sums["then"]
         for name, sums in linked.sums.items():
             yield f"episodes: {name}", _relative(sums, items)
 
 
-def _factors(block: Block, items: np.ndarray) -> Columns:
-    stage, directions = block.stage, block.stage.directions
-    scores = _products(stage.als.item_factors, items, stage.als.user_factors[block.users])[0]
+def _factors(batch: UserBatch, items: np.ndarray) -> Columns:
+    stage, directions = batch.stage, batch.stage.directions
+    scores = _products(stage.als.item_factors, items, stage.als.user_factors[batch.users])[0]
     yield "als: score", scores
     yield "als: relative", _relative(scores, items)
     for name, model in stage.other_factors.items():
-        yield f"als: {name}", _relative(_products(model.item_factors, items, model.user_factors[block.users])[0], items)
-    views = [name for name in ("all", "last 1", "last 4", "last 16") if name in block.views]
-    cosines = _products(directions, items, *(block.views[name] @ directions for name in views))
+        yield f"als: {name}", _relative(_products(model.item_factors, items, model.user_factors[batch.users])[0], items)
+    views = [name for name in ("all", "last 1", "last 4", "last 16") if name in batch.views]
+    cosines = _products(directions, items, *(batch.views[name] @ directions for name in views))
     yield from zip((f"als: {name}" for name in views), cosines, strict=True)
     for name, vectors in stage.audiences.items():
-        yield f"audience: {name}", _relative(_products(vectors, items, block.tastes)[0], items)
+        yield f"audience: {name}", _relative(_products(vectors, items, batch.tastes)[0], items)
 
 
-def _facts(block: Block, items: np.ndarray) -> Columns:
-    yield "user: items", block.histories.sizes[:, None]
-    for name, values in block.stage.facts.items():
+def _item_features(batch: UserBatch, items: np.ndarray) -> Columns:
+    yield "user: items", batch.histories.sizes[:, None]
+    for name, values in batch.stage.item_features.items():
         yield f"item: {name}", (own := values[items])
         for view in ("all", "last 4"):
-            if name in _TASTES and view in block.views:
-                yield f"gap: {name}, {view}", own - (block.views[view] @ values)[:, None]
+            if name in _TASTES and view in batch.views:
+                yield f"gap: {name}, {view}", own - (batch.views[view] @ values)[:, None]
 
 
-def _groups(block: Block, items: np.ndarray) -> Columns:
-    stage = block.stage
+def _groups(batch: UserBatch, items: np.ndarray) -> Columns:
+    stage = batch.stage
     if stage.traits is not None and stage.leanings is not None:
-        yield "traits: leaning", _products(stage.leanings, items, stage.traits[block.users].toarray())[0]
+        yield "traits: leaning", _products(stage.leanings, items, stage.traits[batch.users].toarray())[0]
     if stage.category is not None:
-        usual = np.bincount(stage.category, np.exp(stage.facts["popularity"]))
+        usual = np.bincount(stage.category, np.exp(stage.item_features["popularity"]))
         rows, wanted = np.arange(len(items))[:, None], stage.category[items]
         for view in ("worth", "last 4"):
-            if view in block.views:
-                shares = _by_label(block.views[view], stage.category[block.histories.pairs.indices], len(usual))
+            if view in batch.views:
+                shares = _by_label(batch.views[view], stage.category[batch.histories.pairs.indices], len(usual))
                 yield f"category: {view}", (share := shares[rows, wanted].toarray())
                 yield f"category: {view} lift", share / usual[wanted]
 
 
-def _times(block: Block, items: np.ndarray) -> Columns:
-    stage, histories = block.stage, block.histories
+def _times(batch: UserBatch, items: np.ndarray) -> Columns:
+    stage, histories = batch.stage, batch.histories
     if stage.calendar is None or stage.period_starts is None:
         return
-    yield "user: away", block.away[:, None]
-    yield "user: tenure", (histories.highest(block.ages) - block.away)[:, None]
+    yield "user: away", batch.away[:, None]
+    yield "user: tenure", (histories.highest(batch.ages) - batch.away)[:, None]
     yield "user: last visit", (histories.mean((histories.steps_back == 0) * 1.0) * histories.sizes)[:, None]
-    yield "gap: age when last seen", stage.facts["age"][items] - block.away[:, None]
+    yield "gap: age when last seen", stage.item_features["age"][items] - batch.away[:, None]
     periods, views = np.searchsorted(stage.period_starts, histories.moments), ("all", "last 1")
-    active = (_by_label(block.views[name], periods, PERIODS).toarray() for name in views)
+    active = (_by_label(batch.views[name], periods, PERIODS).toarray() for name in views)
     for name, shares in zip(views, _products(stage.calendar, items, *active), strict=True):
         yield f"calendar: {name}", shares
-        yield f"calendar: {name} lift", shares / np.exp(stage.facts["popularity"][items])
+        yield f"calendar: {name} lift", shares / np.exp(stage.item_features["popularity"][items])
 
 
 def _products(vectors: np.ndarray, items: np.ndarray, *users: np.ndarray) -> np.ndarray:
@@ -151,6 +151,6 @@ def _by_label(view: csr_array, labels: np.ndarray, n_labels: int) -> csr_array:
 
 
 def _relative(scores: np.ndarray, items: np.ndarray) -> np.ndarray:
-    """Against the root mean square of the user's candidates, so that it means the same for every user."""
+    """Scores divided by the root mean square of the user's candidates, so that users are comparable."""
     scores = np.where(items >= 0, scores, 0)
     return scores / np.sqrt((scores**2).mean(axis=1, keepdims=True)).clip(min=1e-20)

@@ -63,7 +63,7 @@ class Bpmf(FactorModel[BpmfConfig], RatingModel[BpmfConfig]):
         self.keep_factors(users, np.column_stack([*factors, np.ones(data.n_items, np.float32), level]))
 
     def solve_users(self, data: Dataset) -> np.ndarray:
-        """Each run's likeliest users, where training averaged draws of them."""
+        """Fold users in by the posterior mode of each chain, where training averaged draws."""
         ratings, sides = self._standardised(data), []
         for run in self.runs:
             targets, fixed = regression(ratings, run["items"], biases=self.config.biases)

@@ -26,13 +26,13 @@ class FactorisedConfig(ModelConfig):
     iterations: int = Field(7, ge=1, le=10_000)
     """How many times the users and the items are solved."""
     regularisation: float = Field(0.85, ge=1e-4, le=1e4)
-    """How hard vectors are pulled to the typical one. It is scaled by the root of each one's number of ratings."""
+    """The L2 penalty on distance from the typical vector. It is scaled by the root of each one's number of ratings."""
 
 
 class Factorised[ConfigT: FactorisedConfig](FactorModel[ConfigT], RatingModel[ConfigT]):
     """A rating is `origin` plus a dot product, in standard deviations of the ratings.
 
-    Vectors are pulled to a typical one, whose equal entries give the mean rating. A pull to zero would drag
+    Vectors shrink towards a typical one, whose equal entries give the mean rating. Shrinking to zero would drag
     the ratings of little-known items down to the origin.
     """
 
@@ -108,10 +108,10 @@ class Nmf(Svd):
     space: ClassVar[SearchSpace] = {"rank": (8, 16, 32), "regularisation": Range(0.3, 2.5, log=True)}
 
     def solve(self, ratings: csr_array, fixed: np.ndarray, side: np.ndarray, steps: int) -> None:
-        """The bounded solver pulls only to zero, so the pull to the typical vector is an imagined rating per axis."""
+        """The bounded solver shrinks only to zero, so a pseudo-rating per axis gives the typical vector."""
         rank = self.config.rank
-        pulls = csr_array(np.ones((len(side), rank), np.float32))
-        rows = hstack([ratings, pulls], format="csr")
+        pseudo_ratings = csr_array(np.ones((len(side), rank), np.float32))
+        rows = hstack([ratings, pseudo_ratings], format="csr")
         real, ridge = rows.indices < len(fixed), per_entry(rows, self.ridge(ratings).astype(np.float32))
         weights, targets = np.where(real, np.float32(1), ridge), np.where(real, rows.data, ridge * self.typical)
         axes = padded(np.vstack([fixed, np.eye(rank, fixed.shape[1], dtype=np.float32)]))

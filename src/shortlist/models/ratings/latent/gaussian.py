@@ -32,7 +32,7 @@ class GaussianConfig(ModelConfig):
 
 
 class Gaussian[ConfigT: GaussianConfig](RatingModel[ConfigT]):
-    """Models what biases leave over. A prediction is the mean of the Gaussian, given the user's ratings."""
+    """A Gaussian model of the biases' residuals. A prediction is its mean, given the user's ratings."""
 
     @abstractmethod
     def learn(self, residuals: csr_array, random: np.random.Generator) -> np.ndarray:
@@ -108,7 +108,7 @@ def sample(residuals: csr_array, ratings: int, longest: int, random: np.random.G
 
 
 def likelihood_slopes(among: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """Twice the slope of each set's log likelihood along each entry of its covariance."""
+    """Twice the gradient of each set's log likelihood with respect to its covariance."""
     inverses = np.linalg.inv(among)
     weights = inverses @ values[..., None]
     return weights * weights.mT - inverses

@@ -90,7 +90,7 @@ def traits(ratings: csr_array) -> np.ndarray:
 
 
 def regression(ratings: csr_array, other: np.ndarray, *, biases: bool) -> tuple[csr_array, np.ndarray]:
-    """What the rows' vectors must explain, and what they multiply."""
+    """The targets and the inputs of the regression for the rows' vectors."""
     if not biases:
         return ratings, other
     fixed = other.copy()

@@ -43,14 +43,14 @@ def _update(
         if start == stop:
             continue
         for at in range(0, links.shape[1], LANES):
-            pull, squares = splat(0), np.float32(0)
+            gradient, squares = splat(0), np.float32(0)
             for entry in range(start, stop):
-                pull = pull + splat(shares[entry]) * load(gaps, indices[entry], at)
+                gradient = gradient + splat(shares[entry]) * load(gaps, indices[entry], at)
                 squares += shares[entry] * shares[entry]
             for lane in range(LANES):
                 deviations[0, lane] = noise[column, at + lane] * np.sqrt(squares + penalties[0, at + lane])
             old, penalty = load(links, column, at), load(penalties, 0, at)
-            change = (pull - penalty * old + load(deviations, 0, 0)) / (splat(squares) + penalty)
+            change = (gradient - penalty * old + load(deviations, 0, 0)) / (splat(squares) + penalty)
             store(links, column, at, old + change)
             for entry in range(start, stop):
                 store(gaps, indices[entry], at, load(gaps, indices[entry], at) - splat(shares[entry]) * change)

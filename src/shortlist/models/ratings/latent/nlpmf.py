@@ -27,7 +27,7 @@ class NlpmfConfig(GaussianConfig):
     learning_rate: float = Field(0.1, gt=0, le=1)
     """The size of the first step. It falls evenly towards zero."""
     regularisation: float = Field(15, ge=0, le=1e4)
-    """How hard the points are pulled together."""
+    """The L2 penalty on the points."""
 
 
 class Nlpmf(Gaussian[NlpmfConfig]):
@@ -38,7 +38,7 @@ class Nlpmf(Gaussian[NlpmfConfig]):
     space: ClassVar[SearchSpace] = {"rank": (5, 10, 20), "regularisation": Range(2.0, 50.0, log=True)}
 
     def learn(self, residuals: csr_array, random: np.random.Generator) -> np.ndarray:
-        """Climb the likelihood with Adam, in the points and in the logarithms of the three variances."""
+        """Maximise the likelihood with Adam, in the points and in the logarithms of the three variances."""
         config, shape = self.config, (residuals.shape[1], self.config.rank)
         state = np.concatenate([np.log(_FIRST_VARIANCES), random.normal(0, _FIRST_SPREAD, shape).ravel()])
         logs, points = state[:3], state[3:].reshape(shape)
@@ -60,22 +60,22 @@ class Nlpmf(Gaussian[NlpmfConfig]):
 
 
 def closeness(points: np.ndarray) -> np.ndarray:
-    """exp(-distance² / 2) between all rows of each matrix."""
+    """The RBF kernel, exp(-distance² / 2), between all rows of each matrix."""
     halves = np.square(points).sum(axis=-1, keepdims=True) / 2
     return np.exp(points @ points.mT - halves - halves.mT)
 
 
 def covariance_of(close: np.ndarray, variances: np.ndarray) -> np.ndarray:
-    """The variances are those of taste, of the user's level and of the noise."""
+    """The kernel's covariance, from the variances of taste, of the user's level and of the noise."""
     return variances[0] * close + variances[1] + variances[2] * np.eye(close.shape[-1], dtype=close.dtype)
 
 
 def slopes(points: np.ndarray, variances: np.ndarray, batch: Batch) -> tuple[np.ndarray, np.ndarray]:
-    """Of a batch's log likelihood: along the variances' logarithms, and along the point of each of its entries."""
+    """The gradient of a batch's log likelihood, in the variances' logarithms and in the point of each entry."""
     items, values = batch
     own = points[items]
     close = closeness(own)
     on_cells = likelihood_slopes(covariance_of(close, variances), values)
-    pulls = on_cells * close
-    on_logs = variances * np.array([pulls.sum(), on_cells.sum(), np.einsum("bii->", on_cells)]) / 2
-    return on_logs, variances[0] * (pulls @ own - pulls.sum(axis=2, keepdims=True) * own)
+    on_kernel = on_cells * close
+    on_logs = variances * np.array([on_kernel.sum(), on_cells.sum(), np.einsum("bii->", on_cells)]) / 2
+    return on_logs, variances[0] * (on_kernel @ own - on_kernel.sum(axis=2, keepdims=True) * own)

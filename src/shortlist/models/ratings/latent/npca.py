@@ -45,17 +45,19 @@ class Npca(Gaussian[NpcaConfig]):
         places = np.full(residuals.shape[0], -1)
         places[checked] = np.arange(len(checked))
         owners = per_entry(residuals, places)
-        held = (owners >= 0) & (random.random(residuals.nnz) < self.config.holdout)
-        held[0] = False  # so that something is left to learn from
-        kept_before = np.concatenate([[0], np.cumsum(~held)])[residuals.indptr].astype(residuals.indptr.dtype)
-        kept = csr_array((residuals.data[~held], residuals.indices[~held], kept_before), residuals.shape)
+        held_out = (owners >= 0) & (random.random(residuals.nnz) < self.config.holdout)
+        held_out[0] = False  # so that something is left to learn from
+        kept_before = np.concatenate([[0], np.cumsum(~held_out)])[residuals.indptr].astype(residuals.indptr.dtype)
+        kept = csr_array((residuals.data[~held_out], residuals.indices[~held_out], kept_before), residuals.shape)
 
         covariance, least = np.eye(residuals.shape[1], dtype=np.float32), np.inf
         for _ in range(self.config.iterations):
             better = improved(covariance, sample(kept, _RATINGS_PER_STEP, _LONGEST_SET, random))
-            if held.any():
-                guesses = picked_products(solved(kept[checked], better), owners[held], better, residuals.indices[held])
-                if (error := float(np.square(guesses - residuals.data[held]).sum())) > least:
+            if held_out.any():
+                guesses = picked_products(
+                    solved(kept[checked], better), owners[held_out], better, residuals.indices[held_out]
+                )
+                if (error := float(np.square(guesses - residuals.data[held_out]).sum())) > least:
                     break
                 least = error
             covariance = better
@@ -63,7 +65,7 @@ class Npca(Gaussian[NpcaConfig]):
 
 
 def improved(covariance: np.ndarray, batches: list[Batch]) -> np.ndarray:
-    """One step of EM. One imagined user with no pattern keeps the result invertible."""
+    """One step of EM. A pseudo-user with no pattern keeps the result invertible."""
     size, users = len(covariance), sum(len(items) for items, _ in batches)
     found = run_blocks(lambda batch: likelihood_slopes(covariances(covariance, batch[0]), batch[1]), batches)
     slope = np.zeros_like(covariance)

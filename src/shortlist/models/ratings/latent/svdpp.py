@@ -24,9 +24,9 @@ class SvdPlusPlusConfig(ModelConfig):
     iterations: int = Field(15, ge=1, le=10_000)
     """How many times the users, the links and the items are solved."""
     regularisation: float = Field(1, ge=1e-4, le=1e4)
-    """How hard vectors and biases are pulled to zero. It is scaled by the root of each one's number of ratings."""
+    """The L2 penalty on vectors and biases. It is scaled by the root of each one's number of ratings."""
     link_regularisation: float = Field(4, ge=1e-4, le=1e4)
-    """The pull on an item's link, as a multiple of that on a user's own vector."""
+    """The penalty on an item's link, as a multiple of that on a user's own vector."""
 
 
 class SvdPlusPlus(BiasedFactors[SvdPlusPlusConfig]):
@@ -64,7 +64,7 @@ class SvdPlusPlus(BiasedFactors[SvdPlusPlusConfig]):
         return self.config.regularisation * np.sqrt(counts + PRIOR_RATINGS)
 
     def standardised(self, data: Dataset) -> csr_array:
-        """Less what the links explain, which leaves the users' own vectors for `solve_users` to find."""
+        """The ratings less the implicit term, which leaves the users' own vectors to `solve_users`."""
         return self._unexplained(super().standardised(data), self._implied(data), self.item_factors)
 
     def solve_users(self, data: Dataset) -> np.ndarray:

@@ -34,7 +34,7 @@ _USERS_AT_ONCE = 128
 
 class NeighboursConfig(ModelConfig):
     neighbours: int = Field(50, ge=1, le=5000)
-    """How many of the most similar have a say."""
+    """How many of the most similar are averaged."""
     similarity: Measure = "pearson"
     """`pearson`, `cosine`, or one over one plus the mean squared (`msd`) or absolute (`mad`) difference."""
     centre: Literal["baseline", "mean", "none"] = "baseline"
@@ -69,7 +69,7 @@ class Neighbours(RatingModel[NeighboursConfig]):
 
     @abstractmethod
     def as_rows(self, by_user: csr_array) -> csr_array:
-        """With a row for each of the things that are compared."""
+        """The ratings with a row for each user or item that is compared."""
 
     @abstractmethod
     def tally(self, data: Dataset, users: np.ndarray) -> csr_array:
@@ -120,7 +120,7 @@ class Neighbours(RatingModel[NeighboursConfig]):
             best.offer_sparse(self._scored(data, users[part]), part)
 
     def _scored(self, data: Dataset, users: np.ndarray) -> csr_array:
-        """Items on which no neighbour has a say get no score."""
+        """The scores, with none for an item that no neighbour has rated."""
         sums = self.tally(data, users)
         centres = self.centre.predict(data, per_entry(sums, users), sums.indices)
         return with_values(sums, centres + self.averaged(sums.data.real, sums.data.imag))
@@ -201,7 +201,7 @@ class ItemBased(Neighbours):
         return _counted(votes[:, had]) @ self.influence[had]
 
     def explain(self, data: Dataset, users: np.ndarray, items: np.ndarray) -> np.ndarray:
-        """The rating that pulls furthest upwards. An item that is listed for its own mean alone has none."""
+        """The rated item that adds most to the score. An item that is listed for its own mean has none."""
         return largest_links(self.votes[users] * data.binary[users], self._influence_rows, items)
 
     @cached_property
@@ -210,5 +210,5 @@ class ItemBased(Neighbours):
 
 
 def _counted(votes: csr_array) -> csr_array:
-    """With an imaginary part of 1, so that one product gives both the sum of the votes and that of their weights."""
+    """Values with an imaginary part of 1, so that one product sums both the votes and their weights."""
     return csr_array((votes.data + np.complex64(1j), votes.indices, votes.indptr), votes.shape)

@@ -25,7 +25,7 @@ _TYPICAL_RATINGS = 5
 
 class RankBasedConfig(ModelConfig):
     neighbours: int = Field(500, ge=1, le=5000)
-    """How many of the users with the most similar order have a say."""
+    """How many of the users with the most similar order are averaged."""
     regularisation: float = Field(0.7, ge=1e-6, le=1e6)
     """The similarity of an imagined neighbour who votes for what the `biases` model predicts."""
     output: Literal["mean", "asymmetric"] = "mean"
@@ -77,7 +77,7 @@ class RankBased(RatingModel[RankBasedConfig]):
         return np.where(of_like < of_dislike, dislike + 1, dislike)
 
     def _ballots(self, data: Dataset, users: np.ndarray) -> tuple[csr_array, np.ndarray, np.ndarray]:
-        """The neighbours, what each place in an order votes for, and the imagined neighbour's votes."""
+        """The neighbours, what each place in an order votes for, and the prior's votes."""
         own = data.ratings[users]
         # One more than asked for, since a user who was trained on is their own nearest neighbour.
         nearest = self._similarity.nearest(centred_ranks(own), self.config.neighbours + 1)
@@ -125,7 +125,7 @@ def _vote(
     prior: float,
     scores: np.ndarray,
 ) -> None:
-    """Average into `scores`, which start as the imagined neighbour's votes, those of the real ones."""
+    """Average the neighbours' votes into `scores`, which start as the prior's."""
     weights = np.empty(scores.shape[1], np.float32)
     for row in range(len(scores)):
         sums, scale = scores[row], scales[row]

@@ -50,7 +50,7 @@ class SlopeOne(RatingModel[ModelConfig]):
 
     @property
     def _tables(self) -> tuple[np.ndarray, np.ndarray]:
-        """They are far larger than the ratings and quick to make, so a loaded model makes them again."""
+        """The item-pair tables. They are far larger than the ratings and quick to make, so are not saved."""
         with _building:
             self._built = self._built or _pair_tables(self.ratings)
             return self._built

@@ -1,4 +1,4 @@
-"""A block of users as the ranker's first stage sees them."""
+"""What retrieval and the features need to know about a batch of users."""
 
 from functools import cached_property
 
@@ -18,8 +18,8 @@ _PEERS, _EPISODES = 80, 250
 _FAINTEST = 2**-6  # older items hardly move a cosine, and cost as much to follow as the latest
 
 
-class Block:
-    """Nothing here depends on who else is in the block."""
+class UserBatch:
+    """A batch of users' weighted histories and nearest neighbours. No user's values depend on the others."""
 
     def __init__(self, stage: Retrieval, data: Dataset, users: np.ndarray) -> None:
         self.stage, self.data, self.users, self.histories = stage, data, users, Histories(data, users)
