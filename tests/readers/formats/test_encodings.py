@@ -117,5 +117,5 @@ def test_each_table_names_its_own_setting_and_takes_the_option(read):
 @pytest.mark.parametrize("encoding", ["cp1252", "latin-1", "cp1251", "gbk"])
 @pytest.mark.parametrize("start", [b"", b"1,Th\xe9\n", b"1,tea\n" * 50_000], ids=["clean", "stray byte", "late"])
 def test_utf_8_is_not_garbled_by_another_encoding(read, encoding, start):
-    with pytest.raises(WrongEncoding, match="--encoding utf-8|not gbk"):
+    with pytest.raises(WrongEncoding, match=r"--encoding utf-8|not gbk"):
         read(b"user,item\n" + start + "2,Crème\n".encode() * 3, encoding=encoding)

@@ -69,6 +69,22 @@ def test_small_whole_numbers_beside_a_price_are_not_money(read, content, expecte
     assert read(rows(header, [first]), "amount", read.learn(content)) == expected[:1]
 
 
+@pytest.mark.parametrize(
+    ("prices", "amounts"), [([4, 8, 12, 5, 9.5], [4, 8, 12, 5, 9.5]), ([4, 4, 4, 5, 5], [4, 8, 12, 5, 10])]
+)
+def test_a_price_that_is_the_whole_lines_is_not_multiplied(read, prices, amounts):
+    lines = [f"u,{line},{price}" for line, price in zip(["a,1", "a,2", "a,3", "b,1", "b,2"], prices, strict=True)]
+    content = rows("user,item,qty,price", lines)
+    assert read(content, "amount") == amounts
+    assert read(rows("user,item,qty,price", lines[1:2]), "amount", read.learn(content)) == [8]
+
+
+def test_a_time_of_day_alone_is_not_the_time(read):
+    content = "user,item,Date created,Time\nu,a,2024-01-31,2:05 PM\n"
+    for settings in (None, read.learn(content)):
+        assert [f"{time:%F %R}" for time in read(content, "timestamp", settings)] == ["2024-01-31 14:05"]
+
+
 def test_a_column_with_one_value_gives_way(read):
     content = rows("user,item_id,sku", [f"{n},0,S{n % 3}" for n in range(12)])
     assert set(read(content, "item_id")) == {"S0", "S1", "S2"}

@@ -5,7 +5,7 @@ from shortlist.errors import InputError
 from shortlist.readers.roles.finder import ColumnFinder, as_list
 from shortlist.readers.roles.ids import find_item, find_user, is_event_id
 from shortlist.readers.roles.money import MONEY, find_money
-from shortlist.readers.roles.names import EVENTS, USUAL, candidates, is_usual, plain
+from shortlist.readers.roles.names import EVENTS, USUAL, candidates, is_usual, plain, ranked
 from shortlist.readers.roles.sample import Sample, varying_share
 from shortlist.storage.schema import ITEM_DETAILS
 
@@ -89,7 +89,9 @@ def _find_time(finder: ColumnFinder, settings: SourceSettings, sample: Sample) -
     """One column, or a date and the time of day beside it."""
     if "time" in finder.roles:
         return
-    finder.take_usual("time", settings.time)
+    named = [column for group in ranked("time", finder.free()) for column in group]
+    dated = [column for column in named if sample.share(column, _CLOCK) < 0.5] if len(named) > 1 else []
+    finder.take_usual("time", settings.time, fits=lambda column: not dated or column in dated)
     if "time" not in finder.roles:
         return
     (chosen,) = finder.roles["time"]

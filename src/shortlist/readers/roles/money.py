@@ -54,6 +54,18 @@ def find_money(finder: ColumnFinder, settings: SourceSettings, sample: Sample, t
         for role in absent:
             if role not in roles:
                 raise finder.absent(role, given[role])
+    elif not given["price"] and given["amount"] is None and _grows_with_quantity(sample, roles):
+        roles["amount"] = roles.pop("price")
+
+
+def _grows_with_quantity(sample: Sample, roles: dict[str, list[str]]) -> bool:
+    """Whether the price is the whole line's: two of an item cost about twice what one does."""
+    items = sample.text(*roles["item"]).to_numpy(zero_copy_only=False)
+    quantity, price = (np.abs(sample.numbers(roles[role][0])) for role in ("quantity", "price"))
+    single, several = (quantity == 1) & (price > 0), (quantity >= 2) & (price > 0)
+    of_one = dict(zip(items[single], price[single], strict=True))
+    ratio = price[several] / quantity[several] / np.array([of_one.get(item, np.nan) for item in items[several]])
+    return bool(np.isfinite(ratio).sum() >= _FEW_ORDERS) and _share(abs(ratio - 1) < 0.3, ratio) >= _MOST
 
 
 @dataclass

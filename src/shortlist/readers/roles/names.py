@@ -27,7 +27,7 @@ type Names = dict[str, list[set[str]]]
 
 EMAILS = _each(_PEOPLE + " billing contact", "email emailaddress") | _each("email emailaddress")
 SESSIONS = _each("session visit cookie anonymous", "id key") | {"session"}
-SKUS = _each("sku skuid skucode") | _each(_LINES + " variant", "sku")
+SKUS = _each("sku skuid skucode") | _each(_LINES + " variant productvariant", "sku")
 PRODUCT_NAMES = _each(_THINGS + " lineitem", "name title")
 SELLERS = _each(_SELLERS) | _each(_SELLERS, _ID + " name")
 LINE_PRICES = _each(_LINES, "price unitprice") | {"itemcost"}
