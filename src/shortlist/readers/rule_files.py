@@ -21,12 +21,15 @@ from shortlist.readers.values.cells import Problems, Values
 _SECTION = "rules"
 _SETTINGS = SourceSettings(missing_ids=[])
 _NO_PAIRS = pa.schema({"user_id": pa.string(), "item_id": pa.string()}).empty_table()
-_PLACE = re.compile(r"(store|shop|branch|location|warehouse|region)(id|no|number|code)?")
+_BRACKETED = re.compile(r"\s*\[\s*[\w\"'][^\[\]]*\]?\s*")
+_PLACE = re.compile(r"(store|shop|branch|location|warehouse|region)(id|no|number|code)?|rank|position|row|index")
 
 
 def read_item_ids(path: Path, known: set[str]) -> list[str]:
     """The ids in a list with one on each line, or in a table's item column. `known` are the items that exist."""
     with _open_text(path) as text:
+        if _BRACKETED.fullmatch(text.start) and known.isdisjoint(text.start.splitlines()):
+            raise InputError(f"{text.name}: it has ids in brackets. Put one id on each line, with nothing else.")
         if _is_list(text.start, known):
             return _listed_ids(text, known)
         with open_table(path, _SETTINGS, _SECTION) as table:
@@ -82,7 +85,7 @@ def _listed_ids(text: Text, known: set[str]) -> list[str]:
         for number, line in enumerate(trimmed(pa.array(lines, pa.string())).to_pylist(), first):
             if line is None or line in known:
                 ids += [line] if line else []
-            elif (cells := re.split(r"\s*[,;\t]\s*", line))[0] in known and any(cells[1:]):
+            elif (cells := re.split(r"\s*[,;\t]\s*|\s+#", line))[0] in known and any(cells[1:]):
                 raise InputError(
                     f"{text.name}, line {number}: it has more than an item's id, and other lines do not. "
                     "Put one id on each line, in quotes if it has a comma."

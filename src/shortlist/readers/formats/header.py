@@ -99,7 +99,8 @@ def is_value(cell: str) -> bool:
 def _is_title(row: Sequence[str], width: int) -> bool:
     filled = [cell for cell in row if cell]
     if width > 1 and len(filled) == 1 and not is_value(filled[0]):
-        return True
+        is_beside_an_index = width == 2 and not row[0] and is_usual(filled[0])  # as pandas writes one column
+        return not is_beside_an_index
     return row[0].startswith("#") and len(row) != width
 
 
