@@ -26,21 +26,24 @@ def near_repeats(new: DataFrame, old: DataFrame, zone: str, ids_restart: bool) -
     """Count the `new` rows that have the customer, item and value, perhaps rounded, of a row in an earlier batch.
 
     There is a row for each `batch`, `other` batch and `offset`: the minutes by which the new rows are later, or null
-    where one side has only the date of the other. It has the number of `rows`, of their distinct `moments`, of those
-    `identified` by an event id, and their `first` and `last` position. Rows with a true repeat are apart, as `repeat`.
+    where one side has only the date or hour of the other, or an event id ties them at any offset. It has the number of
+    `rows`, of their distinct `moments`, of those `identified` by an event id, and their `first` and `last` position.
+    Rows with a true repeat are apart, as `repeat`.
     """
     pairs = _pairs(new, old, zone, ids_restart)
     gap, unit = F.coalesce(F.col("time") - F.col("old_time"), F.lit(0)), F.col("unit")
     offset = F.coalesce(*(_multiple(gap, minutes, unit) for minutes in (ZONE_STEP, 1)))
     same_time = F.floor(F.col("time") / unit).eqNullSafe(F.floor(F.col("old_time") / unit))
-    later_in_the_day = F.when(F.col("is_date"), -gap).otherwise(gap)
-    same_day = (F.col("is_date") != F.col("old_is_date")) & later_in_the_day.between(0, DAY - 1)
+    period, old_period = F.col("period"), F.col("old_period")
+    into_the_period = F.when(period > old_period, -gap).otherwise(gap)
+    same_period = (period != old_period) & into_the_period.between(0, F.greatest(period, old_period) - 1)
+    retimed = F.col("identified") & ~same_time & (F.abs(gap) <= _WIDEST_OFFSET * MINUTE)
     is_repeat = same_time & F.col("amount").eqNullSafe(F.col("old_amount"))
-    pairs = pairs.withColumns({"minutes": offset, "same_day": same_day, "is_repeat": is_repeat.cast("int")})
+    pairs = pairs.withColumns({"minutes": offset, "loose": same_period | retimed, "is_repeat": is_repeat.cast("int")})
     pairs = pairs.withColumn("repeat", F.max("is_repeat").over(Window.partitionBy("batch", "row", "other")) == 1)
     # A pair can be read in both ways, as a date and the same day's 10:00 can.
     readings = pairs.withColumn("by_date", F.explode(F.array(F.lit(True), F.lit(False))))
-    fits = F.when(F.col("by_date"), F.col("same_day")).otherwise(F.abs("minutes") <= _WIDEST_OFFSET)
+    fits = F.when(F.col("by_date"), F.col("loose")).otherwise(F.abs("minutes") <= _WIDEST_OFFSET)
     readings = readings.where(fits).withColumn("offset", F.when(~F.col("by_date"), F.col("minutes")))
     return readings.groupBy("batch", "other", "offset", "repeat").agg(
         F.least(F.count_distinct("row"), F.count_distinct("old_row")).alias("rows"),
@@ -57,7 +60,7 @@ def _pairs(new: DataFrame, old: DataFrame, zone: str, ids_restart: bool) -> Data
     new = new.withColumn("step", F.explode(F.array(*map(F.lit, (-1, 0, 1)))))
     new = new.where(F.col("day").isNotNull() | (F.col("step") == 0))
     new = new.withColumn("key", F.xxhash64("pair", F.col("day") + F.col("step")))
-    old_columns = [F.col(name).alias(f"old_{name}") for name in ("row", "time", "is_date", "amount", "event_id")]
+    old_columns = [F.col(name).alias(f"old_{name}") for name in ("row", "time", "period", "amount", "event_id")]
     old = old.select(F.xxhash64("pair", "day").alias("key"), F.col("batch").alias("other"), *old_columns)
     amount, old_amount = F.col("amount"), F.col("old_amount")
     step = F.greatest(_amount_unit(amount), _amount_unit(old_amount))
@@ -70,6 +73,7 @@ def _pairs(new: DataFrame, old: DataFrame, zone: str, ids_restart: bool) -> Data
 
 def _prepared(rows: DataFrame, zone: str) -> DataFrame:
     time, local = F.unix_micros("timestamp"), F.unix_micros(F.from_utc_timestamp("timestamp", zone))
+    whole = (F.when((time % period == 0) | (local % period == 0), period) for period in (DAY, 60 * MINUTE))
     return rows.select(
         "batch",
         "row",
@@ -78,7 +82,7 @@ def _prepared(rows: DataFrame, zone: str) -> DataFrame:
         F.xxhash64("user_id", "item_id", "rating", F.col("amount") < 0).alias("pair"),
         time.alias("time"),
         F.floor(time / DAY).alias("day"),
-        ((time % DAY == 0) | (local % DAY == 0)).alias("is_date"),
+        F.coalesce(*whole, F.lit(0)).alias("period"),
         position().alias("position"),
     )
 

@@ -58,11 +58,13 @@ def test_a_changed_export_is_held_and_ordinary_files_are_not(any_shop):
         "upper and lower case": day(5, user="ann{}", item="sku-{:03}"),
         "every sign": day(6, sign="-"),
         "blank in 120 of its 120 rows": day(7, user=""),
+        "stand-in for none": day(12, user="Guest"),
+        "its items known customers": day(13, 15, user="SKU-{:03}", item="Ann{}"),
     }
     returns = [line.replace("06-02", "06-08") for line in day(2, 25, sign="-")]
     ordinary = [returns, day(9, user="Bo{}"), day(10, 4, user=""), day(11)]
     loads = shop.ingest(*(shop.file(f"{n}.csv", lines) for n, lines in enumerate([*files.values(), *ordinary])))
-    assert [load.status for load in loads] == ["held"] * 5 + ["loaded"] * 4
+    assert [load.status for load in loads] == ["held"] * 7 + ["loaded"] * 4
     for load, cause in zip(loads, files, strict=False):
         assert cause in load.reason and "--reload" in load.reason and "ann" not in load.reason.lower()
 

@@ -62,6 +62,7 @@ RE_EXPORTS = {
     "minutes": without("second", "microsecond"),
     "nearest second": lambda row: without("microsecond")(later(milliseconds=500)(row)),
     "dates": without("hour", "minute", "second", "microsecond"),
+    "hours": without("minute", "second", "microsecond"),
     "Berlin": later(hours=1),
     "Delhi, in minutes": lambda row: without("second", "microsecond")(later(hours=5.5)(row)),
     "Denver": later(hours=-7),
@@ -97,7 +98,7 @@ def test_rows_that_differ_in_sign_or_event_id_are_new(shop):
 
 def test_each_kind_of_re_export_is_held_with_its_cause(any_shop):
     causes = {"Berlin": "1:00 hours later", "Denver": "7:00 hours earlier", "dates": "a date alone"}
-    causes |= {"whole amounts": "another value", "nearest second": "", "minutes": "100%"}
+    causes |= {"whole amounts": "another value", "nearest second": "", "minutes": "100%", "hours": "an hour alone"}
     any_shop.ingest(export(any_shop, "a.csv", sales(40), NO_IDS))
     loads = any_shop.ingest(*(export(any_shop, f"{c}.csv", map(RE_EXPORTS[c], sales(40)), NO_IDS) for c in causes))
     for load, cause in zip(loads, causes.values(), strict=True):
@@ -107,6 +108,11 @@ def test_each_kind_of_re_export_is_held_with_its_cause(any_shop):
 def test_dates_alone_are_recognised_in_the_files_zone(shop):
     files = export(shop, "a.csv", sales(40)), export(shop, "b.csv", map(RE_EXPORTS["dates"], sales(40)))
     assert "a date alone" in shop.ingest(*files, time_zone="Asia/Tokyo")[1].reason
+
+
+def test_the_same_event_ids_at_other_times_are_held(shop):
+    settled = [later(seconds=100 + 37 * n)(row) for n, row in enumerate(sales(40))]
+    assert shop.ingest(export(shop, "a.csv", sales(40)), export(shop, "b.csv", settled))[1].status == "held"
 
 
 def test_rounded_amounts_without_times_are_held_and_other_amounts_are_new(shop):

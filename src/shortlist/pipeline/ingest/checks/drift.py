@@ -1,4 +1,4 @@
-"""Holds a file whose export has changed: its ids are spelt otherwise, its signs turned, or its customers blank."""
+"""Holds a file whose export has changed: its ids are respelt or swapped, its signs turned, or its customers blank."""
 
 from collections import defaultdict
 from collections.abc import Callable
@@ -19,6 +19,7 @@ from shortlist.spark_jobs import clean
 from shortlist.spark_jobs.repeats import DAY
 
 _ROLES = {"user_id": "customer", "item_id": "item"}
+_NOBODY = {"", "0", "guest", "anonymous", "unknown", "none", "null", "na", "undefined"}
 _FEWEST_ROWS = 10
 _RECENT_ROWS = 2_000_000
 _NEARLY_NONE, _MOSTLY = 0.02, 0.75
@@ -51,7 +52,7 @@ class Drift:
         for load in self.new:
             if hold_if_it_continues_a_held_file(self.ledger, load):
                 continue
-            change = self._blank_customers(load) or self._turned_signs(load)
+            change = self._blank_customers(load) or self._turned_signs(load) or self._misplaced_ids(load)
             respelt = self._respelt_ids(load)
             load.details.respelt = bool(respelt)
             if (cause := change or respelt) and not (load.details.insisted and load.status == "landed"):
@@ -99,6 +100,18 @@ class Drift:
             return max(1, median(other.rows - other.details.skip for other in self.loaded + self.accepted))
         return sales / days * (1 if load.details.skip else max(1, (last - first) / DAY))
 
+    def _misplaced_ids(self, load: Load) -> str | None:
+        """A word for nobody as every row's customer, or customers and items in each other's columns."""
+        users, items = (self._ids[column][load.batch] for column in _ROLES)
+        known_users, known_items = (self._known[column].ids for column in _ROLES)
+        if len(users) == 1 and _NOBODY.issuperset(users.values()) and self.tallies[load.batch].good >= _FEWEST_ROWS:
+            return "every row has the same customer, which looks like a stand-in for none (source.missing_ids)"
+        crossed = [
+            len((ids.keys() & other) - own) > max(1, len(ids) / 2)
+            for ids, own, other in ((users, known_users, known_items), (items, known_items, known_users))
+        ]
+        return "its customers are known items, and its items known customers" if all(crossed) else None
+
     def _respelt_ids(self, load: Load) -> str | None:
         for column, known in self._known.items():
             if respelt := known.respelt(self._ids[column][load.batch]):
@@ -127,9 +140,9 @@ class Drift:
             if (rows := rows + load.kept) >= _RECENT_ROWS or load.details.respelt:
                 break
         known = {column: Spellings() for column in _ROLES}
+        wanted = {normal for of_column in self._ids.values() for ids in of_column.values() for normal in ids.values()}
         for column in _ROLES if recent else ():
             ids = self.rows_of(recent).select(column).distinct().toArrow()[column]
-            wanted = {normal for of_batch in self._ids[column].values() for normal in of_batch.values()}
             table = pa.table({"id": ids, "normal": normal_form(ids)})
             table = table.filter(pc.is_in(table["normal"], pa.array(wanted, pa.string())))
             known[column].add(dict(zip(*table.to_pydict().values(), strict=True)))

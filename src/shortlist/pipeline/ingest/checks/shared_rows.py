@@ -64,7 +64,7 @@ class SharedRows:
         found = {offset: Matches(rows) for offset, rows in by_offset.items()}
         # Customers who have one item over and over match at any offset, also at those that are no time zone's.
         by_chance = max((found[offset].count() for offset in found if offset and offset % ZONE_STEP), default=0)
-        for offset, matches in sorted(found.items(), key=lambda entry: -entry[1].count()):
+        for offset, matches in sorted(found.items(), key=lambda entry: (-entry[1].count(), entry[0] is None)):
             evidence = matches.count("moments" if offset else "rows")
             is_enough = evidence >= _FEWEST_NEAR_REPEATS or matches.count("identified")
             stands_out = not offset or by_chance < NEARLY_ALL * matches.count()
@@ -143,7 +143,7 @@ def _are_near(load: Load, other: Load, margin: int) -> bool:
 
 def _difference(offset: int | None) -> str:
     if offset is None:
-        return "with a date alone in one file and a time of day in the other"
+        return "with their times given otherwise, such as a date alone or an hour alone"
     if offset == 0:
         return "with times or amounts rounded otherwise"
     hours, minutes = divmod(abs(offset), 60)

@@ -31,11 +31,11 @@ class Spellings:
     """The known ids of one column. Ids are given as a mapping to their normal forms."""
 
     def __init__(self) -> None:
-        self._ids: set[str] = set()
+        self.ids: set[str] = set()
         self._by_normal_form: dict[str, str] = {}
 
     def add(self, ids: Mapping[str, str]) -> None:
-        self._ids.update(ids)
+        self.ids.update(ids)
         for spelling, normal in ids.items():
             self._by_normal_form[normal] = min(spelling, self._by_normal_form.get(normal, spelling))
 
@@ -46,10 +46,10 @@ class Spellings:
         lost, most ids may stay as they were, but none that had a zero does.
         """
         known = self._by_normal_form
-        changed = {new: known[normal] for new, normal in ids.items() if new not in self._ids and normal in known}
+        changed = {new: known[normal] for new, normal in ids.items() if new not in self.ids and normal in known}
         if len(changed) < _FEWEST_IDS:
             return {}
-        unchanged, patterns = self._ids.intersection(ids), set(map(_pattern, changed.values()))
+        unchanged, patterns = self.ids.intersection(ids), set(map(_pattern, changed.values()))
         are_few = len(changed) < _MOST_STRAYS * (len(changed) + len(unchanged))
         return {} if are_few and sum(_pattern(same) in patterns for same in unchanged) >= len(changed) else changed
 
