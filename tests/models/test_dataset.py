@@ -91,7 +91,7 @@ def test_chunks_with_different_dictionaries_get_the_same_codes():
 
 
 def test_a_column_that_is_declared_travels_with_the_events(monkeypatch):
-    channel = EventColumn("channel", pa.string(), "channel", np.array("", "T"), ("channel",))
+    channel = EventColumn("channel", pa.string(), "channel", np.array("", "T"))
     monkeypatch.setattr("shortlist.models.events.EVENT_COLUMNS", (*EVENT_COLUMNS, channel))
     table = pa.table({"user_id": list("bab"), "item_id": list("yxx"), "channel": ["web", "shop", None]})
     coded = Events.from_arrow(table)

@@ -12,8 +12,8 @@ from shortlist import InputError, ShortlistError
 from shortlist.assets.resources import ShortlistResource
 from shortlist.config.redaction import note_secrets, redact, redacted_log
 from shortlist.orchestration.instance import open_instance
-from shortlist.pipeline.prepare import catalogue
 from shortlist.pipeline.workspace import Workspace, log
+from shortlist.spark_jobs import describe
 from shortlist.storage.home import Home
 from tests.services.searching import dagster_snapshots, files_in, holders
 from tests.services.servers import HOST
@@ -52,11 +52,11 @@ def test_a_run_uses_its_secrets_and_records_none(options, files, tmp_path, monke
 
 @pytest.mark.parametrize("fault", [RuntimeError, OSError], ids=["final", "retried"])
 def test_an_error_or_a_line_that_quotes_a_secret_is_masked(options, files, tmp_path, monkeypatch, fault):
-    def fail(work):
+    def fail(*_):
         log.warning("Trying %s", KEY)
         raise fault(f"Cannot use {TOKEN}") from ValueError(KEY)
 
-    monkeypatch.setattr(catalogue, "write_catalogue", fail)
+    monkeypatch.setattr(describe, "catalogue", fail)
     with pytest.raises(Exception) as caught:
         shortlist.run(files / "ratings.csv", home=tmp_path, **options)
     told = str(caught.getrepr(style="native", chain=True)).encode()

@@ -9,7 +9,7 @@ from shortlist.api.tables import require_not_an_input
 from shortlist.evaluation import TEST, TRAIN, VALIDATION, write_similarity_file, write_split_file
 from shortlist.models.dataset import Dataset
 from shortlist.models.events import encode
-from shortlist.pipeline.prepare.catalogue import identities
+from shortlist.pipeline.prepare.identities import identities
 from shortlist.pipeline.prepare.splits import read_splits
 from shortlist.pipeline.workspace import Workspace
 from shortlist.storage.home import Home, PathLike

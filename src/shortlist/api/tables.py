@@ -23,6 +23,7 @@ _FORMATS = {".csv": "csv", ".parquet": "parquet", ".jsonl": "json", ".ndjson": "
 _ORDER = {
     "raw_interactions": ("batch", "row"),
     "interactions": ("batch", "row"),
+    "encoded_events": ("batch", "row"),
     "quarantine": ("batch", "line"),
     "recommendations": ("user_id", "rank"),
     "similar_items": ("item_id", "rank"),

@@ -5,7 +5,9 @@ from collections.abc import Iterator
 import dagster as dg
 
 from shortlist.assets.resources import ShortlistResource, table_facts
-from shortlist.pipeline.prepare.catalogue import write_catalogue, write_identities
+from shortlist.pipeline.prepare.catalogue import write_catalogue
+from shortlist.pipeline.prepare.encoding import write_encoded_events
+from shortlist.pipeline.prepare.identities import write_identities
 from shortlist.pipeline.prepare.profile import write_profile
 from shortlist.pipeline.prepare.splits import write_splits
 from shortlist.pipeline.publish.publishing import is_up_to_date
@@ -44,8 +46,29 @@ def catalogue(shortlist: ShortlistResource) -> dg.MaterializeResult[None]:
         return dg.MaterializeResult(metadata=table_facts(work, "catalogue"))
 
 
+@dg.multi_asset(
+    specs=[
+        dg.AssetSpec(table, deps=deps, description=description, group_name="prepare", kinds=_TABLE)
+        for table, deps, description in (
+            ("item_codes", ["interactions"], "One row per item with events: its code in `encoded_events`."),
+            (
+                "encoded_events",
+                ["interactions", "identities", "item_codes"],
+                "One row per event, with codes for ids, in buckets of customers. Only changed batches are encoded.",
+            ),
+        )
+    ]
+)
+def encoding(shortlist: ShortlistResource) -> Iterator[dg.MaterializeResult[None]]:
+    with shortlist.step() as work:
+        write_encoded_events(work)
+        facts = {table: table_facts(work, table) for table in ("item_codes", "encoded_events")}
+    for table, metadata in facts.items():
+        yield dg.MaterializeResult(asset_key=table, metadata=metadata)
+
+
 @dg.asset(
-    deps=[identities, catalogue],
+    deps=[identities, catalogue, "encoded_events", "item_codes"],
     description="One row of counts: rows, users, items, sparsity, and rows per user and per item.",
     group_name="prepare",
     kinds={"numpy", "deltalake"},
@@ -56,7 +79,15 @@ def profile(shortlist: ShortlistResource) -> dg.MaterializeResult[None]:
 
 
 @dg.asset(
-    deps=[identities, catalogue, "customer_groups", "anonymous_groups", "anonymised_transactions"],
+    deps=[
+        identities,
+        catalogue,
+        "encoded_events",
+        "item_codes",
+        "customer_groups",
+        "anonymous_groups",
+        "anonymised_transactions",
+    ],
     description="One row per event, under its customer's pseudonym, marked train, validation or test.",
     group_name="models",
     kinds={"numpy", "deltalake"},

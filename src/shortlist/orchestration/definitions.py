@@ -33,6 +33,7 @@ def build_definitions(home: Home, overrides: Mapping[str, Any] | None = None, **
             preparation.profile,
             preparation.catalogue,
             preparation.identities,
+            preparation.encoding,
             privacy.anonymisation,
             privacy.customer_features,
             preparation.splits,

@@ -8,7 +8,7 @@ from shortlist.evaluation import SplitSpec
 from shortlist.models.registry import ModelSpec
 from shortlist.pipeline.ingest.ledger import TURNED_AWAY, Ledger
 from shortlist.pipeline.ingest.requests import reading_settings
-from shortlist.pipeline.prepare import catalogue
+from shortlist.pipeline.prepare.recipe import current_recipe
 from shortlist.pipeline.train.champion import Champion
 from shortlist.pipeline.workspace import Workspace
 
@@ -43,5 +43,5 @@ def is_taken_up(work: Workspace, stamps: set[str]) -> bool:
     }
     if not (stamps <= decided and (champion := adopt_published_flags(work))):
         return False
-    recipe = catalogue.recipe(work)
+    recipe = current_recipe(work)
     return recipe == (champion.refreshed or champion.recipe) or recipe in champion.rejected

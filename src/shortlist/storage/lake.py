@@ -26,6 +26,7 @@ STAGING = "staging"
 """The folder of private files that last no longer than a run."""
 _LOG, _DROPPED = "_delta_log", "_delta_log/dropped"
 _TOMBSTONES, _NO_TIME, _USUAL_TIME = "delta.deletedFileRetentionDuration", "interval 0 seconds", "interval 1 week"
+_SAME_ROWS = ("OPTIMIZE", "SET TBLPROPERTIES", "VACUUM START", "VACUUM END")
 _LOG_RETENTION, _DEFAULT_LOG_DAYS = "delta.logRetentionDuration", 30
 # Values that seldom repeat are slow to write through a dictionary, and no smaller.
 _WRITING = WriterProperties(
@@ -38,6 +39,15 @@ _WRITING = WriterProperties(
 
 type Note = Mapping[str, Any]
 """Facts stored with a commit, such as the versions that it was made from."""
+
+
+@dataclass(frozen=True)
+class BatchChanges:
+    """The batches of a table that were written, replaced or removed since some version."""
+
+    batches: set[int]
+    added: set[int] | None
+    """The same batches, if all the rows of that version are still as they were."""
 
 
 @dataclass(frozen=True)
@@ -72,21 +82,36 @@ class Lake:
             needed = pa.table(self._delta(table, version).get_add_actions())["path"].to_pylist()
         except DeltaError:
             return False
-        return {f"{table}/{path}" for path in needed} <= set(self.paths(table))
+        return {f"{table}/{path}" for path in needed} <= set(self.paths(table, recursive=True))
 
-    def history(self, table: str) -> list[dict[str, Any]]:
+    def history(self, table: str, limit: int | None = None) -> list[dict[str, Any]]:
         """Delta's record of each commit that is still in the log, latest first."""
-        return list(self._delta(table).history()) if self.exists(table) else []
+        return list(self._delta(table).history(limit)) if self.exists(table) else []
 
     def notes(self, table: str) -> Iterator[tuple[int, dict[str, Any]]]:
         """Each version that has a note, latest first."""
-        commits = self.history(table)
+        commits = self._delta(table).history() if self.exists(table) else ()
         return (
             (commit["version"], json.loads(commit["userMetadata"])) for commit in commits if commit.get("userMetadata")
         )
 
     def note(self, table: str) -> dict[str, Any]:
         return next(self.notes(table), (0, {}))[1]
+
+    def changes(self, table: str, since: int) -> BatchChanges | None:
+        """By the `batches` in the notes of the commits after a version. None if a commit is gone or does not say."""
+        count = self._delta(table).version() - since
+        commits = self.history(table, count) if count > 0 else []
+        writes = [commit for commit in commits if commit["operation"] not in _SAME_ROWS]
+        named = [json.loads(commit.get("userMetadata") or "{}").get("batches") for commit in writes]
+        if len(commits) != count or None in named:
+            return None
+        batches = {batch for some in named for batch in some}
+        try:
+            only_added = not batches or min(batches) > _last_batch(self._delta(table, since))
+        except DeltaError:
+            return None
+        return BatchChanges(batches, batches if only_added else None)
 
     def rows(self, table: str) -> int:
         return self.dataset(table).count_rows() if self.exists(table) else 0
@@ -131,11 +156,15 @@ class Lake:
         else:
             write(delta, data, mode="overwrite", predicate=batch_predicate(batches))
 
-    def ensure(self, table: str, schema: pa.Schema) -> None:
+    def ensure(self, table: str, schema: pa.Schema, partition_by: str | None = None) -> None:
         if not self.exists(table):
             self.prepare(table)
             DeltaTable.create(
-                f"{self.root}/{table}", schema, configuration=_properties(schema), storage_options=self._options()
+                f"{self.root}/{table}",
+                schema,
+                partition_by=partition_by,
+                configuration=_properties(schema),
+                storage_options=self._options(),
             )
 
     def prepare(self, folder: str) -> None:
@@ -222,8 +251,9 @@ class Lake:
         return delta.version()
 
     def compact(self, table: str) -> int:
-        """Merge small files. Returns how many there were."""
-        return self._delta(table).optimize.compact()["numFilesRemoved"]
+        """Merge small files, and keep the table's note on its latest commit. Returns how many there were."""
+        noting = _noting(note) if (note := self.note(table)) else None
+        return self._delta(table).optimize.compact(commit_properties=noting)["numFilesRemoved"]
 
     def vacuum(self, table: str, days: int, keep: Collection[int] = ()) -> int:
         """Delete the files that no version of the last `days`, and none in `keep`, uses. Returns how many."""

@@ -8,11 +8,22 @@ import pyarrow as pa
 
 MOMENT = pa.timestamp("us", "UTC")
 
-RESTRICTED = ("raw_interactions", "quarantine", "interactions", "ledger", "users", "identities", "recommendations")
-"""Tables that can hold real customer ids or attributes."""
+RESTRICTED = (
+    "raw_interactions",
+    "quarantine",
+    "interactions",
+    "ledger",
+    "users",
+    "identities",
+    "encoded_events",
+    "recommendations",
+)
+"""Tables that can hold real customer ids or attributes, and `encoded_events`, whose row numbers can rank the ids."""
 ANONYMISED = ("customer_groups", "anonymous_groups", "anonymised_transactions")
 DERIVED_FROM_CUSTOMERS = (
     "identities",
+    "encoded_events",
+    "item_codes",
     *ANONYMISED,
     "customer_features",
     "splits",
@@ -20,10 +31,10 @@ DERIVED_FROM_CUSTOMERS = (
     "profile",
     "item_profile",
 )
-"""Tables that a run makes afresh from the customers' rows."""
+"""Tables that a run can make again from the customers' rows."""
 PUBLISHED = ("similar_items", "fallback_recommendations", "recommendations")
 """The tables of a publication, in the order in which they are written."""
-APPENDED = ("raw_interactions", "interactions", "quarantine")
+APPENDED = ("raw_interactions", "interactions", "quarantine", "encoded_events")
 """Tables that gain files with each load. Every other is replaced whole."""
 TABLES = tuple(
     dict.fromkeys((*RESTRICTED, *DERIVED_FROM_CUSTOMERS, "items", "leaderboard", *PUBLISHED, "publications"))
@@ -44,14 +55,12 @@ class EventColumn:
     """In `Events.columns`."""
     gap: np.ndarray
     """What stands for a missing value in memory. Its dtype is that of the column there."""
-    roles: tuple[str, ...]
-    """The roles of a file's columns from which it is read."""
 
 
 EVENT_COLUMNS = (
-    EventColumn("rating", pa.float64(), "rating", np.array(np.nan, np.float32), ("rating",)),
-    EventColumn("amount", pa.float64(), "amount", np.array(np.nan), ("amount", "quantity", "price")),
-    EventColumn("timestamp", MOMENT, "time", np.array(NO_TIME), ("time",)),
+    EventColumn("rating", pa.float64(), "rating", np.array(np.nan, np.float32)),
+    EventColumn("amount", pa.float64(), "amount", np.array(np.nan)),
+    EventColumn("timestamp", MOMENT, "time", np.array(NO_TIME)),
 )
 """A column that is declared here, and that a reader fills, reaches the models. Text has the gap `np.array("", "T")`."""
 EVENT_VALUES = ("user_id", "item_id", *(column.name for column in EVENT_COLUMNS))
@@ -65,6 +74,17 @@ EVENT_FIELDS = {
     **dict.fromkeys(ITEM_DETAILS, pa.string()),
 }
 INTERACTIONS = pa.schema({**EVENT_FIELDS, "batch": pa.int64(), "row": pa.int64()})
+ENCODED_EVENTS = pa.schema(
+    {
+        **dict.fromkeys(("user", "item"), pa.int32()),
+        **{column.name: column.type for column in EVENT_COLUMNS},
+        **dict.fromkeys(("batch", "row"), pa.int64()),
+        "bucket": pa.int32(),
+    }
+)
+PREFIX_DIGITS = 4
+"""How many of a pseudonym's leading hexadecimal digits decide its bucket."""
+PREFIXES = 16**PREFIX_DIGITS
 
 QUARANTINE = pa.schema(
     {

@@ -43,14 +43,21 @@ class SparkLake:
         return self.spark.read.format("delta").load(f"{self.location}/{table}")
 
     def write(
-        self, table: str, frame: DataFrame, *, batches: Collection[int] | None = None, note: Note | None = None
+        self,
+        table: str,
+        frame: DataFrame,
+        *,
+        batches: Collection[int] | None = None,
+        note: Note | None = None,
+        partition_by: str | None = None,
     ) -> None:
         """As `Lake.put`. With `batches`, the table must exist."""
         self.lake.prepare(table)
         options = {"overwriteSchema": "true"} if batches is None else {"replaceWhere": batch_predicate(batches)}
         if note:
             options["userMetadata"] = json.dumps(note)
-        frame.write.format("delta").mode("overwrite").options(**options).save(f"{self.location}/{table}")
+        writer = frame.write.partitionBy(partition_by) if partition_by else frame.write
+        writer.format("delta").mode("overwrite").options(**options).save(f"{self.location}/{table}")
 
     @contextmanager
     def parts(self) -> Iterator[Parts]:

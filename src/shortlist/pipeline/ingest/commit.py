@@ -150,7 +150,7 @@ class Writer:
                 outdated = {row["batch"] for row in old.select("batch").distinct().collect()}
                 rows, touched = unmarked(rows.unionByName(earlier.where(among(outdated))), old), touched | outdated
         if entering or self._has_rows("interactions", touched):
-            tables.write("interactions", rows, batches=touched)
+            tables.write("interactions", rows, batches=touched, note={"batches": sorted(touched)})
         for load in entering:
             load.status = "loaded"
 

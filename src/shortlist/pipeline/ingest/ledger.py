@@ -13,7 +13,7 @@ import pyarrow as pa
 from pydantic import BaseModel, Field
 
 from shortlist.storage.lake import Lake
-from shortlist.storage.schema import EVENT_COLUMNS, MOMENT
+from shortlist.storage.schema import MOMENT
 
 Status = Literal["landed", "loaded", "refused", "held", "retried", "replaced", "withdrawing", "withdrawn"]
 TURNED_AWAY: tuple[Status, ...] = ("refused", "held")
@@ -127,11 +127,6 @@ class Ledger:
 
     def having(self, *statuses: Status, table: str = "interactions") -> list[Load]:
         return [load for load in self.loads if load.table == table and load.status in statuses]
-
-    def event_columns(self) -> list[str]:
-        """The declared event columns that any loaded file has values for."""
-        roles = {role for load in self.having("loaded") for role in load.details.mapping}
-        return [column.name for column in EVENT_COLUMNS if roles.intersection(column.roles)]
 
     def with_content(self, sha256: str, table: str) -> Load | None:
         return next((load for load in reversed(self.loads) if (load.sha256, load.table) == (sha256, table)), None)

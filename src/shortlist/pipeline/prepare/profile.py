@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from shortlist.models.events import Events, count_codes
-from shortlist.pipeline.prepare.catalogue import identities
+from shortlist.pipeline.prepare.identities import identities
 from shortlist.pipeline.prepare.splits import shared_events
 from shortlist.pipeline.workspace import Workspace, log
 

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
+from itertools import accumulate, pairwise, starmap
 from typing import Any
 
 import numpy as np
@@ -10,11 +11,13 @@ import pyarrow as pa
 from shortlist.distributed.reading import EventTable
 from shortlist.errors import InputError
 from shortlist.evaluation import PART_NAMES
-from shortlist.models.blocks.events import EventBlocks
-from shortlist.models.blocks.tasks import Blocks, Held
+from shortlist.models.blocks.events import EventBlocks, bare
+from shortlist.models.blocks.tasks import Blocks, Held, holding
 from shortlist.models.events import Events, encode, sorted_ids
-from shortlist.pipeline.ingest.ledger import Ledger
-from shortlist.pipeline.prepare.catalogue import identities, recipe
+from shortlist.pipeline.prepare.encoded_events import EncodedEvents
+from shortlist.pipeline.prepare.encoding import encoded_events
+from shortlist.pipeline.prepare.identities import identities
+from shortlist.pipeline.prepare.recipe import current_recipe
 from shortlist.pipeline.privacy.k_anonymity import traits
 from shortlist.pipeline.train.benches import cut
 from shortlist.pipeline.train.placement import placement
@@ -27,15 +30,19 @@ _IDS = ("user_id", "item_id")
 
 
 def read_events(work: Workspace) -> EventBlocks:
-    """All the events under real ids, with users coded in the order of their pseudonyms.
+    """All the events under real ids, with users coded in the order of their pseudonyms."""
+    table, place = encoded_events(work), placement(work)
+    if place.blocks == 1:
+        return EventBlocks.of(table.with_catalogue(table.read(real_ids=True)))
+    parts, users, sizes = zip(*table.divide(place.blocks), strict=True)
+    spans, none = list(starmap(slice, pairwise(accumulate(users, initial=0)))), np.empty(0, np.int32)
+    frame = Events(table.customers["user_id"].combine_chunks(), table.item_ids, none, none).with_gaps(table.columns)
+    blocks = Blocks(place.runner, place.runner.map(partial(holding, _read_part), parts), spans)
+    return EventBlocks(table.with_catalogue(frame), blocks, sizes)
 
-    Engines write rows in any order, and the order of arrival decides between two ratings with the same time.
-    """
-    values = Ledger.open(work.lake).event_columns()
-    people = identities(work)
-    active = people.filter(people["events"].to_numpy() > 0).combine_chunks()
-    table = EventTable(work.lake, "interactions", "user_id", values, ("batch", "row"))
-    return _read(work, table, active["user_id"].chunk(0), active["events"].to_numpy())[0]
+
+def _read_part(part: EncodedEvents) -> Events:
+    return bare(part.read())
 
 
 def shared_events(work: Workspace) -> EventBlocks:
@@ -61,7 +68,7 @@ def write_splits(work: Workspace) -> dict[str, Any]:
     events = pseudonymous(work, events)
     counts = dict(zip(PART_NAMES, folds[0].total(_count_parts).tolist(), strict=True))
     note = {"split": str(spec), "folds": len(folds), "interactions": lake.version("interactions"), **counts}
-    note["recipe"] = recipe(work)
+    note["recipe"] = current_recipe(work)
     columns = [np.cumsum([0, *events.sizes[:-1]]), *(fold.held for fold in folds)]
     if len(events.blocks) == 1:
         lake.put("splits", events.each(_rows, *columns)[0], note=note)

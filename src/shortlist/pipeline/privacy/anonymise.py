@@ -10,7 +10,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from shortlist.errors import ShortlistError
-from shortlist.pipeline.prepare.catalogue import identities
+from shortlist.pipeline.prepare.identities import identities
 from shortlist.pipeline.prepare.profile import item_profile
 from shortlist.pipeline.privacy.k_anonymity import TooFewCustomers, group_customers
 from shortlist.pipeline.workspace import Workspace, log

@@ -12,7 +12,9 @@ from shortlist.models.blocks.recommender import RecommenderBlocks
 from shortlist.models.policy import Policy
 from shortlist.models.registry import ModelSpec
 from shortlist.models.rules.business_rules import Rules
-from shortlist.pipeline.prepare import catalogue as preparation
+from shortlist.pipeline.prepare.catalogue import write_catalogue
+from shortlist.pipeline.prepare.identities import identities
+from shortlist.pipeline.prepare.recipe import current_recipe
 from shortlist.pipeline.prepare.splits import pseudonymous, read_events
 from shortlist.pipeline.publish import registry
 from shortlist.pipeline.publish.checks import ListCheck, check_length, check_rows, check_variety
@@ -40,7 +42,7 @@ class HeldBack(ShortlistError):
 
 def is_up_to_date(work: Workspace) -> bool:
     """Whether all that is published came from today's data and settings, or a rollback has set those aside."""
-    champion, recipe = Champion.published(work), preparation.recipe(work)
+    champion, recipe = Champion.published(work), current_recipe(work)
     if champion is None or not work.lake.exists("splits") or not saved_model(work.home, champion.mlflow_run).exists():
         return False
     return recipe in champion.rejected or (recipe == champion.recipe and not champion.refreshed)
@@ -58,11 +60,11 @@ def refresh(work: Workspace, accept: bool) -> Champion | None:
     if (champion := Champion.published(work)) is None:
         raise InputError("There is no published model to refresh. `shortlist run` makes the first.")
     work.adopt(champion.options)
-    if (recipe := preparation.recipe(work)) in (champion.refreshed or champion.recipe, *champion.rejected):
+    if (recipe := current_recipe(work)) in (champion.refreshed or champion.recipe, *champion.rejected):
         log.info("Nothing is new, so the published lists stand")
         return None
     saved, training = champion.saved(work), work.settings.training
-    preparation.write_catalogue(work)
+    write_catalogue(work)
     events = pseudonymous(work, read_events(work))
     policy = Policy.for_events(events, training.min_per_user, training.min_per_item, work.settings.rules.repeat)
     recommender = RecommenderBlocks.refreshed(saved, policy, events).with_rules(rules_for(work, events.frame))
@@ -74,7 +76,7 @@ def publish_lists(
     work: Workspace, champion: Champion, recommender: RecommenderBlocks, action: Action, accept: bool
 ) -> Champion:
     """Make the lists and check them, then publish them with their similar items and their fallback."""
-    tables, people, top = work.tables, preparation.identities(work), work.settings.top
+    tables, people, top = work.tables, identities(work), work.settings.top
     incumbent, rules = Champion.published(work), rules_digest(work.settings.rules, work.base)
     log.info("Making the lists")
     with tables.parts() as parts:

@@ -1,7 +1,8 @@
 """Puts earlier lists back."""
 
 from shortlist.errors import InputError
-from shortlist.pipeline.prepare.catalogue import recipe, write_catalogue
+from shortlist.pipeline.prepare.catalogue import write_catalogue
+from shortlist.pipeline.prepare.recipe import current_recipe
 from shortlist.pipeline.privacy.erasure import finish_erasure
 from shortlist.pipeline.publish.publishing import publication, publish_lists
 from shortlist.pipeline.publish.rules import rules_digest
@@ -56,4 +57,4 @@ def _recipe_under(work: Workspace, options: dict[str, object]) -> str:
     """Leaves the workspace under those flags."""
     work.overrides = {}
     work.adopt(options)
-    return recipe(work)
+    return current_recipe(work)

@@ -16,7 +16,9 @@ from shortlist.evaluation.tuning.search import Search
 from shortlist.models.base import Model
 from shortlist.models.recommender import Recommender
 from shortlist.models.registry import ModelSpec
-from shortlist.pipeline.prepare import catalogue
+from shortlist.pipeline.prepare.catalogue import write_catalogue
+from shortlist.pipeline.prepare.identities import pseudonyms, require_interactions
+from shortlist.pipeline.prepare.recipe import current_recipe
 from shortlist.pipeline.prepare.splits import pseudonymous, read_events
 from shortlist.pipeline.train.candidates import MODEL_FAILURES, leave_out, rating_candidates
 from shortlist.pipeline.train.champion import fit_and_register
@@ -44,13 +46,13 @@ def current(work: Workspace) -> RatingChampion | None:
     record = work.home.work / "champion" / "ratings.json"
     found = RatingChampion(**json.loads(record.read_text())) if record.exists() else None
     is_stored = found and saved_model(work.home, found.mlflow_run).exists()
-    return found if found and is_stored and found.recipe == catalogue.recipe(work, ratings=True) else None
+    return found if found and is_stored and found.recipe == current_recipe(work, ratings=True) else None
 
 
 def build(work: Workspace) -> RatingChampion | None:
     """Choose by RMSE on validation data, refit on all of it, and register. None if the data has no ratings."""
-    catalogue.require_interactions(work)
-    catalogue.write_catalogue(work)
+    require_interactions(work)
+    write_catalogue(work)
     events, split = read_events(work), SplitSpec.parse(_SPLIT)
     if events.frame.rating is None:
         return None
@@ -73,7 +75,7 @@ def build(work: Workspace) -> RatingChampion | None:
             leave_out(spec, error, is_named=is_named)
         else:
             log.info("Refitted %s on all the ratings", spec)
-            recipe = catalogue.recipe(work, ratings=True)
+            recipe = current_recipe(work, ratings=True)
             return _promote(work, RatingChampion(str(spec), rmse, version, run.id, recipe))
     raise ShortlistError("Every default model of ratings failed on this data. Name another in rating_models.")
 
@@ -109,6 +111,6 @@ def predict(work: Workspace, pairs: pa.Table) -> pa.Table:
             "The home's data has no ratings to predict from. Load ratings, naming their column with --rating."
         )
     users = pairs["user_id"].combine_chunks().dictionary_encode()
-    customers = catalogue.pseudonyms(users.dictionary, work.home.secret()).take(users.indices)
+    customers = pseudonyms(users.dictionary, work.home.secret()).take(users.indices)
     predictions = Recommender.load(saved_model(work.home, champion.mlflow_run)).predict(customers, pairs["item_id"])
     return pairs.select(["user_id", "item_id"]).append_column("prediction", pa.array(predictions))

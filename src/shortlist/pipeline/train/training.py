@@ -17,7 +17,7 @@ from shortlist.models.blocks.events import EventBlocks
 from shortlist.models.events import Events
 from shortlist.models.registry import ModelSpec
 from shortlist.models.rules.business_rules import Rules
-from shortlist.pipeline.prepare.catalogue import pseudonyms
+from shortlist.pipeline.prepare.identities import pseudonyms
 from shortlist.pipeline.prepare.splits import Folds, read_splits
 from shortlist.pipeline.privacy.forgotten import Forgotten
 from shortlist.pipeline.publish.rules import build_rules

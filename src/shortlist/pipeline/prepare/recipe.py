@@ -1,0 +1,29 @@
+"""Tells whether anything has changed since a model was trained."""
+
+from importlib.metadata import version
+from pathlib import Path
+
+from shortlist.config.settings import ABOUT_LOADING
+from shortlist.evaluation import SplitSpec
+from shortlist.pipeline.ingest.inbox import InputFile
+from shortlist.pipeline.ingest.ledger import Ledger
+from shortlist.pipeline.prepare.identities import secret_fingerprint
+from shortlist.pipeline.publish.rules import rules_digest
+from shortlist.pipeline.workspace import Workspace, digest
+
+
+def current_recipe(work: Workspace, *, ratings: bool = False) -> str:
+    """A digest of all that decides the lists, or the `ratings`. While it stands, there is nothing to retrain."""
+    settings = work.settings
+    loads = [load for load in Ledger.open(work.lake).loads if load.status == "loaded" and load.kept]
+    unrelated = {*ABOUT_LOADING, "automation", "engine", "services"}
+    unrelated |= {"models", "split", "top", "features"} if ratings else {"rating_models"}
+    split_file = SplitSpec.parse(settings.split).file if settings.split and not ratings else None
+    return digest(
+        [(load.batch, load.kept) for load in loads],
+        settings.model_dump(exclude=unrelated),
+        InputFile(Path(split_file), named=True).sha256() if split_file else None,
+        rules_digest(settings.rules, work.base),
+        secret_fingerprint(work),
+        version("shortlist"),
+    )
