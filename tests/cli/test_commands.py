@@ -59,7 +59,7 @@ def test_looking_up_a_list_imports_nothing_heavy_and_takes_any_id_as_text(rating
 
 def test_a_command_validates_files_in_a_second_process(files, tmp_path):
     packages, shown = imports_of("ingest", files / "ratings.csv", "--home", tmp_path)
-    assert "1,320 rows" in shown and (tmp_path / "reports/validation/batch-1/schema.html").exists()
+    assert "1,320 rows" in shown and (tmp_path / "reports/validation/batch-1.html").exists()
     assert not packages & {"great_expectations", "mlflow"}
 
 

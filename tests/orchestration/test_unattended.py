@@ -59,7 +59,7 @@ def test_under_the_ui_a_dropped_file_becomes_lists_and_ctrl_c_stops_everything(h
             assert "bad.csv was refused" in webhook.messages[0]
             assert Lake(home.lake).rows("recommendations") == 2400
             assert any("published new lists" in line for line in ui.stderr)
-            for port, page in zip(ports, ("server_info", "health", "validation/batch-2/nulls.html"), strict=True):
+            for port, page in zip(ports, ("server_info", "health", "validation/batch-2.html"), strict=True):
                 assert urlopen(f"http://127.0.0.1:{port}/{page}").status == 200
         finally:
             ui.send_signal(signal.SIGINT)

@@ -22,6 +22,8 @@ _SHAPES = (
     re.compile(r"(\w://[^\s/:@]*:)(\S+)(?=@)"),
     re.compile(rf"((?:{_SECRET_NAME})[\w.-]{{0,40}}=)([^\s;&'\"]+)", re.IGNORECASE),
 )
+# Spark quotes the value that it cannot cast or parse, and that may be a customer's id.
+_SPARK_VALUE = re.compile(r"(?<=The value )'.*'(?= of the type)|(?<=Text )'.*'(?= could not be parsed)")
 # Masking a shorter value wherever it stands would garble ordinary words and numbers.
 _MIN_LENGTH = 6
 _noted: set[str] = set()
@@ -74,14 +76,14 @@ def redact_record(record: logging.LogRecord) -> bool:
 
 @contextmanager
 def redacted_log(path: Path) -> Iterator[int]:
-    """A descriptor for a child process's output, which reaches a private file masked for as long as the child lives."""
+    """A descriptor for a child process's output, which is masked and copied to a private file until the child ends."""
     path.touch(mode=0o600)
     log, (reading, writing) = path.open("w", buffering=1, encoding="utf-8"), os.pipe()
 
     def copy() -> None:
         with log, os.fdopen(reading, encoding="utf-8", errors="replace") as lines:
             for line in lines:
-                log.write(redact(line))
+                log.write(redact(_SPARK_VALUE.sub(MASK, line)))
 
     threading.Thread(target=copy, daemon=True).start()
     try:

@@ -1,1 +1,1 @@
-"""Great Expectations suites. They return plain reports, and import the library only when run."""
+"""Great Expectations suites and their Data Docs. The library is imported only when a suite runs."""

@@ -1,12 +1,15 @@
-"""The built-in suites. They judge a summary with one row per file, so that no expectation costs a scan."""
+"""The built-in suites, which Great Expectations runs on each new file."""
 
-from dataclasses import asdict, dataclass
-from pathlib import Path
-
-import pandas as pd
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Literal
 
 from shortlist.config.settings import ValidationSettings
-from shortlist.expectations.reports import Failure, Report, context, write_page
+from shortlist.expectations.library import context, count_of_rows, to_result
+from shortlist.expectations.reports import ExpectationResult
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 SUITES = {
     "schema": "Rows have the file's columns, values have their types, and the file belongs to this data set.",
@@ -18,82 +21,129 @@ SUITES = {
     "volume": "The file is not far smaller or larger than earlier ones.",
     "distribution": "Mean ratings and amounts are near those of earlier files.",
 }
+WHY_SKIPPED = {
+    "rating_scale": "There are no ratings, or no scale.",
+    "times": "There are no times.",
+    "references": "There is no item table.",
+    "volume": "There are too few earlier files to compare with, or no new rows.",
+    "distribution": "There are no ratings or amounts, or too few in this file or earlier ones to compare.",
+    "custom": "There are no expectations under validation.expectations.",
+}
+"""For each suite that can be skipped, the reason."""
+
+type Rule = Literal["readable", "event_id", "complete", "on_scale", "in_period", "listed"]
+_VOLUME_FACTOR = 10
+_AMOUNT_FACTOR = 5
+_RATING_SHIFT = 0.15
 
 
 @dataclass(frozen=True)
-class FileFacts:
-    """Shares are of the file's rows. A comparison with earlier loads is None while there are too few."""
+class Comparison:
+    """A figure of this file, and the usual figure of earlier files."""
+
+    observed: float
+    usual: float
+
+
+@dataclass(frozen=True)
+class FileSummary:
+    """What one pass over a file's rows found. A comparison is None where there is too little to compare."""
 
     batch: int
-    belongs: bool
-    malformed_share: float
-    missing_share: float
-    off_scale_share: float
-    bad_time_share: float
-    unlisted_share: float
-    bad_share: float
-    rows_ratio: float | None
-    rating_shift: float | None
-    """As a share of the scale."""
-    amount_ratio: float | None
+    rows: int
+    faults: Mapping[Rule, Mapping[str, int]]
+    """For each rule that applies to the file, the number of rows that break it, by reason. No row counts twice."""
+    mismatch: str | None = None
+    """The evidence that the file does not fit the data set, if there is any."""
+    scale: tuple[float, float] | None = None
+    new_rows: Comparison | None = None
+    mean_rating: Comparison | None = None
+    mean_amount: Comparison | None = None
 
 
-@dataclass(frozen=True)
-class _Bound:
-    suite: str
-    fact: str
-    message: str
-    low: float | None = None
-    high: float | None = 0
-    critical: bool = False
-
-
-def _bounds(settings: ValidationSettings) -> list[_Bound]:
-    return [
-        _Bound("schema", "belongs", "it does not fit this data set", low=1, high=None, critical=True),
-        _Bound("schema", "malformed_share", "{:.2%} of its rows cannot be read"),
-        _Bound("nulls", "missing_share", "{:.2%} of its rows lack a value"),
-        _Bound("rating_scale", "off_scale_share", "{:.2%} of its ratings are outside the scale"),
-        _Bound("times", "bad_time_share", "{:.2%} of its times are too early or in the future"),
-        _Bound("references", "unlisted_share", "{:.2%} of its rows name an item that the item table lacks"),
-        _Bound("bad_rows", "bad_share", "{:.0%} of its rows are bad", high=settings.max_bad_share, critical=True),
-        _Bound("volume", "rows_ratio", "it has {:,.2f} times the usual number of rows", low=0.1, high=10),
-        _Bound("distribution", "rating_shift", "its mean rating is {:+.0%} of the scale from usual", -0.15, 0.15),
-        _Bound("distribution", "amount_ratio", "its mean amount is {:,.2f} times the usual", low=0.2, high=5),
-    ]
-
-
-def judge_files(files: list[FileFacts], settings: ValidationSettings, docs: Path) -> dict[str, Report]:
-    """Run every suite, and write its page of Data Docs in the folder `docs`."""
+def validate_files(files: list[FileSummary], settings: ValidationSettings) -> list[ExpectationResult]:
+    """Run on each file the expectations that apply to it."""
     import great_expectations as gx
-    from great_expectations.expectations import ExpectColumnValuesToBeBetween
-    from great_expectations.expectations.metadata_types import FailureSeverity
 
-    frame = pd.DataFrame(map(asdict, files)).astype(float).astype({"batch": int})
-    asset = context().data_sources.add_pandas("shortlist").add_dataframe_asset("new files")
-    batch = asset.add_batch_definition_whole_dataframe("all").get_batch({"dataframe": frame})
-    reports = {}
-    for name in SUITES:
-        bounds = {bound.fact: bound for bound in _bounds(settings) if bound.suite == name}
-        expectations = [
-            ExpectColumnValuesToBeBetween(
-                column=fact,
-                min_value=bound.low,
-                max_value=bound.high,
-                severity=FailureSeverity.CRITICAL if bound.critical else FailureSeverity.WARNING,
-            )
-            for fact, bound in bounds.items()
-        ]
-        result = batch.validate(
-            gx.ExpectationSuite(name, expectations=expectations),
-            result_format={"result_format": "COMPLETE", "unexpected_index_column_names": ["batch"]},
+    asset = context().data_sources.add_pandas("shortlist").add_dataframe_asset("grouped rows")
+    definition = asset.add_batch_definition_whole_dataframe("file")
+    results = []
+    for file in files:
+        expectations = [*_row_expectations(file, settings), *_comparisons(file)]
+        batch = definition.get_batch({"dataframe": _grouped_rows(file, settings)})
+        for outcome in batch.validate(gx.ExpectationSuite("built in", expectations=expectations)).results:
+            meta, found = outcome.expectation_config.meta, outcome.result
+            observed = count_of_rows(found) if "unexpected_count" in found else _figure(found["observed_value"])
+            results.append(to_result(outcome, meta["suite"], file.batch, observed, meta["message"].format(observed)))
+    return results
+
+
+def _grouped_rows(file: FileSummary, settings: ValidationSettings) -> pd.DataFrame:
+    """A row for each fault, and one for the rows without. A rule's column names the fault by which it is broken."""
+    import pandas as pd
+
+    groups: list[dict[str, Any]] = []
+    for rule, reasons in file.faults.items():
+        is_bad = rule != "listed" or settings.unlisted_items == "quarantine"
+        groups += [{"rows": n, rule: reason, "bad": reason if is_bad else None} for reason, n in reasons.items()]
+    figures = {"new_rows": file.new_rows, "rating": file.mean_rating, "amount": file.mean_amount}
+    rest = {name: figure.observed for name, figure in figures.items() if figure}
+    groups.append(rest | {"rows": file.rows - sum(group["rows"] for group in groups)})
+    return pd.DataFrame(groups, columns=["rows", "bad", *file.faults, *figures]).assign(data_set=file.mismatch)
+
+
+def _row_expectations(file: FileSummary, settings: ValidationSettings) -> Iterator[Any]:
+    from shortlist.expectations.grouped_rows import ExpectRowsToHaveNoFault
+
+    def expect(column: str, suite: str, description: str, message: str, **arguments: Any) -> Any:
+        arguments = {"severity": "warning", "meta": {"suite": suite, "message": message}} | arguments
+        return ExpectRowsToHaveNoFault(faults=column, description=description, **arguments)
+
+    low, high = file.scale or (0, 0)
+    rules: dict[Rule, tuple[str, str, str]] = {
+        "readable": ("schema", "Rows must have the file's columns, and values their types.", "{} cannot be read"),
+        "event_id": ("schema", "Rows with the same event id must agree.", "{} are contradicted by a later row"),
+        "complete": ("nulls", "Rows must have every value that is required.", "{} lack a value"),
+        "on_scale": ("rating_scale", f"Ratings must be from {low:g} to {high:g}.", "{} are rated outside the scale"),
+        "in_period": (
+            "times",
+            f"Times must be from {settings.earliest} to a day from now.",
+            "{} are dated too early or in the future",
+        ),
+        "listed": ("references", "Items must be in the item table.", "{} name an item that the item table lacks"),
+    }
+    if settings.one_data_set or file.mismatch:
+        description = "Rows must fit the data set of this home."
+        yield expect("data_set", "schema", description, "it does not fit this data set", severity="critical")
+    yield from (expect(rule, *rules[rule]) for rule in file.faults)
+    description = f"At most {100 * settings.max_bad_share:g}% of the rows may be bad."
+    yield expect("bad", "bad_rows", description, "{} are bad", severity="critical", max_share=settings.max_bad_share)
+
+
+def _comparisons(file: FileSummary) -> Iterator[Any]:
+    from great_expectations.expectations import ExpectColumnMeanToBeBetween
+
+    def expect(column: str, suite: str, subject: str, low: float, high: float, message: str) -> Any:
+        arguments: dict[str, Any] = {"severity": "warning", "meta": {"suite": suite, "message": message}}
+        description = f"{subject} should be from {_figure(low)} to {_figure(high)}, going by earlier files."
+        return ExpectColumnMeanToBeBetween(
+            column=column, min_value=low, max_value=high, description=description, **arguments
         )
-        failures = []
-        for outcome in result.results:
-            bound = bounds[outcome.expectation_config.kwargs["column"]]
-            # The complete list of failing rows stops at a few hundred, and no file may slip through.
-            values = frame.set_index("batch")[bound.fact]
-            failing = values[(values < bound.low) | (values > bound.high)] if not outcome.success else values[:0]
-            failures += [Failure(int(at), bound.message.format(v), bound.critical) for at, v in failing.items()]
-        reports[name] = Report(failures, write_page(result, docs / f"{name}.html"))
-    return reports
+
+    if rows := file.new_rows:
+        message = f"it has {rows.observed / rows.usual:,.2f} times the usual number of rows"
+        low, high = rows.usual / _VOLUME_FACTOR, rows.usual * _VOLUME_FACTOR
+        yield expect("new_rows", "volume", "The number of new rows", low, high, message)
+    if rating := file.mean_rating:
+        span = file.scale[1] - file.scale[0] if file.scale else max(abs(rating.usual), 1.0)
+        message = f"its mean rating is {(rating.observed - rating.usual) / span:+.0%} of the scale from usual"
+        low, high = rating.usual - _RATING_SHIFT * span, rating.usual + _RATING_SHIFT * span
+        yield expect("rating", "distribution", "The mean rating", low, high, message)
+    if amount := file.mean_amount:
+        message = f"its mean amount is {amount.observed / amount.usual:,.2f} times the usual"
+        low, high = amount.usual / _AMOUNT_FACTOR, amount.usual * _AMOUNT_FACTOR
+        yield expect("amount", "distribution", "The mean amount", low, high, message)
+
+
+def _figure(value: float) -> str:
+    return f"{value:,.2f}".removesuffix(".00")

@@ -12,13 +12,13 @@ import sys
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from shortlist.expectations.reports import Report
+    from shortlist.expectations.reports import ExpectationResult
 
 _waiting: list[subprocess.Popen[bytes]] = []
 
 
 def start() -> None:
-    """Start a process for the next `judge_files`. It pays only where the library is not imported yet."""
+    """Start a process for the next `validate_files`. It pays only where the library is not imported yet."""
     if _waiting:
         return
     # -P keeps a file in the working folder from shadowing a library.
@@ -29,14 +29,14 @@ def start() -> None:
 
 
 def dismiss() -> None:
-    """End a process that has nothing to judge."""
+    """End a process that has no file to validate."""
     while _waiting:
         with _waiting.pop() as process:
             process.kill()
 
 
-def judge_files(*arguments: Any) -> dict[str, Report]:
-    """As `suites.judge_files`. If the other process fails, the suites run here, where their error can be seen."""
+def validate_files(*arguments: Any) -> list[ExpectationResult]:
+    """As `suites.validate_files`. If the other process fails, the suites run here, where their error can be seen."""
     from shortlist.expectations import suites
 
     if _waiting:
@@ -44,17 +44,18 @@ def judge_files(*arguments: Any) -> dict[str, Report]:
         answer, _ = process.communicate(pickle.dumps(arguments))
         if process.returncode == 0:
             return pickle.loads(answer)
-    return suites.judge_files(*arguments)
+    return suites.validate_files(*arguments)
 
 
 def _serve() -> None:
     gc.disable()
     answers, sys.stdout = sys.stdout.buffer, sys.stderr
+    from shortlist.config.settings import ValidationSettings
     from shortlist.expectations import suites
-    from shortlist.expectations.reports import context
 
-    context()  # the import, and all else that can be done before the files are known
-    answers.write(pickle.dumps(suites.judge_files(*pickle.load(sys.stdin.buffer))))
+    # An empty file makes the library load, and compile its templates, before the real files are known.
+    suites.validate_files([suites.FileSummary(batch=0, rows=0, faults={})], ValidationSettings())
+    answers.write(pickle.dumps(suites.validate_files(*pickle.load(sys.stdin.buffer))))
     answers.flush()
     os._exit(0)  # unloading the libraries would keep the first process waiting
 

@@ -20,6 +20,8 @@ REPEATED_EVENT_ID = "event id comes again later in the file"
 
 @dataclass(frozen=True)
 class RowRules:
+    """The limits that a row must keep to."""
+
     earliest: datetime
     latest: datetime
     rating_scale: tuple[float, float] | None = None
@@ -27,7 +29,7 @@ class RowRules:
     require_listed: bool = False
     keyed_batches: Collection[int] = ()
     contradicted: DataFrame | None = None
-    """Marks of the keyed rows that a later row of their file contradicts."""
+    """A bitmap of the keyed rows that a later row of their file contradicts."""
 
 
 def flag(raw: DataFrame, rules: RowRules) -> DataFrame:
@@ -60,6 +62,7 @@ def flag(raw: DataFrame, rules: RowRules) -> DataFrame:
 
 
 def is_good() -> Column:
+    """Whether a flagged row is valid and has a customer."""
     return F.col("reason").isNull() & ~F.col("guest")
 
 

@@ -43,7 +43,7 @@ def validate_and_commit(work: Workspace) -> dict[str, Report]:
     for load in landed:
         load.run, load.details.repeats = work.run_id, "keyed" if mode == "keyed" else "keep"
     gate = Validator(work, ledger, landed)
-    reports = gate.judge()
+    reports = gate.validate()
     writer = Writer(work, ledger, gate)
     if mode != "snapshot":
         link_grown_files(ledger, ledger.having("landed"))
@@ -51,7 +51,7 @@ def validate_and_commit(work: Workspace) -> dict[str, Report]:
         # A file with no known id may have only respelt them.
         new = [load for load in landed if load.status == "landed" or load.batch in gate.unfamiliar]
         Drift(work, ledger, writer.tallies(new), writer.trusted_rows, new).hold_changed_files()
-    overlaps = Overlaps(work, ledger, gate.tallies, writer.trusted_rows)
+    overlaps = Overlaps(work, ledger, gate.counts, writer.trusted_rows)
     if mode == "snapshot":
         overlaps.replace_snapshots()
     elif mode == "append":
@@ -62,6 +62,7 @@ def validate_and_commit(work: Workspace) -> dict[str, Report]:
         undo(work, tables, f"was refused with {landed[0].file}")
     else:
         confirm(work, awaiting)
+    gate.write_data_docs(reports)
     ledger.save()
     announce(landed)
     return reports
@@ -119,7 +120,7 @@ class Writer:
         self._write_interactions(entering, staying, touched)
 
     def _write_quarantine(self, entering: list[Load], turned_away: list[Load], touched: set[int]) -> None:
-        tallies = self.gate.tallies
+        tallies = self.gate.counts
         entering = [load for load in entering if load.batch not in tallies or tallies[load.batch].reasons]
         if not (entering or turned_away or self._has_rows("quarantine", touched)):
             return
@@ -168,7 +169,7 @@ class Writer:
 
     def tallies(self, loads: list[Load]) -> dict[int, RowCounts]:
         """Of the rows that each file adds. The gate's serve for a file that continues no other."""
-        known = {load.batch: self.gate.tallies.get(load.batch) for load in loads if not load.details.skip}
+        known = {load.batch: self.gate.counts.get(load.batch) for load in loads if not load.details.skip}
         recount = [load for load in loads if not known.get(load.batch)]
         counted = count_rows(clean.summarise(self.new_rows(recount)).collect()) if recount else {}
         return {load.batch: known.get(load.batch) or counted.get(load.batch, RowCounts()) for load in loads}
