@@ -99,7 +99,7 @@ class Text:
                 raise WrongEncoding(
                     f"{self.name}: it has UTF-8 text, which {self._encoding.name} would garble. Load it apart from "
                     f"other files with --encoding utf-8 ({self._section}.encoding in shortlist.toml), or save it as "
-                    "UTF-8 with a byte-order mark (in Excel, CSV UTF-8)."
+                    "UTF-8 with a byte-order mark (in Excel, CSV UTF-8). If a line is then refused, correct that line."
                 )
             yield piece
             if not piece.isascii():
