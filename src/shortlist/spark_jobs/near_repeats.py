@@ -66,8 +66,12 @@ def _pairs(new: DataFrame, old: DataFrame, zone: str, ids_restart: bool) -> Data
     step = F.greatest(_amount_unit(amount), _amount_unit(old_amount))
     same_amount = amount.eqNullSafe(old_amount) | (F.abs(amount - old_amount) < 0.999 * step)
     same_id = F.lit(None).cast("boolean") if ids_restart else F.col("event_id") == F.col("old_event_id")
-    alike = (F.col("other") < F.col("batch")) & same_amount & F.coalesce(same_id, F.lit(True))
     unit = F.greatest(time_unit(F.col("time")), time_unit(F.col("old_time")))
+    # Seconds tie two rows without their amounts. But at one moment, two amounts can be two lines of a basket.
+    is_apart = (F.abs(F.col("time") - F.col("old_time")) >= MINUTE) | amount.isNull() | old_amount.isNull()
+    has_seconds = (F.col("time") % MINUTE != 0) & (F.col("old_time") % MINUTE != 0)
+    alike = (F.col("other") < F.col("batch")) & (same_amount | (has_seconds & is_apart))
+    alike &= F.coalesce(same_id, F.lit(True))
     return new.join(old, "key", "inner").where(alike).withColumns({"unit": unit, "identified": same_id})
 
 
@@ -79,7 +83,7 @@ def _prepared(rows: DataFrame, zone: str) -> DataFrame:
         "row",
         "amount",
         "event_id",
-        F.xxhash64("user_id", "item_id", "rating", F.col("amount") < 0).alias("pair"),
+        F.xxhash64("user_id", "item_id", "rating", F.coalesce(F.col("amount") < 0, F.lit(False))).alias("pair"),
         time.alias("time"),
         F.floor(time / DAY).alias("day"),
         F.coalesce(*whole, F.lit(0)).alias("period"),

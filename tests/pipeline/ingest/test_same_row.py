@@ -115,6 +115,13 @@ def test_the_same_event_ids_at_other_times_are_held(shop):
     assert shop.ingest(export(shop, "a.csv", sales(40)), export(shop, "b.csv", settled))[1].status == "held"
 
 
+def test_a_re_export_without_amounts_or_in_another_zone_and_currency_is_held(shop):
+    blank = [row._replace(amount="") for row in sales(40)]
+    converted = [later(hours=2)(row._replace(amount=row.amount * 7)) for row in sales(40)]
+    files = (export(shop, f"{n}.csv", rows, NO_IDS) for n, rows in enumerate([sales(40), blank, converted]))
+    assert [load.status for load in shop.ingest(*files)] == ["loaded", "held", "held"]
+
+
 def test_rounded_amounts_without_times_are_held_and_other_amounts_are_new(shop):
     changes = RE_EXPORTS["same"], RE_EXPORTS["whole amounts"], RE_EXPORTS["corrected"]
     loads = shop.ingest(*(export(shop, f"{n}.csv", map(c, sales(40)), NO_TIMES) for n, c in enumerate(changes)))
