@@ -17,7 +17,7 @@ from shortlist.models.recommender import Recommender
 from shortlist.models.registry import ModelSpec
 from shortlist.models.rules.business_rules import Rules
 from shortlist.orchestration.instance import open_instance
-from shortlist.pipeline.publish.checks import check_against, check_rows, count_list_rows
+from shortlist.pipeline.publish.checks import check_against, check_rows, count_faults
 from shortlist.storage.home import Home
 from shortlist.tracking import Tracker
 from tests.homes import alias
@@ -213,9 +213,7 @@ def test_each_fault_in_the_rows_is_caught(events, check):
         rows.loc[0, "item_id"] = events.item_ids[events.item[0]].as_py()
     else:
         rows.loc[0, "score"] = np.inf
-    findings = check_rows(
-        count_list_rows(pa.table(rows), events.user_ids, np.ones(events.n_users, bool), recommender, 3)
-    )
+    findings = check_rows(count_faults(pa.table(rows), events.user_ids, recommender, 3))
     assert [finding.check for finding in findings if finding.holds_back] == [check]
 
 
@@ -223,8 +221,8 @@ def test_under_a_limit_on_groups_some_customers_may_have_no_list_but_not_all(eve
     kinds = pa.table({"category": ["one"] * events.n_items, "listed": [True] * events.n_items})
     rules = Rules.build(RulesSettings(max_per_category=1), events.item_ids, kinds)
     recommender = Recommender.fit(ModelSpec("popular").build(), Dataset.from_events(events)).with_rules(rules)
-    rows, judged = recommender.recommend(n=3), np.ones(events.n_users, bool)
-    some, none = (count_list_rows(part, events.user_ids, judged, recommender, 3) for part in (rows, rows[:0]))
+    rows = recommender.recommend(n=3)
+    some, none = (count_faults(part, events.user_ids, recommender, 3) for part in (rows, rows[:0]))
     assert not any(finding.fault for finding in check_rows(some + none))
     assert [finding.check for finding in check_rows(none) if finding.fault] == ["complete"]
 

@@ -1,9 +1,13 @@
 """The baseline that every other model has to beat."""
 
+from copy import copy
+from functools import partial
+from typing import Self
+
 import numpy as np
 
 from shortlist.models.base import ModelConfig
-from shortlist.models.baselines.dislikes import net_dislikes
+from shortlist.models.baselines.dislikes import count_dislikes, dislike_threshold, net_dislikes
 from shortlist.models.blocks.data import DataBlocks
 from shortlist.models.blocks.model import BlockModel
 from shortlist.models.dataset import Dataset
@@ -25,8 +29,22 @@ class Popular(BlockModel[ModelConfig]):
         self.keep_shares(data.popularity / max(1, data.n_users), data)
 
     def keep_shares(self, shares: np.ndarray, data: DataBlocks) -> None:
-        disliked = net_dislikes(data)
-        self.share = np.where(disliked > 0, -disliked / max(1, data.n_users), shares).astype(np.float32)
+        self.threshold, self.customers = dislike_threshold(data.ratings), data.popularity
+        self.dislikes = np.zeros_like(self.customers)
+        if self.threshold is not None:
+            self.dislikes = data.blocks.total(partial(count_dislikes, self.threshold))
+        self._rank(shares, data.n_users)
+
+    def recounted(self, customers: np.ndarray, dislikes: np.ndarray, n_users: int) -> Self:
+        """The model for other counts of each item's customers and dislikes."""
+        model = copy(self)
+        model.customers, model.dislikes = customers, dislikes
+        model._rank(customers / max(1, n_users), n_users)
+        return model
+
+    def _rank(self, shares: np.ndarray, n_users: int) -> None:
+        disliked = net_dislikes(self.customers, self.dislikes)
+        self.share = np.where(disliked > 0, -disliked / max(1, n_users), shares).astype(np.float32)
         self.order = np.argsort(-self.share, kind="stable").astype(np.int32)
         self.share_in_order = self.share[self.order]
 

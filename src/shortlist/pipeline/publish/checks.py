@@ -2,18 +2,19 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
 from statistics import fmean
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from scipy.sparse import csr_array
 
 from shortlist.evaluation import Bench, Metric, PerUser
 from shortlist.evaluation.scoring import can_score, score_all
 from shortlist.models.base import Model
-from shortlist.models.events import count_codes, encode
+from shortlist.models.events import encode
 from shortlist.models.recommender import Recommender
 
 CHECKS = {
@@ -53,29 +54,26 @@ class ListCheck:
 
 @dataclass(frozen=True)
 class ListCounts:
-    """What the checks need to know about some lists. Tallies of different customers add up."""
+    """The sizes by which two nights' lists are compared."""
 
     rows: int
     lists: int
-    judged_items: np.ndarray
-    """How often each item is on the lists of the customers by whom variety is judged."""
-    faults: Counter[str] = field(default_factory=Counter)
-
-    def __add__(self, other: ListCounts) -> ListCounts:
-        sums = self.rows + other.rows, self.lists + other.lists, self.judged_items + other.judged_items
-        return ListCounts(*sums, self.faults + other.faults)
+    regulars: int
+    """How many customers have both a history and a list among those published."""
+    regulars_items: np.ndarray
+    """How often each item is on their lists."""
 
     @classmethod
-    def of(cls, who: np.ndarray, item: np.ndarray, judged: np.ndarray, n_items: int) -> ListCounts:
-        """`who` and `item` are the codes of each row, and `judged` is a mask of customers."""
-        lists = int(np.count_nonzero(count_codes(who, len(judged))))
-        return cls(len(who), lists, count_codes(item[judged[who]], n_items))
+    def of(cls, comparison: pa.Table, *, new: bool) -> Self:
+        """One side of what `compare_lists` found."""
+        is_regular, side = pc.field("is_regular"), comparison.filter(pc.field("is_new") == new)
+        had_lists = comparison.filter(is_regular & ~pc.field("is_new"))["lists"]
+        rows, lists, regulars = (int(counts.to_numpy().sum()) for counts in (side["rows"], side["lists"], had_lists))
+        return cls(rows, lists, regulars, side.filter(is_regular)["rows"].to_numpy())
 
 
-def count_list_rows(
-    lists: pa.Table, customers: pa.Array, judged: np.ndarray, recommender: Recommender, n: int
-) -> ListCounts:
-    """Recounted from the rows themselves, and not by the code that chose them."""
+def count_faults(lists: pa.Table, customers: pa.Array, recommender: Recommender, n: int) -> Counter[str]:
+    """The number of `rows`, and of the faults of each check, counted apart from the code that chose the rows."""
     data, rules, eligible = recommender.data, recommender.rules, recommender.eligible_items
     who, item = encode(lists["user_id"], customers), encode(lists["item_id"], data.item_ids)
     shape = (len(customers), data.n_items)
@@ -98,25 +96,24 @@ def count_list_rows(
         "eligible": listed.multiply(barred).count_nonzero() + (~eligible[item]).sum(),
         "finite": (~np.isfinite(lists["score"].to_numpy())).sum(),
     }
-    return replace(ListCounts.of(who, item, judged, data.n_items), faults=Counter(faults))
+    return Counter({name: int(count) for name, count in faults.items()} | {"rows": len(who)})
 
 
-def check_rows(tally: ListCounts) -> list[ListCheck]:
-    faults = tally.faults + Counter(complete=0 if tally.rows else tally.faults["perhaps short"])
+def check_rows(faults: Counter[str]) -> list[ListCheck]:
+    """The checks on single lists, from the sum of `count_faults` over all of them."""
+    faults = faults + Counter(complete=0 if faults["rows"] else faults["perhaps short"])
     counts = ((check, faults[check], fault) for check, fault in _ROW_FAULTS.items())
     return [ListCheck(check, f"{count:,} {fault}" if count else "") for check, count, fault in counts]
 
 
-def check_variety(
-    tonight: ListCounts, before: ListCounts, judged: int, eligible_items: int, n: int, waived: bool
-) -> ListCheck:
-    """It is `judged` by those who have a history and had a list before, so that a flood of newcomers hides nothing."""
-    if judged < _USERS_TO_JUDGE_BY or eligible_items < _LISTS_OF_ITEMS_TO_JUDGE_BY * n:
+def check_variety(tonight: ListCounts, before: ListCounts, eligible_items: int, n: int, waived: bool) -> ListCheck:
+    """Whether a few items have taken over. Only regulars count, so that a flood of newcomers hides nothing."""
+    if before.regulars < _USERS_TO_JUDGE_BY or eligible_items < _LISTS_OF_ITEMS_TO_JUDGE_BY * n:
         return ListCheck("varied")
 
-    def share_of_commonest(tally: ListCounts) -> float:
-        places = int(tally.judged_items.sum())
-        return float(np.sort(tally.judged_items)[-round(places / judged) :].sum() / max(places, 1))
+    def share_of_commonest(counts: ListCounts) -> float:
+        places = int(counts.regulars_items.sum())
+        return float(np.sort(counts.regulars_items)[-round(places / counts.regulars) :].sum() / max(places, 1))
 
     now, then = share_of_commonest(tonight), share_of_commonest(before)
     if now < _COLLAPSED or now - then < _COLLAPSE_RISE:
@@ -125,7 +122,7 @@ def check_variety(
 
 
 def check_length(tonight: ListCounts, before: ListCounts, n: int, waived: bool) -> ListCheck:
-    now, then = (tally.rows / max(tally.lists, 1) for tally in (tonight, before))
+    now, then = (counts.rows / max(counts.lists, 1) for counts in (tonight, before))
     if now >= _SHRUNK * min(then, n):
         return ListCheck("as_long")
     return ListCheck("as_long", f"a list has {now:.1f} items on average, down from {then:.1f}", waived)

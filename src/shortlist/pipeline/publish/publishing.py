@@ -17,13 +17,13 @@ from shortlist.pipeline.prepare.identities import identities
 from shortlist.pipeline.prepare.recipe import current_recipe
 from shortlist.pipeline.prepare.splits import pseudonymous, read_events
 from shortlist.pipeline.publish import registry
-from shortlist.pipeline.publish.checks import ListCheck, check_length, check_rows, check_variety
+from shortlist.pipeline.publish.checks import ListCheck, ListCounts, check_length, check_rows, check_variety
 from shortlist.pipeline.publish.rules import rules_digest
-from shortlist.pipeline.publish.scoring import published_tally, stage_lists
+from shortlist.pipeline.publish.scoring import stage_lists
 from shortlist.pipeline.train.champion import Champion, last_item_batch
 from shortlist.pipeline.train.training import rules_for
 from shortlist.pipeline.workspace import Workspace, log
-from shortlist.spark_jobs.publish import named_lists
+from shortlist.spark_jobs.publish import compare_lists, named_lists
 from shortlist.storage.publications import Action, Publications
 from shortlist.tracking import saved_model
 
@@ -80,16 +80,19 @@ def publish_lists(
     incumbent, rules = Champion.published(work), rules_digest(work.settings.rules, work.base)
     log.info("Making the lists")
     with tables.parts() as parts:
-        judged, before = published_tally(work.lake, people, recommender) if incumbent else (None, None)
-        tonight = stage_lists(parts, recommender, people["customer"].chunk(0), judged, top)
-        findings = [*check_rows(tonight), *(champion.findings if action == "run" else ())]
-        if incumbent and before and judged is not None:
+        faults = stage_lists(parts, recommender, people["customer"].chunk(0), top)
+        findings = [*check_rows(faults), *(champion.findings if action == "run" else ())]
+        origin = {"model_version": champion.model_version, "interactions_version": champion.interactions}
+        rows = named_lists(tables.read_parts(parts), tables.read("identities"), tables.read("catalogue"), origin)
+        if incumbent:
+            comparison = compare_lists(rows, tables.read("recommendations"), tables.read("identities")).toArrow()
+            tonight, before = (ListCounts.of(comparison, new=new) for new in (True, False))
             named = [str(ModelSpec.parse(text)) for text in work.settings.models]
             meant = accept or rules != incumbent.rules
             findings.append(check_length(tonight, before, top, waived=meant))
             meant = meant or (bool(named) and incumbent.model not in named)
             eligible = int(recommender.shared.eligible_items.sum())
-            findings.append(check_variety(tonight, before, int(judged.sum()), eligible, top, waived=meant))
+            findings.append(check_variety(tonight, before, eligible, top, waived=meant))
         if any(finding.holds_back for finding in findings):
             raise HeldBack(findings, standing=incumbent is not None)
         excuse = "--accept was given" if accept else "you named the model or changed the rules"
@@ -97,15 +100,13 @@ def publish_lists(
             log.warning("%s. The lists are published all the same, as %s.", finding.fault, excuse)
         stamps = {"findings": findings, "rules": rules, "item_batch": last_item_batch(work.lake)}
         champion = champion.model_copy(update=stamps)
-        origin = {"model_version": champion.model_version, "interactions_version": champion.interactions}
-        rows = named_lists(tables.read_parts(parts), tables.read("identities"), tables.read("catalogue"), origin)
         similar = recommender.similar_items(top)
         fallback = recommender.shared.recommend([_NOBODY], top).drop_columns(["user_id", "because_item_id"])
         with publication(work, champion, action, recommender.shared.rules):
             work.lake.put("similar_items", _titled(work, similar, "similar_item_id"))
             work.lake.put("fallback_recommendations", _titled(work, fallback, "item_id"))
             tables.write("recommendations", rows)
-    log.info("Published %s recommendations for %s users", f"{tonight.rows:,}", f"{len(people):,}")
+    log.info("Published %s recommendations for %s users", f"{faults['rows']:,}", f"{len(people):,}")
     return champion
 
 
