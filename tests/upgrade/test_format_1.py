@@ -10,8 +10,10 @@ import pandas as pd
 import pytest
 
 import shortlist
+from shortlist.storage.home import Home
 from shortlist.storage.lake import Lake
 from shortlist.storage.schema import TABLES
+from shortlist.tracking import Tracker
 from tests.homes import alias, holders, let_days_pass, published, registered_champion
 
 RELEASE = "6f5178a"
@@ -97,6 +99,8 @@ def test_it_opens_whole_refreshes_and_rolls_back(home, original, tmp_path, caplo
     assert shortlist.table("publications", home=home).action.tolist() == ["run", "refresh", "run"]
     assert not shortlist.run(original[0].parent / "day-3.csv", home=home, top=4).published
     assert len(registered_champion(home).predict(pd.DataFrame({"user_id": "new", "item_id": ["i0"]}), {"n": 2})) == 2
+    registered = Tracker(Home.at(home)).client.search_model_versions("name = 'shortlist'")
+    assert [version.source.startswith(f"{home.as_uri()}/") for version in registered] == [True, True]
 
     rows = shortlist.refresh(sales(tmp_path, 4, "Ann,i3,1.25,2024-03-04 15:00:01"), home=home).recommendations
     assert len(rows.query("user_id == 'Ann' and source == 'als'")) == 4

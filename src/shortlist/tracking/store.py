@@ -9,28 +9,22 @@ from shortlist.errors import InputError, Unreachable
 from shortlist.storage.home import Home
 from shortlist.storage.ownership import IN_THE_HOME, Claim
 from shortlist.storage.postgres import reachable_url
+from shortlist.tracking.relocation import relocate_artifacts
 
 CHAMPION = "{}"
 """The registered model whose lists are published. The braces stand for `services.mlflow_name`."""
 RATING_CHAMPION = "{}-ratings"
 _OWNER = "shortlist.owner"
-_ITS_RUNS = "run_id IN (SELECT run_uuid FROM runs WHERE experiment_id = :experiment)"
-_STORED_PATHS = (
-    ("runs", "artifact_uri", "experiment_id = :experiment"),
-    ("model_versions", "source", _ITS_RUNS),
-    ("model_versions", "storage_location", _ITS_RUNS),
-    ("experiments", "artifact_location", "experiment_id = :experiment"),
-)
 
 
 def tracking_server(home: Home) -> str | None:
-    """Its address without credentials, if the store is one."""
+    """The address of the home's tracking server, without credentials, if it has one."""
     store = home.services().mlflow_store
     return public_url(store) if store and store.startswith("http") else None
 
 
 def store_uri(home: Home) -> str:
-    """It may hold a password. A shared store is tried first, so that a mistake is told at once."""
+    """The store's URI, which may hold a password. Raises at once if a shared store cannot be reached."""
     store = home.services().mlflow_store
     if not store:
         return f"sqlite:///{home.mlflow / 'mlflow.db'}"
@@ -38,7 +32,7 @@ def store_uri(home: Home) -> str:
 
 
 class Store:
-    """Uses a client of its own, so that a notebook's MLflow settings and active run are left alone."""
+    """An open MLflow store. Its client is its own, so a notebook's MLflow settings and active run are left alone."""
 
     def __init__(self, home: Home) -> None:
         import mlflow
@@ -63,6 +57,7 @@ class Store:
         return [name for name in names if self.client.search_registered_models(f"name = '{name}'")]
 
     def _claim_experiment(self) -> str:
+        """The id of the home's experiment, which is created, restored or relocated as needed."""
         claim, artifacts = Claim(self.home.mlflow / "store.json"), (self.home.mlflow / "artifacts").as_uri()
         found = self.client.get_experiment_by_name(self.name)
         mark = found.tags.get(_OWNER) if found else None
@@ -75,7 +70,9 @@ class Store:
         if found.lifecycle_stage == "deleted":
             self.client.restore_experiment(found.experiment_id)
         if not self.server and found.artifact_location != artifacts:
-            self._repoint(found.experiment_id, found.artifact_location, artifacts)
+            if not found.artifact_location.startswith("file:"):
+                raise InputError("A tracking server keeps this home's models. Give its URL in services.mlflow_store.")
+            relocate_artifacts(self.uri, found.experiment_id, found.artifact_location, artifacts)
         claim.renew(self._place, mark, partial(self.client.set_experiment_tag, found.experiment_id, _OWNER))
         return found.experiment_id
 
@@ -94,20 +91,9 @@ class Store:
                 "Give each home its own services.mlflow_name."
             )
 
-    def _repoint(self, experiment: str, old: str, new: str) -> None:
-        """MLflow stores whole paths and cannot change them, so a copied home would write into its original."""
-        import sqlalchemy
-
-        if not old.startswith("file:"):
-            raise InputError("A tracking server keeps this home's models. Give its URL in services.mlflow_store.")
-        with sqlalchemy.create_engine(self.uri, poolclass=sqlalchemy.NullPool).begin() as connection:
-            for table, column, rows in _STORED_PATHS:
-                update = sqlalchemy.text(f"UPDATE {table} SET {column} = replace({column}, :old, :new) WHERE {rows}")
-                connection.execute(update, {"old": old, "new": new, "experiment": int(experiment)})
-
 
 def _reachable_server(url: str) -> str:
-    """MLflow's client would retry a wrong address for minutes."""
+    """The URL, if a tracking server answers there. MLflow's client would retry a wrong address for minutes."""
     from mlflow.exceptions import MlflowException
     from mlflow.utils.credentials import get_default_host_creds
     from mlflow.utils.rest_utils import http_request

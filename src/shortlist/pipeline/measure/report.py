@@ -51,7 +51,7 @@ def write_report(work: Workspace) -> Path:
     )
     write_atomically(page := work.home.reports / "report.html", text)
     if champion:
-        work.tracker.client.log_artifact(champion.mlflow_run, str(page))
+        work.tracker.log_file(champion.mlflow_run, page)
     return page
 
 
