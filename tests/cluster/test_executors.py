@@ -42,14 +42,15 @@ def ask_tasks(home, url, model="popular", **engine):
     """Start an engine, and return what six tasks say after running a compiled kernel."""
 
     def report(batches):
+        import numpy as np
         import pyarrow as pa
 
         from shortlist.models import ModelSpec
+        from shortlist.models.kernels.hashing import scramble as kernel
         from shortlist.models.kernels.threads import thread_count
-        from shortlist.models.kernels.top_k import _score_of as kernel
 
         list(batches)  # Spark replaces a Python process whose task left input unread
-        kernel(1)
+        kernel(np.zeros(1, np.uint64))
         facts = {
             "worker": os.environ.get("SHORTLIST_WORKER"),
             "process": os.getpid(),

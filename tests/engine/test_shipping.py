@@ -4,10 +4,10 @@ import sys
 import zipfile
 
 import pytest
+from pysail.spark import SparkConnectServer
 
 from shortlist import doctor
 from shortlist.config.settings import Settings
-from shortlist.engine import _sail_server
 from shortlist.engine.shipping import own_modules, pack
 
 
@@ -64,8 +64,9 @@ def test_a_damaged_copy_is_mended_and_a_folder_that_others_can_write_is_shunned(
     assert answer == "42" and file != first[1]
 
 
-def test_a_sail_server_runs_what_it_has_installed(tmp_path):
-    with _sail_server() as url:
-        findings = doctor(tmp_path, spark=url)
+def test_a_sail_server_runs_what_it_has_installed(tmp_path, request):
+    (server := SparkConnectServer(ip="127.0.0.1")).start(background=True)
+    request.addfinalizer(server.stop)
+    findings = doctor(tmp_path, spark=f"sc://127.0.0.1:{server.listening_address[1]}")
     assert not [finding for finding in findings if finding.status == "failed"]
     assert findings[-1].check.startswith("executor on")

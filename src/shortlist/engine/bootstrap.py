@@ -9,7 +9,6 @@ import stat
 import sys
 import tempfile
 import zipfile
-import zipimport
 from collections.abc import Mapping
 from importlib.machinery import ModuleSpec, PathFinder
 from importlib.util import module_from_spec
@@ -19,7 +18,8 @@ SOURCES = "sources/"
 """The folder of an archive that holds the real package."""
 
 
-def stand_in_for(name: str, archive: str) -> None:
+def load_package(name: str, archive: str) -> None:
+    """Import the package in the archive as `name`, from an identical installed copy or else an unpacked one."""
     with zipfile.ZipFile(archive) as packed:
         files = {f.removeprefix(SOURCES): packed.read(f) for f in packed.namelist() if f.startswith(SOURCES)}
     own_copy = _private_folder() / Path(archive).stem
@@ -29,7 +29,7 @@ def stand_in_for(name: str, archive: str) -> None:
     if spec.submodule_search_locations:
         spec.submodule_search_locations = list(spec.submodule_search_locations)
     sys.modules[name] = module = module_from_spec(spec)
-    _suit_tasks()
+    _limit_threads()
     if spec.loader:
         spec.loader.exec_module(module)
 
@@ -37,16 +37,16 @@ def stand_in_for(name: str, archive: str) -> None:
 def _installed(name: str, files: Mapping[str, bytes], this_run: Path) -> ModuleSpec | None:
     """The executor's own copy, if it is the same as the driver's."""
     for root in (Path(entry).resolve() for entry in sys.path):
-        passing = name == "shortlist" and root.is_relative_to(this_run)  # as in a packed environment
-        if not passing and all(_holds(root / file, content) for file, content in files.items()):
+        is_temporary = name == "shortlist" and root.is_relative_to(this_run)  # as in a packed environment
+        if not is_temporary and all(_has_content(root / file, content) for file, content in files.items()):
             return PathFinder.find_spec(name, [str(root)])
     return None
 
 
 def _unpacked(name: str, files: Mapping[str, bytes], root: Path) -> ModuleSpec:
-    """File by file, since other tasks may be doing the same, and a cleaner may have taken some files away."""
+    """Unpack file by file, since other tasks may be doing the same, and some files may have been cleaned away."""
     for file, content in files.items():
-        if not _holds(path := root / file, content):
+        if not _has_content(path := root / file, content):
             path.parent.mkdir(parents=True, exist_ok=True)
             with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as draft:
                 draft.write(content)
@@ -56,7 +56,7 @@ def _unpacked(name: str, files: Mapping[str, bytes], root: Path) -> ModuleSpec:
     return spec
 
 
-def _holds(path: Path, content: bytes) -> bool:
+def _has_content(path: Path, content: bytes) -> bool:
     try:
         return path.read_bytes() == content
     except OSError:
@@ -64,6 +64,7 @@ def _holds(path: Path, content: bytes) -> bool:
 
 
 def _private_folder() -> Path:
+    """A temporary folder that only this user can write, the same from run to run where that is safe."""
     folder = Path(tempfile.gettempdir(), f"shortlist-code-{os.getuid()}")
     folder.mkdir(mode=0o700, exist_ok=True)
     found = folder.lstat()
@@ -72,10 +73,9 @@ def _private_folder() -> Path:
     return Path(tempfile.mkdtemp(prefix="shortlist-code-"))  # another user could put code in that one
 
 
-def _suit_tasks() -> None:
+def _limit_threads() -> None:
+    """Give kernels as many threads as the task has cores."""
     from pyspark import TaskContext
 
     if task := TaskContext.get():
         os.environ["SHORTLIST_THREADS"] = str(task.cpus())
-        # Before every task Spark has Python read the index of each zip and jar again, though none ever changes.
-        zipimport.zipimporter.invalidate_caches = lambda self: None  # type: ignore[method-assign]

@@ -44,6 +44,8 @@ _MOST_CORES = 10_000
 
 @dataclass(frozen=True)
 class Executor:
+    """The Python, libraries and code that one executor has."""
+
     host: str
     folder: str
     """Its working folder, which tells it from others on its host."""
@@ -74,13 +76,15 @@ class Executor:
 
 
 class UnfitExecutors(InputError):
+    """Some executor lacks what tasks need."""
+
     def __init__(self, executors: Sequence[Executor]) -> None:
         super().__init__(next(filter(None, map(Executor.fault, executors))))
         self.executors = executors
 
 
 def prepare_executors(spark: SparkSession, settings: Settings, scratch: Path) -> None:
-    """Send them the code, and refuse at once those on which a task would fail later."""
+    """Send executors the code, and refuse at once those on which a task would fail later."""
     ship(spark, settings, scratch)
     if str(settings.spark).startswith("local") and not (settings.engine.python or settings.engine.environment):
         return
@@ -120,7 +124,7 @@ def survey(spark: SparkSession, settings: Settings) -> list[Executor]:
 
 
 def _ask_every_core(spark: SparkSession, modules: Sequence[str]) -> list[Executor]:
-    """A range has a task for each core, and Spark deals them out in turn. Asks again while more executors join."""
+    """Describe each executor, with a task for each core, and repeat while more executors join."""
     from pyspark.sql import functions as F
 
     describe = F.udf(_describer(LIBRARIES, modules), "string", useArrow=False).asNondeterministic()
@@ -135,7 +139,7 @@ def _ask_every_core(spark: SparkSession, modules: Sequence[str]) -> list[Executo
 
 
 def _describer(libraries: Sequence[str], modules: Sequence[str]) -> Callable[[int], str | None]:
-    """A nested function is pickled whole, so it runs on a bare Python. It must use no name of this module."""
+    """A function that describes its executor. It is pickled whole for a bare Python, so uses no global name."""
     answered = False
 
     def describe(_: int) -> str | None:
@@ -177,5 +181,5 @@ def _describer(libraries: Sequence[str], modules: Sequence[str]) -> Callable[[in
 
 
 def _series(release: str | None) -> str:
-    """Releases that differ only in their patch number read each other's pickles."""
+    """The major and minor version. Releases that share them read each other's pickles."""
     return ".".join((release or "").split(".")[:2])

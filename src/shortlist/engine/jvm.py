@@ -91,7 +91,7 @@ def start_jvm(
     properties: Mapping[str, Any],
     packages: Sequence[str] = (),
 ) -> SparkSession:
-    """`properties` and the Maven `packages` are what the lake needs besides Delta."""
+    """Start a session. `properties` and the Maven `packages` are what the lake needs besides Delta."""
     from py4j.protocol import Py4JError
     from pyspark.errors import PySparkException, PySparkRuntimeError
 
@@ -120,7 +120,7 @@ def _first_fault(log: Path) -> str:
 
 
 def _end_jvm_unless_launched_with(config: Mapping[str, Any]) -> None:
-    """A JVM outlives its session, and would give the next its own jars, memory and properties."""
+    """End an idle JVM of other settings. It outlives its session, and keeps its jars, memory and properties."""
     from pyspark import SparkContext
 
     gateway = SparkContext._gateway

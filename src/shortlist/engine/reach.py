@@ -10,7 +10,7 @@ _SECONDS = 10
 
 
 def require_reachable(target: str) -> None:
-    """For a standalone master or a Connect server. YARN and Kubernetes report this themselves."""
+    """Raise if a standalone master or a Connect server does not answer. YARN and Kubernetes do so themselves."""
     answers = {"spark": _a_master_answers, "sc": _connect_server_answers}.get(target.partition("://")[0])
     address = target.partition(";")[0].rstrip("/")  # what follows may be a token
     try:
@@ -31,7 +31,7 @@ def _a_master_answers(target: str) -> bool:
 
 
 def _connect_server_answers(target: str) -> bool:
-    """Through gRPC, which heeds the proxy and TLS settings as the session will."""
+    """Ask through gRPC, which heeds the proxy and TLS settings as the session will."""
     import grpc
     from pyspark.sql.connect.client import DefaultChannelBuilder
 

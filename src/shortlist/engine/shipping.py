@@ -22,7 +22,7 @@ _CLASS_PATH = re.compile(r"([A-Za-z_][\w.]*)[:/][A-Za-z_]\w*(?![\w-]*\s*=|\w)")
 
 
 def ship(spark: SparkSession, settings: Settings, scratch: Path) -> None:
-    """`scratch` must last as long as the session, since executors that join later fetch from it."""
+    """Add the code to the session. `scratch` must last as long as it, since late executors fetch from there."""
     from pyspark.errors import UnsupportedOperationException
 
     engine = settings.engine
@@ -33,7 +33,7 @@ def ship(spark: SparkSession, settings: Settings, scratch: Path) -> None:
     packages: dict[str, Distribution | None] = {"shortlist": distribution("shortlist")}
     for module, source in own_modules(settings).items():
         top = import_module(module.partition(".")[0])
-        packages = dict.fromkeys(_beside(top)) | {top.__name__: source} | packages
+        packages = dict.fromkeys(_sibling_modules(top)) | {top.__name__: source} | packages
     search_path = list(sys.path)
     try:
         for name, source in packages.items():
@@ -56,14 +56,14 @@ def own_modules(settings: Settings) -> dict[str, Distribution | None]:
 
 def pack(name: str, folder: Path, source: Distribution | None = None) -> Path:
     """An archive of a top-level module or package, named after its content. Data, which may be private, stays out."""
-    place = _places(import_module(name))[0]
+    place = _locations(import_module(name))[0]
     paths = sorted(path for path in place.rglob("*.py") if path.is_file()) if place.is_dir() else [place]
     files = {bootstrap.SOURCES + path.relative_to(place.parent).as_posix(): path.read_bytes() for path in paths}
-    files[f"{name}.py"] = Path(bootstrap.__file__).read_bytes() + b"stand_in_for(__name__, __spec__.loader.archive)\n"
+    files[f"{name}.py"] = Path(bootstrap.__file__).read_bytes() + b"load_package(__name__, __spec__.loader.archive)\n"
     if source:
-        facts = f"{re.sub(r'[-.]', '_', source.name)}-{source.version}.dist-info"
-        files[f"{facts}/METADATA"] = f"Name: {source.name}\nVersion: {source.version}\n".encode()
-        files[f"{facts}/entry_points.txt"] = (source.read_text("entry_points.txt") or "").encode()
+        metadata = f"{re.sub(r'[-.]', '_', source.name)}-{source.version}.dist-info"
+        files[f"{metadata}/METADATA"] = f"Name: {source.name}\nVersion: {source.version}\n".encode()
+        files[f"{metadata}/entry_points.txt"] = (source.read_text("entry_points.txt") or "").encode()
     archive = folder / f"{name}-{hashlib.sha256(repr(files).encode()).hexdigest()[:16]}.zip"
     with zipfile.ZipFile(archive, "w") as packed:
         for file, content in files.items():
@@ -71,19 +71,19 @@ def pack(name: str, folder: Path, source: Distribution | None = None) -> Path:
     return archive
 
 
-def _beside(module: ModuleType) -> list[str]:
+def _sibling_modules(module: ModuleType) -> list[str]:
     """The loaded modules of the user's own folder, which a model may have imported."""
-    folder = _places(module)[0].parent
+    folder = _locations(module)[0].parent
     if any(folder.glob("*.dist-info")):  # a folder of installed libraries
         return []
     return [
         name
         for name, loaded in list(sys.modules.items())
-        if "." not in name and any(folder / name == place.with_suffix("") for place in _places(loaded))
+        if "." not in name and any(folder / name == place.with_suffix("") for place in _locations(loaded))
     ]
 
 
-def _places(module: ModuleType) -> list[Path]:
+def _locations(module: ModuleType) -> list[Path]:
     """A package's folders, or a module's file."""
     known = getattr(module, "__dict__", {})  # not getattr, which would wake a lazy module
     return [Path(place).absolute() for place in known.get("__path__") or [known.get("__file__")] if place]
