@@ -11,7 +11,6 @@ from shortlist.errors import InputError
 from shortlist.evaluation.splits.folds import TEST
 from shortlist.models.dataset import Dataset
 from shortlist.models.events import Events
-from shortlist.models.kernels.compiled import kernel
 
 MAX_SIMILARITY_ROWS = 20_000
 """The file is a full square, so this many rows already take from 0.8 to 2.4 GB."""
@@ -56,28 +55,16 @@ def write_similarity_file(data: Dataset, side: Literal["user", "item"], path: Pa
     norms, columns = np.sqrt(vectors.multiply(vectors).sum(axis=1)), vectors.T.tocsr()
     norms[norms == 0] = 1
     step = max(_BLOCK // max(len(ids), 1), 1)
-    with path.open("wb") as file:
+    with path.open("w", encoding="ascii", newline="\n") as file:
         for start in range(0, len(ids), step):
             rows = slice(start, start + step)
             cosines = (vectors[rows] @ columns).toarray() / norms[rows, None] / norms
             # The margin keeps a cosine of exactly 1 from being truncated to 9999 by rounding.
-            file.write(_as_lines((cosines * (10_000 + 1e-8)).astype(np.int32)).data)
+            file.write(_as_lines((cosines * (10_000 + 1e-8)).astype(np.int32)))
     return ids.take(order)
 
 
-@kernel
-def _as_lines(cells: np.ndarray) -> np.ndarray:
-    text, end = np.empty(7 * cells.size + len(cells), np.uint8), 0
-    for row in cells:
-        for cell in row:
-            text[end] = ord("-")
-            end += cell < 0
-            left = abs(cell)
-            digits = 1 + (left > 9) + (left > 99) + (left > 999) + (left > 9999)
-            for place in range(digits - 1, -1, -1):
-                text[end + place], left = ord("0") + left % 10, left // 10
-            text[end + digits] = ord("\t")
-            end += digits + 1
-        text[end] = ord("\n")
-        end += 1
-    return text[:end]
+def _as_lines(cells: np.ndarray) -> str:
+    """A line for each row of whole numbers, with a tab after each number."""
+    rows = pa.FixedSizeListArray.from_arrays(pa.array(cells.ravel()), cells.shape[1]).cast(pa.list_(pa.string()))
+    return "".join(f"{line}\t\n" for line in pc.binary_join(rows, "\t").to_pylist())
