@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 from shortlist.config.settings import Expectation
 from shortlist.errors import InputError, suggest
-from shortlist.expectations.library import context, count_of_rows, to_result
-from shortlist.expectations.reports import ExpectationResult
+from shortlist.expectations.library import context, count_of_rows, render
+from shortlist.expectations.reports import ExpectationResult, verdict_of
 from shortlist.storage.schema import EVENT_VALUES, ITEM_DETAILS
 
 if TYPE_CHECKING:
@@ -97,7 +97,8 @@ def _result(outcome: Any, written: Expectation, batch: int) -> ExpectationResult
     config.description = config.description and escape(config.description)
     if is_private:
         config.description = f"{subject}. Its arguments are not shown, since they could name a customer."
-    return to_result(outcome, "custom", batch, observed, f"it fails {subject}{detail}")
+    verdict = verdict_of(outcome.success, written.severity)
+    return ExpectationResult("custom", batch, verdict, observed, f"it fails {subject}{detail}", render(outcome))
 
 
 def _named_columns(arguments: dict[str, Any]) -> list[str]:

@@ -1,10 +1,8 @@
-"""Sets up Great Expectations, and converts its results."""
+"""Sets up Great Expectations, and renders its results."""
 
 import logging
 from functools import cache
 from typing import Any
-
-from shortlist.expectations.reports import ExpectationResult, Verdict
 
 
 def context() -> Any:
@@ -21,18 +19,14 @@ def context() -> Any:
     return gx.get_context(project_config=config, mode="ephemeral")
 
 
-def to_result(outcome: Any, suite: str, batch: int, observed: str, message: str) -> ExpectationResult:
-    """Convert an `ExpectationValidationResult`. The library does not escape its description or unexpected values."""
+def render(outcome: Any) -> str:
+    """The HTML of a result's expectation and unexpected values. The caller escapes those values and any description."""
     from great_expectations.render.renderer.content_block import ValidationResultsTableContentBlockRenderer
 
-    verdict: Verdict = "failed" if outcome.expectation_config.severity == "critical" else "warning"
     table: Any = ValidationResultsTableContentBlockRenderer.render([outcome])
     # The other cells cannot show a warning, and give a share without its counts.
     [[_, expectation, *_]] = table.to_json_dict()["table"]
-    html = _view().render_content_block({}, expectation, content_block_id=suite)
-    return ExpectationResult(
-        suite, batch, "passed" if outcome.success else verdict, observed, message, " ".join(html.split())
-    )
+    return " ".join(_view().render_content_block({}, expectation, content_block_id="expectation").split())
 
 
 def count_of_rows(found: dict[str, Any]) -> str:

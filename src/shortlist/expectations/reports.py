@@ -43,5 +43,11 @@ class Report:
         return [result for result in self.results if result.verdict != "passed"]
 
 
+def verdict_of(success: bool, severity: str) -> Verdict:
+    if success:
+        return "passed"
+    return "failed" if severity == "critical" else "warning"
+
+
 def worst(results: Iterable[ExpectationResult]) -> Verdict:
     return max((result.verdict for result in results), key=VERDICTS.index, default="passed")

@@ -1,15 +1,13 @@
 """The built-in suites, which Great Expectations runs on each new file."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal
+from dataclasses import asdict, dataclass
+from functools import cache
+from typing import Any, Literal
 
 from shortlist.config.settings import ValidationSettings
-from shortlist.expectations.library import context, count_of_rows, to_result
-from shortlist.expectations.reports import ExpectationResult
-
-if TYPE_CHECKING:
-    import pandas as pd
+from shortlist.expectations.library import context, count_of_rows, render
+from shortlist.expectations.reports import ExpectationResult, verdict_of
 
 SUITES = {
     "schema": "Rows have the file's columns, values have their types, and the file belongs to this data set.",
@@ -32,6 +30,7 @@ WHY_SKIPPED = {
 """For each suite that can be skipped, the reason."""
 
 type Rule = Literal["readable", "event_id", "complete", "on_scale", "in_period", "listed"]
+_STATISTICS = ("new_rows", "mean_rating", "mean_amount")
 _VOLUME_FACTOR = 10
 _AMOUNT_FACTOR = 5
 _RATING_SHIFT = 0.15
@@ -61,44 +60,68 @@ class FileSummary:
     mean_amount: Comparison | None = None
 
 
+@dataclass(frozen=True)
+class _Check:
+    """An expectation's arguments. Files to which the same ones apply share one run of it."""
+
+    suite: str
+    source: str
+    description: str
+    low: float = 0.0
+    high: float = 0.0
+    severity: str = "warning"
+
+    def build(self) -> Any:
+        from shortlist.expectations.grouped_rows import (
+            ExpectFileStatisticToBeBetween,
+            ExpectShareOfFaultyRowsToBeBetween,
+        )
+
+        kind = ExpectFileStatisticToBeBetween if self.source in _STATISTICS else ExpectShareOfFaultyRowsToBeBetween
+        return kind(**{name: value for name, value in asdict(self).items() if name != "suite"})
+
+
 def validate_files(files: list[FileSummary], settings: ValidationSettings) -> list[ExpectationResult]:
     """Run on each file the expectations that apply to it."""
-    import great_expectations as gx
+    import pandas as pd
+    from great_expectations.core import ExpectationValidationResult
 
+    table = pd.DataFrame([group for file in files for group in _grouped_rows(file, settings)])
     asset = context().data_sources.add_pandas("shortlist").add_dataframe_asset("grouped rows")
-    definition = asset.add_batch_definition_whole_dataframe("file")
+    batch = asset.add_batch_definition_whole_dataframe("new files").get_batch({"dataframe": table})
+    run = cache(lambda check: batch.validate(check.build()))
+
+    def render_for(check: _Check, own: dict[str, Any]) -> str:
+        return render(ExpectationValidationResult(expectation_config=run(check).expectation_config, **own))
+
+    render_plain = cache(lambda check: render_for(check, {"success": True}))
     results = []
     for file in files:
-        expectations = [*_row_expectations(file, settings), *_comparisons(file)]
-        batch = definition.get_batch({"dataframe": _grouped_rows(file, settings)})
-        for outcome in batch.validate(gx.ExpectationSuite("built in", expectations=expectations)).results:
-            meta, found = outcome.expectation_config.meta, outcome.result
-            observed = count_of_rows(found) if "unexpected_count" in found else _figure(found["observed_value"])
-            results.append(to_result(outcome, meta["suite"], file.batch, observed, meta["message"].format(observed)))
+        for check, message in (*_row_checks(file, settings), *_comparisons(file)):
+            own = run(check).result["details"][str(file.batch)]
+            found = own["result"]
+            observed = _figure(found["observed_value"]) if check.source in _STATISTICS else count_of_rows(found)
+            html = render_for(check, own) if found.get("unexpected_count") else render_plain(check)
+            verdict = verdict_of(own["success"], check.severity)
+            results.append(
+                ExpectationResult(check.suite, file.batch, verdict, observed, message.format(observed), html)
+            )
     return results
 
 
-def _grouped_rows(file: FileSummary, settings: ValidationSettings) -> pd.DataFrame:
-    """A row for each fault, and one for the rows without. A rule's column names the fault by which it is broken."""
-    import pandas as pd
-
+def _grouped_rows(file: FileSummary, settings: ValidationSettings) -> list[dict[str, Any]]:
+    """A group for each fault, named in its rule's column, and one for the other rows, with the file's statistics."""
     groups: list[dict[str, Any]] = []
     for rule, reasons in file.faults.items():
         is_bad = rule != "listed" or settings.unlisted_items == "quarantine"
         groups += [{"rows": n, rule: reason, "bad": reason if is_bad else None} for reason, n in reasons.items()]
-    figures = {"new_rows": file.new_rows, "rating": file.mean_rating, "amount": file.mean_amount}
-    rest = {name: figure.observed for name, figure in figures.items() if figure}
-    groups.append(rest | {"rows": file.rows - sum(group["rows"] for group in groups)})
-    return pd.DataFrame(groups, columns=["rows", "bad", *file.faults, *figures]).assign(data_set=file.mismatch)
+    statistics = {name: figure.observed for name in _STATISTICS if (figure := getattr(file, name))}
+    groups.append(statistics | {"rows": file.rows - sum(group["rows"] for group in groups)})
+    return [group | {"batch": file.batch, "data_set": file.mismatch} for group in groups]
 
 
-def _row_expectations(file: FileSummary, settings: ValidationSettings) -> Iterator[Any]:
-    from shortlist.expectations.grouped_rows import ExpectRowsToHaveNoFault
-
-    def expect(column: str, suite: str, description: str, message: str, **arguments: Any) -> Any:
-        arguments = {"severity": "warning", "meta": {"suite": suite, "message": message}} | arguments
-        return ExpectRowsToHaveNoFault(faults=column, description=description, **arguments)
-
+def _row_checks(file: FileSummary, settings: ValidationSettings) -> Iterator[tuple[_Check, str]]:
+    """Each check of the file's rows, with its message, in which the braces stand for the count of rows."""
     low, high = file.scale or (0, 0)
     rules: dict[Rule, tuple[str, str, str]] = {
         "readable": ("schema", "Rows must have the file's columns, and values their types.", "{} cannot be read"),
@@ -114,35 +137,34 @@ def _row_expectations(file: FileSummary, settings: ValidationSettings) -> Iterat
     }
     if settings.one_data_set or file.mismatch:
         description = "Rows must fit the data set of this home."
-        yield expect("data_set", "schema", description, "it does not fit this data set", severity="critical")
-    yield from (expect(rule, *rules[rule]) for rule in file.faults)
+        yield _Check("schema", "data_set", description, severity="critical"), "it does not fit this data set"
+    for rule in file.faults:
+        suite, description, message = rules[rule]
+        yield _Check(suite, rule, description), message
     description = f"At most {100 * settings.max_bad_share:g}% of the rows may be bad."
-    yield expect("bad", "bad_rows", description, "{} are bad", severity="critical", max_share=settings.max_bad_share)
+    yield _Check("bad_rows", "bad", description, high=settings.max_bad_share, severity="critical"), "{} are bad"
 
 
-def _comparisons(file: FileSummary) -> Iterator[Any]:
-    from great_expectations.expectations import ExpectColumnMeanToBeBetween
+def _comparisons(file: FileSummary) -> Iterator[tuple[_Check, str]]:
+    """Each check of the file against earlier ones, with its message."""
 
-    def expect(column: str, suite: str, subject: str, low: float, high: float, message: str) -> Any:
-        arguments: dict[str, Any] = {"severity": "warning", "meta": {"suite": suite, "message": message}}
+    def check(suite: str, source: str, subject: str, low: float, high: float) -> _Check:
         description = f"{subject} should be from {_figure(low)} to {_figure(high)}, going by earlier files."
-        return ExpectColumnMeanToBeBetween(
-            column=column, min_value=low, max_value=high, description=description, **arguments
-        )
+        return _Check(suite, source, description, low, high)
 
     if rows := file.new_rows:
         message = f"it has {rows.observed / rows.usual:,.2f} times the usual number of rows"
         low, high = rows.usual / _VOLUME_FACTOR, rows.usual * _VOLUME_FACTOR
-        yield expect("new_rows", "volume", "The number of new rows", low, high, message)
+        yield check("volume", "new_rows", "The number of new rows", low, high), message
     if rating := file.mean_rating:
         span = file.scale[1] - file.scale[0] if file.scale else max(abs(rating.usual), 1.0)
         message = f"its mean rating is {(rating.observed - rating.usual) / span:+.0%} of the scale from usual"
         low, high = rating.usual - _RATING_SHIFT * span, rating.usual + _RATING_SHIFT * span
-        yield expect("rating", "distribution", "The mean rating", low, high, message)
+        yield check("distribution", "mean_rating", "The mean rating", low, high), message
     if amount := file.mean_amount:
         message = f"its mean amount is {amount.observed / amount.usual:,.2f} times the usual"
         low, high = amount.usual / _AMOUNT_FACTOR, amount.usual * _AMOUNT_FACTOR
-        yield expect("amount", "distribution", "The mean amount", low, high, message)
+        yield check("distribution", "mean_amount", "The mean amount", low, high), message
 
 
 def _figure(value: float) -> str:

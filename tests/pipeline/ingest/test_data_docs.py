@@ -103,6 +103,14 @@ def test_a_file_at_the_limit_of_bad_rows_passes(bad, verdict):
     assert [result.verdict for result in results if result.suite == "bad_rows"] == [verdict]
 
 
+def test_each_of_many_files_gets_a_verdict_of_its_own():
+    files = [suites.FileSummary(batch, 100, {"complete": {"no time": batch % 3 * 15}}) for batch in range(1, 400)]
+    results = [result for result in suites.validate_files(files, ValidationSettings()) if result.suite == "bad_rows"]
+    assert [result.batch for result in results if result.critical] == list(range(2, 400, 3))
+    assert "30 unexpected values found. 30% of 100 total rows." in results[1].html
+    assert "unexpected" not in results[2].html.lower()
+
+
 def test_the_worker_process_gives_the_same_results(monkeypatch):
     arguments = [suites.FileSummary(batch=1, rows=9, faults={"complete": {"no time": 1}})], ValidationSettings()
     expected = suites.validate_files(*arguments)
