@@ -18,11 +18,11 @@ from benchmarks.mllib import as_array, fit_warm
 from benchmarks.plain_pyspark import RANK, TOP
 from benchmarks.race import OURS, Entrant, Race
 from infra.cluster import Cluster
-from shortlist.models.blocks.data import DataBlocks
-from shortlist.models.blocks.recommender import RecommenderBlocks
+from shortlist.models.dataset import Dataset
 from shortlist.models.policy import Policy
+from shortlist.models.recommender import Recommender
 from shortlist.models.registry import ModelSpec
-from shortlist.pipeline.prepare.splits import read_events
+from shortlist.pipeline.prepare.events import read_events
 from shortlist.pipeline.workspace import Workspace
 from shortlist.storage.home import Home
 from shortlist.storage.lake import Lake
@@ -64,7 +64,7 @@ def _loaded_home(folder: Path, sample: Sample, cluster: Cluster) -> Home:
 def _against_mllib(work: Workspace, sample: Sample, cluster: Cluster) -> Race:
     """Each starts with its input in place, in its own form, and ends with the factors. Memory is the workers'."""
     train, unrated = sample.train, sample.unrated()
-    data, workers = DataBlocks.under(Policy(), read_events(work)), [worker.process.pid for worker in cluster.workers]
+    data, workers = Dataset.under(Policy(), read_events(work)), [worker.process.pid for worker in cluster.workers]
     columns = "int(user_id) as user_id", "int(item_id) as item_id", "float(1) as chosen"
 
     def quality(factors: tuple[np.ndarray, np.ndarray]) -> float:
@@ -72,9 +72,10 @@ def _against_mllib(work: Workspace, sample: Sample, cluster: Cluster) -> Race:
 
     def with_ours() -> Measured:
         model = ModelSpec.parse(MODEL).build()
-        measured = in_processes(lambda: RecommenderBlocks.fit(model, replace(data), 0), workers)
+        measured = in_processes(lambda: Recommender.fit(model, replace(data), 0), workers)
+        user_factors = model.user_shards.concatenate()
         users, items = np.zeros((train.n_users, RANK), np.float32), np.zeros((train.n_items, RANK), np.float32)
-        users[as_codes(data.user_ids)], items[as_codes(data.nobody.item_ids)] = model.user_factors, model.item_factors
+        users[as_codes(data.user_ids)], items[as_codes(data.item_ids)] = user_factors, model.item_factors
         return replace(measured, value=(users, items))
 
     def with_mllib() -> Measured:

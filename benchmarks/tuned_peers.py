@@ -37,11 +37,11 @@ def time_peers(file: Path, split: str, trials: int) -> dict[str, float]:
     held = make_folds(events, SplitSpec.parse(split), seed=0)[0] == TEST
     train = events.select(~held)
     holdout = Holdout.build(train, events.select(held), 0, Policy())
-    truth = csr_matrix(holdout.truths.held[0].get().pairs, dtype=float)
+    truth = csr_matrix(holdout.truths[0].pairs, dtype=float)
     truth.data[:] = 1
     truth = csr_matrix(truth.multiply(holdout.data.per_user[:, None] > 0))
     truth.eliminate_zeros()
-    matrix, evaluator = csr_matrix(holdout.data.whole.binary), irspack.Evaluator(truth, cutoff=TOP, target_metric="map")
+    matrix, evaluator = csr_matrix(holdout.data.binary), irspack.Evaluator(truth, cutoff=TOP, target_metric="map")
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     disable_default_handler()
     seconds = {}

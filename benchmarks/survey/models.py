@@ -11,7 +11,6 @@ from benchmarks.measuring import in_this_process
 from benchmarks.survey.shapes import shaped
 from benchmarks.survey.timing import Timing, timed
 from shortlist.errors import InputError
-from shortlist.models.blocks.events import EventBlocks
 from shortlist.models.dataset import Dataset
 from shortlist.models.events import Events
 from shortlist.models.recommender import Recommender
@@ -40,7 +39,7 @@ def survey_models(specs: Sequence[str], shape: str, rows: int, limit: float) -> 
 
 
 def _steps(spec: str, events: Events) -> Iterator[tuple[str, Callable[[], object]]]:
-    data, fitted = Dataset.from_events(EventBlocks.of(events).chosen_first().whole()), []
+    data, fitted = Dataset.from_events(events.chosen_first()), []
     yield "fit", lambda: fitted.append(Recommender.fit(ModelSpec.parse(spec).build(), data))
     yield "lists with reasons", fitted[0].recommend
     yield "similar items", fitted[0].similar_items

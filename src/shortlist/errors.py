@@ -1,7 +1,10 @@
 """The failures that Shortlist explains, as opposed to crashes."""
 
+import errno
 from collections.abc import Iterable
 from difflib import get_close_matches
+
+_LASTING = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EACCES, errno.EPERM)
 
 
 class ShortlistError(Exception):
@@ -22,6 +25,15 @@ class WrongEncoding(InputError):
 
 class Unreachable(ShortlistError, ConnectionError):
     """A shared service did not answer. It may soon, so a step that meets this is tried again."""
+
+
+class JobFailed(ShortlistError):
+    """Spark could not finish a job, for a reason that another try would not cure."""
+
+
+def is_passing(error: BaseException) -> bool:
+    """Whether this is a fault of storage or the network that may be gone at the next try. A full disk will not be."""
+    return isinstance(error, OSError) and error.errno not in _LASTING
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:

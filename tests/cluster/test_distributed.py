@@ -11,10 +11,10 @@ import pandas as pd
 import pytest
 
 import shortlist
-from shortlist.distributed.runners import SparkRunner
 from shortlist.errors import InputError
 from shortlist.pipeline.train.placement import placement
 from shortlist.pipeline.workspace import Workspace
+from shortlist.spark_jobs.buckets.backend import SparkBackend
 from shortlist.storage.home import Home
 
 ALS, SGD = "als:rank=8,iterations=4", "sgd:rank=8,iterations=10,learning_rate=0.08"
@@ -75,14 +75,15 @@ def test_the_pipeline_runs_on_both_workers_and_gives_the_same_answers(cluster, r
 
 
 def test_a_worker_that_dies_during_training_changes_nothing(cluster, run, monkeypatch, tmp_path):
-    inner, lost = SparkRunner.map, []
+    store, jobs = SparkBackend.store, []
 
-    def map_with_a_failure(runner, work, *columns):
-        if lost or "_improved" not in repr(work):
-            return inner(runner, work, *columns)
+    def store_with_a_failure(backend, tasks):
+        jobs.append("AllFactors" in repr(tasks))
+        if not jobs[-1] or sum(jobs) != 3:  # the third half of an iteration
+            return store(backend, tasks)
         with ThreadPoolExecutor(1) as thread:
-            lost.append(thread.submit(kill_once_it_is_solving))
-            return inner(runner, stalling_on_the_first_worker(work, tmp_path / "solving"), *columns)
+            thread.submit(kill_once_it_is_solving)
+            return store(backend, [stalling_on_the_first_worker(task, tmp_path / "solving") for task in tasks])
 
     def kill_once_it_is_solving():
         for _ in range(600):
@@ -91,7 +92,7 @@ def test_a_worker_that_dies_during_training_changes_nothing(cluster, run, monkey
                 break
             time.sleep(0.1)
 
-    monkeypatch.setattr(SparkRunner, "map", map_with_a_failure)
+    monkeypatch.setattr(SparkBackend, "store", store_with_a_failure)
     lists, _ = run(spark=cluster.url, engine=FORCED, models=[ALS])
     assert not cluster.workers[0].running
     assert_same_lists(lists, run(models=[ALS])[0])
@@ -108,7 +109,7 @@ def stalling_on_the_first_worker(work, signal):
     return stalling
 
 
-def test_the_ranker_scores_by_blocks_of_users_through_spark_connect(connect_url, run, caplog):
+def test_the_ranker_scores_by_buckets_of_users_through_spark_connect(connect_url, run, caplog):
     caplog.set_level(logging.INFO, "shortlist")
     options = {"models": [ALS, "ranker"], "split": "latest"}
     lists, board = run(spark=connect_url, engine=FORCED, **options)
@@ -119,11 +120,11 @@ def test_the_ranker_scores_by_blocks_of_users_through_spark_connect(connect_url,
 
 
 def test_tasks_run_on_each_worker_and_a_refusal_comes_back_as_itself(cluster, tmp_path):
-    def refuse(_):
+    def refuse():
         raise InputError("Not these settings.")
 
     with Workspace(Home.at(tmp_path / "home"), {"spark": cluster.url, "engine": FORCED}) as work:
-        runner = placement(work).runner
-        assert set(runner.map(lambda _: os.environ["SHORTLIST_WORKER"], range(4))) == {"worker-1", "worker-2"}
+        backend = placement(work).backend
+        assert set(backend.collect([lambda: os.environ["SHORTLIST_WORKER"]] * 4)) == {"worker-1", "worker-2"}
         with pytest.raises(InputError, match=r"^Not these settings\.$"):
-            runner.map(refuse, range(2))
+            backend.collect([refuse] * 2)

@@ -5,7 +5,7 @@ from scipy.sparse import csr_array
 
 import shortlist
 from shortlist.engine import start_engine
-from shortlist.models.blocks.tasks import Blocks
+from shortlist.models.buckets import Buckets
 from shortlist.models.factorisation.mllib import MllibAlsConfig
 from shortlist.spark_jobs.mllib import train
 from shortlist.storage.home import Home
@@ -38,5 +38,5 @@ def test_mllib_survives_500_iterations(tmp_path):
     home, ratings = Home.at(tmp_path).create(), np.outer([1, 2, 1.5], [1, 2, 2.5, 1]).astype(np.float32)
     config = MllibAlsConfig(implicit=False, rank=2, iterations=500, regularisation=0.001)
     with start_engine(home, home.settings({"spark": "local"})) as tables:
-        users, items = train(tables, Blocks.single(csr_array(ratings), len(ratings)), ratings.size, config, seed=0)
+        [users], items = train(tables, Buckets.of(csr_array(ratings), len(ratings)), ratings.size, config, seed=0)
     assert users @ items.T == pytest.approx(ratings, abs=0.05)

@@ -25,17 +25,15 @@ def bench_with(**options):
 )
 def test_the_truth_and_the_lists_follow_the_repeat_policy(repeat, truth):
     bench = bench_with(repeat=repeat)
-    holdout = bench.test(0).get()
-    assert holdout.data.nobody.item_ids.take(holdout.truths.held[0].get().pairs.indices).to_pylist() == truth
+    holdout = bench.test(0)
+    assert holdout.data.item_ids.take(holdout.truths[0].pairs.indices).to_pylist() == truth
     assert assess(ModelSpec.parse("popular"), bench, TuningSettings()).test["precision@3"] == len(truth) / 3
-    assert bench.everything().whole.repeat == repeat
+    assert bench.everything().repeat == repeat
 
 
 def test_lists_are_measured_under_the_rules():
     plain = bench_with(repeat="always")
-    ruled = bench_with(
-        repeat="always", rules=Rules.build(RulesSettings(deny=["milk"]), plain.events.frame.item_ids, None)
-    )
+    ruled = bench_with(repeat="always", rules=Rules.build(RulesSettings(deny=["milk"]), plain.events.item_ids, None))
     test = assess(ModelSpec.parse("popular"), ruled, TuningSettings()).test
     assert (test["recall@3"], test["coverage@3"]) == (pytest.approx(2 / 3), 1)
     assert len({plain.fingerprint, ruled.fingerprint, bench_with().fingerprint}) == 3
@@ -44,7 +42,7 @@ def test_lists_are_measured_under_the_rules():
 def test_the_fingerprint_follows_the_traits():
     plain = bench_with()
     others = [
-        Bench(replace(plain.events.whole(), traits=csr_array(t)), plain.folds, top=3)
+        Bench(replace(plain.events.gathered(), traits=csr_array(t)), plain.folds, top=3)
         for t in (np.eye(2), 1 - np.eye(2))
     ]
     assert len({bench.fingerprint for bench in (plain, *others)}) == 3

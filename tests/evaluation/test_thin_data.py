@@ -26,11 +26,11 @@ def bench_of(columns):
 @pytest.mark.parametrize("kind", THIN)
 def test_a_model_that_suits_thin_data_is_measured_and_lists(kind, name):
     bench, spec = bench_of(THIN[kind]), ModelSpec.parse(name)
-    if spec.build().refusal(bench.everything().whole):
+    if spec.build().refusal(bench.everything()):
         assert "rating" not in THIN[kind]
         return
     assert leaderboard([assess(spec, bench, TuningSettings())])[0]["model"] == name
-    scores = bench.fit(spec.build(), bench.everything()).shared.recommend(["a newcomer", "1"])["score"].to_numpy()
+    scores = bench.fit(spec.build(), bench.everything()).recommend(["a newcomer", "1"])["score"].to_numpy()
     assert len(scores) and np.isfinite(scores).all()
 
 

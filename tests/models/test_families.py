@@ -91,7 +91,7 @@ def test_mllib_als_folds_in_at_the_minimum_of_its_loss(planted, tmp_path, implic
     data, given = planted.dataset(), []
     items = np.random.default_rng(0).normal(0.1, 0.3, (data.n_items, 6))
     model = ModelSpec("mllib-als").build(rank=6, implicit=implicit, nonnegative=nonnegative)
-    model.use_trainer(lambda values, *_: given.append(values.held[0].get()) or (np.zeros((data.n_users, 6)), items))
+    model.use_trainer(lambda values, *_: given.append(values[0]) or (values.put([np.zeros((data.n_users, 6))]), items))
     Recommender.fit(model, data).save(tmp_path)
     loaded = Recommender.load(tmp_path).model
     users, values = loaded.fold_in(data).user_factors, given[0].toarray()

@@ -3,8 +3,6 @@ import pyarrow.compute as pc
 import pytest
 
 from shortlist.models import Events, ModelSpec, Recommender
-from shortlist.models.blocks.events import EventBlocks
-from shortlist.models.blocks.recommender import RecommenderBlocks
 from shortlist.models.policy import Policy
 
 
@@ -14,9 +12,7 @@ def fit(spec, data):
 
 def refreshed(recommender, table, folder, catalogue=None):
     recommender.save(folder)
-    return RecommenderBlocks.refreshed(
-        folder, Policy(), EventBlocks.of(Events.from_arrow(table, catalogue=catalogue))
-    ).shared
+    return Recommender.refreshed(folder, Policy(), (Events.from_arrow(table, catalogue=catalogue)))
 
 
 def listed(recommender, user, n=200):

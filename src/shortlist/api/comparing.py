@@ -11,9 +11,8 @@ from shortlist.api.options import as_paths, overrides
 from shortlist.config.settings import ABOUT_LOADING, Settings
 from shortlist.errors import InputError
 from shortlist.evaluation import Bench, SplitSpec, assess, leaderboard
-from shortlist.models.blocks.events import EventBlocks
 from shortlist.pipeline.publish.rules import build_rules
-from shortlist.pipeline.train.benches import cut, make_bench
+from shortlist.pipeline.train.benches import make_bench, split_events
 from shortlist.pipeline.train.candidates import candidates, check_settings, tuning_for, why_left_out
 from shortlist.pipeline.workspace import log
 from shortlist.readers import column_names, find_files, has_event_values
@@ -57,8 +56,8 @@ def _on_frame(data: Any, items: Any = None, **options: Any) -> list[dict[str, An
     settings = Settings.parse(overrides(options), "Options")
     check_settings(settings, Path.cwd())
     events = events_of(data, items, settings)
-    split, folds = cut(blocks := EventBlocks.of(events), settings)
-    return _rank(make_bench(blocks, folds, split, settings, build_rules(settings.rules, Path.cwd(), events)), settings)
+    split, folds = split_events(events, settings)
+    return _rank(make_bench(events, folds, split, settings, build_rules(settings.rules, Path.cwd(), events)), settings)
 
 
 def _on_files(

@@ -15,7 +15,6 @@ from shortlist.api.options import overrides
 from shortlist.config.settings import Settings
 from shortlist.config.source import SourceSettings
 from shortlist.errors import InputError
-from shortlist.models.blocks.events import EventBlocks
 from shortlist.models.dataset import Dataset
 from shortlist.models.events import Events, encode
 from shortlist.models.recommender import Recommender
@@ -102,7 +101,7 @@ def fit(data: Any, model: str = "als", *, items: Any = None, **options: Any) -> 
     if unused := sorted(settings.model_fields_set - {"source", "items", "training", "rules", "seed"}):
         raise InputError(f"`fit` has no use for '{unused[0]}'. It takes one `model`, and `recommend` takes `n`.")
     spec = ModelSpec.parse(model)
-    events = EventBlocks.of(events_of(data, items, settings)).chosen_first().whole()
+    events = events_of(data, items, settings).chosen_first()
     dataset = Dataset.from_events(events, repeat=settings.rules.repeat, **settings.training.model_dump())
     rules = build_rules(settings.rules, Path.cwd(), events)
     frame = Frame(data)

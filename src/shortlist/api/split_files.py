@@ -3,8 +3,6 @@
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-
 from shortlist.api.tables import require_not_an_input
 from shortlist.evaluation import TEST, TRAIN, VALIDATION, write_similarity_file, write_split_file
 from shortlist.models.dataset import Dataset
@@ -18,8 +16,8 @@ from shortlist.storage.home import Home, PathLike
 def export_split(name: str, file: Path, home: PathLike | None) -> int:
     """`split` lists the test pairs, in a file for each fold. The similarities are of the first fold's other pairs."""
     with Workspace(Home.at(home).require()) as work:
-        blocks, parts = read_splits(work)
-        events, folds = blocks.whole(), [np.concatenate([block.get() for block in fold.held]) for fold in parts]
+        events, parts = read_splits(work)
+        events, folds = events.gathered(), [fold.concatenate() for fold in parts]
         people = identities(work)
     events = replace(
         events, user_ids=people["user_id"].chunk(0).take(encode(events.user_ids, people["customer"].chunk(0)))

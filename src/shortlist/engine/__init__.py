@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from shortlist.config.redaction import redacted_errors
 from shortlist.config.settings import Settings
@@ -22,7 +22,7 @@ from shortlist.storage.spark_lake import SparkLake
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
-__all__ = ["Connect", "check_engine", "has_mllib", "plain_session", "start_engine"]
+__all__ = ["Connect", "check_engine", "embedded_session", "has_mllib", "plain_session", "start_engine"]
 
 _EVERY_ENGINE = {"spark.sql.session.timeZone": "UTC"}
 _CHECKPOINTS = f"{STAGING}/checkpoints"
@@ -71,6 +71,20 @@ def start_engine(home: Home, settings: Settings, connect: Connect = plain_sessio
         if settings.spark and not settings.spark.startswith("local"):
             _require_shared_lake(tables)
         yield tables
+
+
+@contextmanager
+def embedded_session() -> Iterator[SparkSession]:
+    """A session of Sail for tasks in this process, beside the run's own engine and unknown to it."""
+    from pyspark.sql.connect.session import SparkSession as ConnectSession
+
+    with _sail_server() as url:
+        session = ConnectSession(url)
+        session.release_session_on_close = False
+        try:
+            yield cast("SparkSession", session)
+        finally:
+            session.client.close()
 
 
 def s3a_package() -> str:

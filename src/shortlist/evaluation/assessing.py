@@ -13,8 +13,7 @@ from shortlist.evaluation.metrics.definitions import Metric, PerUser, summarise
 from shortlist.evaluation.results import Assessment, FoldResult, Trial
 from shortlist.evaluation.scoring import can_learn, score_all
 from shortlist.evaluation.tuning.search import Search
-from shortlist.models.blocks.tasks import Held, Runner
-from shortlist.models.recommender import require_learnable
+from shortlist.models.fitting import require_learnable
 from shortlist.models.registry import ModelSpec
 
 USUAL_CUTOFF = 10
@@ -39,46 +38,49 @@ def assess(
     cutoffs = list(dict.fromkeys([bench.top, USUAL_CUTOFF, metric.cutoff or bench.top]))
     result = Assessment(str(spec), str(metric), folds=[], seed=bench.seed)
     folds, per_user = range(len(bench.folds)), []
-    together = bench.side_by_side(spec.build(), 2 * len(folds))
+    together = bench.runs_in_parallel(spec.build(), 2 * len(folds))
     for group in [folds] if together else [[fold] for fold in folds]:
         chosen = []
         for fold in group:
             search = Search(spec, bench, fold, tuning, metric, first_number=len(result.trials))
             chosen.append(search.run(storage, on_trial))
             result.trials += search.trials
-        sittings = (
-            bench.seat(spec.build(**settings), holdout(fold))
+        tasks = (
+            bench.fit_task(spec.build(**settings), holdout(fold))
             for fold, settings in zip(group, chosen, strict=True)
             for holdout in (bench.validation, bench.test)
         )
-        sat = (bench.runner if together else Runner()).map(partial(_sit, cutoffs, str(metric)), sittings)
-        for settings, validation, test in zip(chosen, sat[::2], sat[1::2], strict=True):
+        evaluate = partial(_evaluate, cutoffs, str(metric))
+        # In turn, each hold-out is built only when it is needed, so that the bench can drop the one before.
+        done = (
+            bench.backend.collect([partial(evaluate, task) for task in tasks]) if together else [*map(evaluate, tasks)]
+        )
+        for settings, validation, test in zip(chosen, done[::2], done[1::2], strict=True):
             config = spec.build(**settings).config.model_dump(mode="json")
             result.folds.append(FoldResult(config, validation.metrics, test.metrics, *test.seconds))
             per_user += test.per_user
-    if not sat[-1].learnt:  # if the split is not the cause, say what is
+    if not done[-1].learnt:  # if the split is not the cause, say what is
         require_learnable(spec.build(**chosen[-1]), bench.everything())
-    result.per_user = PerUser.pooled([held.get() for held in per_user]) if per_user else None
+    result.per_user = PerUser.pooled(per_user) if per_user else None
     return result
 
 
-class _Sat(NamedTuple):
+class _Evaluation(NamedTuple):
     learnt: bool
     metrics: dict[str, float]
-    per_user: list[Held[PerUser]]
+    per_user: list[PerUser]
     """The objective, if it is a matter of single users."""
     seconds: tuple[float, float]
     """Of fitting, and of making lists."""
 
 
-def _sit(cutoffs: list[int], objective: str, sitting: FitTask) -> _Sat:
-    holdout = sitting.holdout.get()
-    if not (len(holdout.users) and can_learn(sitting.model, holdout)):
-        return _Sat(False, {}, [], (0.0, 0.0))
+def _evaluate(cutoffs: list[int], objective: str, task: FitTask) -> _Evaluation:
+    if not (len(task.holdout.users) and can_learn(task.model, task.holdout)):
+        return _Evaluation(False, {}, [], (0.0, 0.0))
     started = perf_counter()
-    recommender, holdout = sitting.fit()
-    fit_seconds = perf_counter() - started
-    scores, score_seconds = score_all(recommender, holdout, cutoffs)
+    with task.fitted() as recommender:
+        fit_seconds = perf_counter() - started
+        scores, score_seconds = score_all(recommender, task.holdout, cutoffs, per_user=objective)
     metrics, by_user = summarise(scores), scores.get(objective)
-    per_user = [Held(by_user)] if objective in metrics and isinstance(by_user, PerUser) else []
-    return _Sat(True, metrics, per_user, (fit_seconds, score_seconds))
+    per_user = [by_user] if objective in metrics and isinstance(by_user, PerUser) else []
+    return _Evaluation(True, metrics, per_user, (fit_seconds, score_seconds))

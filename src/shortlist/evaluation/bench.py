@@ -1,4 +1,4 @@
-"""The data and the work that all models and trials share."""
+"""The events, folds and hold-outs that all models and trials share."""
 
 from collections.abc import Callable, Sequence
 from functools import cached_property, partial
@@ -10,27 +10,24 @@ import pyarrow as pa
 
 from shortlist.config.rules import Repeat
 from shortlist.errors import InputError
-from shortlist.evaluation.fit_task import FitTask, fit_soundly
+from shortlist.evaluation.fit_task import FitTask, fit_and_check
 from shortlist.evaluation.metrics.definitions import MAX_CUTOFF
-from shortlist.evaluation.splits.folds import TEST, TRAIN, VALIDATION, deal_pairs
+from shortlist.evaluation.splits.folds import TEST, TRAIN, VALIDATION, assign_pairs
 from shortlist.evaluation.splits.holdout import Holdout
 from shortlist.models.base import Model
-from shortlist.models.blocks.data import DataBlocks
-from shortlist.models.blocks.events import EventBlocks
-from shortlist.models.blocks.model import learns_in_blocks
-from shortlist.models.blocks.recommender import RecommenderBlocks
-from shortlist.models.blocks.tasks import Blocks, Held
+from shortlist.models.buckets import Buckets
+from shortlist.models.dataset import Dataset
 from shortlist.models.events import Events
+from shortlist.models.fitting import fits_on_buckets
 from shortlist.models.kernels.hashing import id_hashes
 from shortlist.models.policy import Policy
+from shortlist.models.recommender import Recommender
 from shortlist.models.rules.business_rules import Rules
 
 KEPT_EVENTS = 60_000_000
 """Hold-outs are kept until they cover this many events, which takes about 3 GB. The one in use always stays."""
 MOST_EVENTS_FOR_A_TASK = 5_000_000
 """A whole fit on so many takes about 1 GB."""
-
-type _Masks = tuple[Held[np.ndarray], Held[np.ndarray]]
 
 
 class Bench:
@@ -42,8 +39,8 @@ class Bench:
 
     def __init__(
         self,
-        events: Events | EventBlocks,
-        folds: Sequence[np.ndarray | Blocks[np.ndarray]],
+        events: Events,
+        folds: Sequence[np.ndarray | Buckets[np.ndarray]],
         *,
         top: int = 20,
         seed: int = 0,
@@ -53,84 +50,101 @@ class Bench:
         rules: Rules | None = None,
         prepare: Callable[[Model[Any]], object] | None = None,
     ) -> None:
-        if not len(folds) or any(not isinstance(fold, Blocks) and len(fold) != len(events) for fold in folds):
+        if not len(folds) or any(not isinstance(fold, Buckets) and len(fold) != len(events) for fold in folds):
             raise InputError("The folds do not match the events. Make them with make_folds, from the same events.")
         if not 1 <= top <= MAX_CUTOFF:
             raise InputError(f"Lists of {top} items cannot be evaluated. Choose a length from 1 to {MAX_CUTOFF}.")
-        self.events, self.top, self.seed, self.rules = EventBlocks.of(events), top, seed, rules
-        self.folds = [fold if isinstance(fold, Blocks) else self.events.blocks.like([Held(fold)]) for fold in folds]
+        self.events, self.top, self.seed, self.rules = events, top, seed, rules
+        self.folds = [fold if isinstance(fold, Buckets) else _in_buckets(events, fold) for fold in folds]
         self.policy = Policy.for_events(self.events, min_per_user, min_per_item, repeat)
-        self.runner, self._prepare = self.events.blocks.runner, prepare or (lambda _: None)
-        self._kept: dict[tuple[int, ...], Held[Holdout]] = {}
+        self.backend, self._prepare = events.buckets.backend, prepare or (lambda _: None)
+        self._kept: dict[tuple[int, ...], Holdout] = {}
 
-    def validation(self, fold: int) -> Held[Holdout]:
+    def validation(self, fold: int) -> Holdout:
         """The validation part, to be predicted from the training part."""
         return self._holdout((fold, VALIDATION), partial(_by_part, VALIDATION))
 
-    def test(self, fold: int) -> Held[Holdout]:
+    def test(self, fold: int) -> Holdout:
         """The test part, to be predicted from the training and validation parts."""
         return self._holdout((fold, TEST), partial(_by_part, TEST))
 
-    def cross_validation(self, fold: int, inner: int, of: int) -> Held[Holdout]:
+    def cross_validation(self, fold: int, inner: int, of: int) -> Holdout:
         """One of `of` shares of the pairs outside the test part, to be predicted from the others."""
         return self._holdout((fold, inner, of), partial(_by_pairs, inner, of, self.seed))
 
     def forget_holdouts(self) -> None:
-        self._kept.clear()
+        while self._kept:
+            self._kept.popitem()[1].drop()
 
-    def everything(self) -> DataBlocks:
-        return DataBlocks.under(self.policy, self.events.chosen_first())
+    def everything(self) -> Dataset:
+        return Dataset.under(self.policy, self.events.chosen_first())
 
-    def fit(self, model: Model[Any], data: DataBlocks) -> RecommenderBlocks:
+    def fit(self, model: Model[Any], data: Dataset) -> Recommender:
         self._prepare(model)
-        return fit_soundly(model, data, self.seed).with_rules(self.rules)
+        return fit_and_check(model, data, self.seed).with_rules(self.rules)
 
-    def seat(self, model: Model[Any], holdout: Held[Holdout]) -> FitTask:
+    def fit_task(self, model: Model[Any], holdout: Holdout) -> FitTask:
         self._prepare(model)
         return FitTask(model, holdout, self.seed, self.rules)
 
-    def side_by_side(self, model: Model[Any], fits: int) -> bool:
-        """Whether so many fits had better be a task each than each be spread over all the slots."""
-        slots = self.runner.slots
-        worth_it = fits > 2 and (fits >= slots or not learns_in_blocks(model))
+    def runs_in_parallel(self, model: Model[Any], fits: int) -> bool:
+        """Whether to run so many fits as one task each, rather than spread each over all the slots."""
+        slots = self.backend.slots
+        worth_it = fits > 2 and (fits >= slots or not fits_on_buckets(model))
         return slots > 1 and worth_it and not model.needs_spark and len(self.events) <= MOST_EVENTS_FOR_A_TASK
 
     @cached_property
     def fingerprint(self) -> str:
         """Changes with anything here that could change a trial's result."""
-        frame = self.events.frame
-        rules = None if self.rules is None else self.rules.fingerprint()
-        blocks = self.events.each(_digest_of_block, *(fold.held for fold in self.folds))
-        ids = [id_hashes(side, 0, "fingerprint") for side in (frame.user_ids, frame.item_ids)]
-        traits = () if frame.traits is None else (frame.traits.indptr, frame.traits.indices, frame.traits.data)
-        digest = sha256(repr((self.top, self.seed, self.policy, rules, blocks, _digest(*ids, *traits))).encode())
-        for batch in [] if frame.catalogue is None else frame.catalogue.to_batches(10_000):
+        events, rules = self.events, None if self.rules is None else self.rules.fingerprint()
+        buckets, items = events.buckets.collect(_digest_of_bucket, *self.folds), _digest(_hashes(events.item_ids))
+        digest = sha256(repr((self.top, self.seed, self.policy, rules, buckets, items)).encode())
+        for batch in [] if events.catalogue is None else events.catalogue.to_batches(10_000):
             digest.update(_as_text(batch))
         return digest.hexdigest()
 
-    def _holdout(self, key: tuple[int, ...], masks: Callable[[Events, Held[np.ndarray]], _Masks]) -> Held[Holdout]:
+    def _holdout(self, key: tuple[int, ...], mask: Callable[[bool, Events, np.ndarray], np.ndarray]) -> Holdout:
         if key not in self._kept:
-            # Hold-outs are used in a cycle, in which dropping the oldest would drop each just before its turn.
-            spare = 0 if len(self.events.blocks) == 1 else 1  # on disk, there is room for validation beside test
-            while len(self._kept) > spare and (len(self._kept) + 1) * len(self.events) > KEPT_EVENTS:
-                self._kept.popitem()
-            train, held = map(self.events.where, zip(*self.events.each(masks, self.folds[key[0]].held), strict=True))
-            self._kept[key] = Held(Holdout.build(train, held, self.seed, self.policy))
+            self._make_room()
+            events, fold = self.events, self.folds[key[0]]
+            train, test = (events.where(events.buckets.map(partial(mask, side), fold)) for side in (False, True))
+            self._kept[key] = Holdout.build(train, test, self.seed, self.policy)
         return self._kept[key]
 
+    def _make_room(self) -> None:
+        """Drop the newest hold-outs: they are used in a cycle, so the oldest is the next to be needed."""
+        size, is_stored = len(self.events), self.events.stored is not None
+        if is_stored and size <= MOST_EVENTS_FOR_A_TASK:  # fits that wait to run in parallel may need any of them
+            return
+        spare = 1 if is_stored else 0  # on disk, there is room for validation beside test
+        while len(self._kept) > spare and (len(self._kept) + 1) * size > KEPT_EVENTS:
+            self._kept.popitem()[1].drop()
 
-def _by_part(part: int, _: Events, fold: Held[np.ndarray]) -> _Masks:
-    parts = fold.get()
-    return Held((parts == TRAIN) | ((parts == VALIDATION) & (part == TEST))), Held(parts == part)
+
+def _in_buckets(events: Events, fold: np.ndarray) -> Buckets[np.ndarray]:
+    return events.buckets.put(np.split(fold, np.cumsum(events.bucket_sizes)[:-1]))
 
 
-def _by_pairs(inner: int, of: int, seed: int, events: Events, fold: Held[np.ndarray]) -> _Masks:
-    usable, held = _by_part(TEST, events, fold)[0].get(), deal_pairs(events, of, seed, "tuning") == inner
-    return Held(usable & ~held), Held(usable & held)
+def _by_part(part: int, held_out: bool, _: Events, fold: np.ndarray) -> np.ndarray:
+    """A mask of the events of `part`, or of those to predict it from."""
+    return np.asarray(fold == part if held_out else (fold == TRAIN) | ((fold == VALIDATION) & (part == TEST)))
 
 
-def _digest_of_block(events: Events, *folds: Held[np.ndarray]) -> str:
-    return _digest(events.user, events.item, events.rating, events.amount, events.time, *(f.get() for f in folds))
+def _by_pairs(inner: int, of: int, seed: int, held_out: bool, events: Events, fold: np.ndarray) -> np.ndarray:
+    """A mask of one share of the pairs outside the test part, or of the other shares."""
+    in_share = assign_pairs(events, of, seed, "tuning") == inner
+    return np.asarray(_by_part(TEST, False, events, fold) & (in_share == held_out))
+
+
+def _digest_of_bucket(events: Events, *folds: np.ndarray) -> str:
+    traits = () if events.traits is None else (events.traits.indptr, events.traits.indices, events.traits.data)
+    return _digest(
+        _hashes(events.user_ids), events.user, events.item, events.rating, events.amount, events.time, *traits, *folds
+    )
+
+
+def _hashes(ids: pa.Array) -> np.ndarray:
+    return id_hashes(ids, 0, "fingerprint")
 
 
 def _digest(*arrays: np.ndarray | None) -> str:

@@ -1,5 +1,7 @@
-"""A model at a hold-out: all that a task needs to fit it and measure it, on any machine."""
+"""One fit of a model on a hold-out, which can run in any process."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from copy import copy
 from dataclasses import dataclass
 from typing import Any
@@ -9,9 +11,8 @@ import numpy as np
 from shortlist.errors import InputError
 from shortlist.evaluation.splits.holdout import Holdout
 from shortlist.models.base import Model
-from shortlist.models.blocks.data import DataBlocks
-from shortlist.models.blocks.recommender import RecommenderBlocks, Served
-from shortlist.models.blocks.tasks import Held
+from shortlist.models.dataset import Dataset
+from shortlist.models.recommender import Recommender, UserRange
 from shortlist.models.rules.business_rules import Rules
 
 
@@ -19,26 +20,32 @@ from shortlist.models.rules.business_rules import Rules
 class FitTask:
     model: Model[Any]
     """Not fitted, and left so."""
-    holdout: Held[Holdout]
+    holdout: Holdout
     seed: int
     rules: Rules | None
 
-    def fit(self) -> tuple[RecommenderBlocks, Holdout]:
-        holdout = self.holdout.get()
-        return fit_soundly(copy(self.model), holdout.data, self.seed).with_rules(self.rules), holdout
+    @contextmanager
+    def fitted(self) -> Iterator[Recommender]:
+        """Fit a copy of the model. Whatever it has stored is deleted after its use."""
+        recommender = fit_and_check(copy(self.model), self.holdout.data, self.seed)
+        try:
+            yield recommender.with_rules(self.rules)
+        finally:
+            recommender.drop()
 
 
-def fit_soundly(model: Model[Any], data: DataBlocks, seed: int) -> RecommenderBlocks:
-    recommender = RecommenderBlocks.fit(model, data, seed)
-    if any(recommender.each(_has_diverged, data.blocks.spans)):
+def fit_and_check(model: Model[Any], data: Dataset, seed: int) -> Recommender:
+    """Fit a model, and refuse it if it diverged: the fallback would step in, and be measured under its name."""
+    recommender = Recommender.fit(model, data, seed)
+    if any(recommender.buckets.collect(_has_diverged)):
         raise InputError(f"Model '{model.name}' diverged. Lower its learning rate, or raise its regularisation.")
     return recommender
 
 
-def _has_diverged(served: Served, span: slice) -> bool:
-    """Whether its scores are widely not numbers. The fallback would step in, and be measured under its name."""
-    (recommender, first), data = served, served.recommender.data
-    users = first + np.flatnonzero(np.diff(data.counts.indptr[first : first + span.stop - span.start + 1]))[:2]
+def _has_diverged(bucket: UserRange) -> bool:
+    """Whether many scores of its first users are not numbers."""
+    recommender, own = bucket
+    users = own.start + np.flatnonzero(recommender.data.per_user[own])[:2]
     if not len(users):
         return False
     scores = recommender.scores(users)[:, recommender.fallback.learnt]

@@ -1,21 +1,21 @@
-"""Measures a fitted recommender on a hold-out, a block of users at a time."""
+"""Measures a fitted recommender on a hold-out, a bucket of users at a time."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from shortlist.evaluation.metrics.compute import Marks, Paper
+from shortlist.evaluation.metrics.compute import BucketEvaluator, Metrics
 from shortlist.evaluation.metrics.definitions import ERROR_METRICS, Metric, PerUser
 from shortlist.evaluation.metrics.ranking import Coverage
 from shortlist.evaluation.splits.ground_truth import Truth
 from shortlist.evaluation.splits.holdout import Context, Holdout
 from shortlist.models.base import Model
-from shortlist.models.blocks.model import refusal
-from shortlist.models.blocks.recommender import RecommenderBlocks, Served
-from shortlist.models.blocks.tasks import Held
+from shortlist.models.fitting import refusal
+from shortlist.models.recommender import Recommender, UserRange
 
 AUC_USERS = 500
 TRAINING_RATINGS = 100_000
@@ -24,22 +24,24 @@ TRAINING_RATINGS = 100_000
 type Scores = dict[str, PerUser | float]
 
 
-def score_all(recommender: RecommenderBlocks, holdout: Holdout, cutoffs: Collection[int]) -> tuple[Scores, float]:
-    """Every metric, and the seconds that making the lists took."""
+def score_all(
+    recommender: Recommender, holdout: Holdout, cutoffs: Collection[int], per_user: str | None = None
+) -> tuple[Scores, float]:
+    """Every metric, and the seconds that making the lists took. Only the metric `per_user` is kept for each user."""
     if not len(holdout.users):
         return {}, 0.0
     raters = holdout.raters(TRAINING_RATINGS) if recommender.model.predicts_ratings else holdout.users[:0]
-    scores, seconds = _score(recommender, holdout, Paper.mark_all, cutoffs, holdout.sample(AUC_USERS), raters)
-    return scores | holdout.facts, seconds
+    compute = partial(_compute, BucketEvaluator.compute_all, cutoffs, per_user, holdout.context)
+    scores, seconds = _score(recommender, holdout, compute, per_user, holdout.sample(AUC_USERS), raters)
+    return scores | holdout.counts, seconds
 
 
-def score_one(
-    recommender: RecommenderBlocks, holdout: Holdout, metric: Metric, users: np.ndarray | None = None
-) -> float:
+def score_one(recommender: Recommender, holdout: Holdout, metric: Metric, users: np.ndarray | None = None) -> float:
     """One metric. `users` narrows a metric of lists to some known users."""
     if users is None:
         users = holdout.sample(AUC_USERS) if metric.family == "auc" else holdout.known_users
-    score = _score(recommender, holdout, Paper.mark_one, metric, users)[0].get(str(metric), np.nan)
+    compute = partial(_compute, BucketEvaluator.compute_one, metric, None, holdout.context)
+    score = _score(recommender, holdout, compute, None, users)[0].get(str(metric), np.nan)
     return score.overall if isinstance(score, PerUser) else score
 
 
@@ -51,36 +53,56 @@ def can_score(model: Model[Any], holdout: Holdout, metric: Metric) -> bool:
     """Whether the model can learn from the hold-out's data, and has something to be measured against."""
     if not can_learn(model, holdout):
         return False
-    most_ratings = holdout.context.get().most_ratings
+    most_ratings = holdout.context.most_ratings
     if metric.needs_predictions:
         return model.predicts_ratings and most_ratings >= (1 if metric.family in ERROR_METRICS else 2)
     return len(holdout.known_users) > 0 and (metric.family != "graded_ndcg" or most_ratings > 0)
 
 
 def _score(
-    recommender: RecommenderBlocks, holdout: Holdout, mark: Callable[..., Any], asked: object, *users: np.ndarray
+    recommender: Recommender, holdout: Holdout, compute: Callable[..., Any], per_user: str | None, *users: np.ndarray
 ) -> tuple[Scores, float]:
     truths = holdout.truths
-    work = partial(_mark_block, mark, asked, holdout.context)
-    held, seconds = zip(*recommender.each(work, truths.held, *map(holdout.by_block, users)), strict=True)
-    by_name: defaultdict[str, dict[int, Any]] = defaultdict(dict)
-    for span, marks in zip(truths.spans, held, strict=True):
-        for name, marked in marks.get().items():
-            by_name[name][span.start] = marked
+    buckets = recommender.buckets.map(compute, truths, truths.spans, *map(holdout.by_bucket, users))
+    metrics, seconds = buckets.reduce(_merge)
     scores: Scores = {
-        name: Coverage.share([*parts.values()]) if name.startswith("coverage") else PerUser.joined(parts)
-        for name, parts in by_name.items()
+        name: Coverage.share([part]) if isinstance(part, Coverage) else part if name == per_user else part.overall
+        for name, part in metrics.items()
     }
-    return scores, sum(seconds) / min(len(truths), truths.runner.slots)
+    return scores, seconds / len(truths.slot_ranges())
 
 
-def _mark_block(
-    mark: Callable[..., tuple[Marks, float]],
+def _compute(
+    compute: Callable[..., tuple[Metrics, float]],
     asked: object,
-    context: Held[Context],
-    served: Served,
-    truth: Held[Truth],
+    per_user: str | None,
+    context: Context,
+    bucket: UserRange,
+    truth: Truth,
+    span: slice,
     *users: np.ndarray,
-) -> tuple[Held[Marks], float]:
-    marks, seconds = mark(Paper(*served, truth.get(), context.get()), asked, *users)
-    return Held(marks), seconds
+) -> tuple[Metrics, float]:
+    """One bucket's metrics and seconds. All metrics but `per_user` are summed over the users."""
+    metrics, seconds = compute(BucketEvaluator(bucket.recommender, bucket.users.start, truth, context), asked, *users)
+    for name, part in metrics.items():
+        if isinstance(part, PerUser):
+            metrics[name] = replace(part, users=part.users + span.start) if name == per_user else _summed(part)
+    return metrics, seconds
+
+
+def _summed(part: PerUser) -> PerUser:
+    return PerUser(np.array([-1]), part.totals.sum(keepdims=True), part.weights.sum(keepdims=True), part.root)
+
+
+def _merge(buckets: Iterable[tuple[Metrics, float]]) -> tuple[Metrics, float]:
+    coverages: dict[str, Coverage] = {}
+    others: defaultdict[str, list[PerUser]] = defaultdict(list)
+    names, total = dict[str, None](), 0.0
+    for metrics, seconds in buckets:
+        names, total = names | dict.fromkeys(metrics), total + seconds
+        for name, part in metrics.items():
+            if isinstance(part, PerUser):
+                others[name].append(part)
+            elif (before := coverages.setdefault(name, part)) is not part:
+                coverages[name] = Coverage(before.listed | part.listed, before.lists + part.lists)
+    return {name: coverages[name] if name in coverages else PerUser.joined(others[name]) for name in names}, total

@@ -1,7 +1,7 @@
 """The interface that every model implements."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
@@ -30,6 +30,15 @@ class Range:
 
 
 type SearchSpace = Mapping[str, Range | tuple[object, ...]]
+
+
+def on_buckets[Fit: Callable[..., None]](fit: Fit) -> Fit:
+    """Mark a `fit` that reads its data through `data.buckets`, and so never needs all the pairs in one process.
+
+    The model keeps nothing for each user but a `FactorModel`'s factors, and `unsuited` ignores the size of the data.
+    """
+    vars(fit)["on_buckets"] = True
+    return fit
 
 
 class Model[ConfigT: ModelConfig](ABC):

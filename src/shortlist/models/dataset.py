@@ -2,16 +2,19 @@
 
 from copy import copy
 from dataclasses import dataclass, field, replace
-from functools import cached_property
-from typing import Self
+from functools import cached_property, partial
+from operator import methodcaller
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
 from scipy.sparse import csr_array
 
 from shortlist.config.rules import Repeat
+from shortlist.models.buckets import Buckets
 from shortlist.models.events import NO_TIME, Events, count_codes
-from shortlist.models.kernels.compiled import kernel
+from shortlist.models.kernels.pairs import not_disliked, resolve_pairs
+from shortlist.models.kernels.rating_stats import RatingStats
 from shortlist.models.policy import Policy
 
 
@@ -21,6 +24,9 @@ class Dataset:
 
     A later rating has replaced an earlier one, repeated purchases are counted, and refunds are
     netted. `rating`, `amount` and `time` line up with `counts.data`, or are None if no event has them.
+
+    The pairs of stored events are `stored` too. The matrices here then have no rows, and are read through `buckets`.
+    The ids, the counts and the statistics are always those of all the users.
     """
 
     user_ids: pa.Array
@@ -41,6 +47,7 @@ class Dataset:
     """The time of the last event, from which the repeat policy counts its days."""
     history_time: np.ndarray | None = None
     """As `time`, for `history`."""
+    stored: Buckets[Dataset] | None = None
 
     @classmethod
     def from_events(
@@ -56,7 +63,9 @@ class Dataset:
     @classmethod
     def under(cls, policy: Policy, events: Events, now: int = NO_TIME, common: np.ndarray | None = None) -> Self:
         """Resolve events as of the last of them, or of `now` if that is later. `common` is as in `Policy.learnt`."""
-        indptr, item, count, rating, amount, time = _resolve(
+        if events.stored is not None:
+            return cls._resolve_buckets(policy, events, now)
+        indptr, item, count, rating, amount, time = resolve_pairs(
             events.n_users,
             events.user,
             events.item,
@@ -87,10 +96,47 @@ class Dataset:
             history_time=history_time,
         )
 
+    @classmethod
+    def _resolve_buckets(cls, policy: Policy, events: Events, now: int) -> Self:
+        now = now if events.time is None else max(now, *events.buckets.collect(_last_time))
+        empty = cls.under(policy, replace(events, user_ids=events.user_ids[:0], stored=None), now)
+        with_items = partial(replace, item_ids=events.item_ids, catalogue=events.catalogue)
+        common = np.ones(events.n_items, bool)
+        while True:  # dropping an item can take users under their minimum, and so other items under theirs
+            stored = events.buckets.map(partial(_resolve_bucket, policy, now, common)).cache().map(with_items)
+            data = replace(empty, user_ids=events.user_ids, events=events, stored=stored)
+            common = data.popularity >= policy.min_per_item
+            if not data.popularity[~common].any():
+                return data
+            stored.drop()
+
+    @property
+    def buckets(self) -> Buckets[Dataset]:
+        """The data by ranges of users, as `Events.buckets`. A bucket's statistics are those of its own users."""
+        return Buckets.of(self, self.n_users) if self.stored is None else self.stored
+
+    def gathered(self) -> Dataset:
+        """All the pairs, in the memory of this process, where they stay as long as this dataset does."""
+        return self if self.stored is None else self._gathered
+
+    @cached_property
+    def _gathered(self) -> Dataset:
+        assert self.events is not None
+        return self.under(self.policy, self.events.gathered(), self.now)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_gathered"}
+
+    def without_users(self) -> Self:
+        """The items, the policy and which columns there are."""
+        return replace(self.of_users(np.empty(0, np.int64)), stored=None)
+
     def with_repeat(self, repeat: Repeat) -> Self:
         """The same pairs, which are not copied, under another repeat policy."""
         data = copy(self)  # keeps what has been computed from the pairs
-        vars(data)["policy"] = self.policy.with_repeat(repeat, has_times=self.time is not None or not self.history.nnz)
+        is_empty = self.stored is None and not self.history.nnz
+        vars(data)["policy"] = self.policy.with_repeat(repeat, has_times=self.time is not None or is_empty)
+        vars(data)["stored"] = self.stored and self.stored.map(methodcaller("with_repeat", repeat))
         vars(data).pop("seen", None)
         return data
 
@@ -109,20 +155,21 @@ class Dataset:
         """The columns of the item codes below `count`."""
         if count == self.n_items:
             return self
-        ids, kept, events = self.item_ids[:count], self.counts.indices < count, self.events
+        ids, kept, events = self.item_ids[:count], self.counts.indices < count, None if self.stored else self.events
+        stored = self.stored and self.stored.map(methodcaller("of_first_items", count))
         catalogue = None if self.catalogue is None else self.catalogue[:count]
         if events is not None:
             events = replace(events.select(events.item < count), item_ids=ids, catalogue=catalogue)
         columns = self._with_pairs(_only(self.counts, kept, count), kept)
         had = self.history.indices < count
         columns = columns._with_history(_only(self.history, had, count), had)
-        return replace(columns, item_ids=ids, catalogue=catalogue, events=events)
+        return replace(columns, item_ids=ids, catalogue=catalogue, events=events, stored=stored)
 
     def without_dislikes(self) -> Self:
         """Less the pairs that are rated over a standard deviation below their user's mean."""
         if self.rating is None:
             return self
-        kept = _not_disliked(self.counts.indptr, self.rating)
+        kept = not_disliked(self.counts.indptr, self.rating)
         return self._with_pairs(_only(self.counts, kept), kept)
 
     def without_items(self, items: np.ndarray) -> Self:
@@ -177,16 +224,49 @@ class Dataset:
     @cached_property
     def popularity(self) -> np.ndarray:
         """The number of distinct users of each item."""
-        return count_codes(self.counts.indices, self.n_items)
+        return self.buckets.map(_users_per_item).sum()
+
+    @cached_property
+    def per_user(self) -> np.ndarray:
+        """The number of each user's pairs."""
+        return self.buckets.map(_pairs_per_user).concatenate()
+
+    @property
+    def n_pairs(self) -> int:
+        return int(self.counts.nnz if self.stored is None else self.popularity.sum())
+
+    @cached_property
+    def rating_stats(self) -> RatingStats:
+        if self.rating is None:
+            return RatingStats.none(self.n_users, self.n_items)
+        return self.buckets.map(_rating_stats).reduce(RatingStats.merged)
 
     @cached_property
     def known_items(self) -> np.ndarray:
         """A mask of the items that may be recommended: those learnt from, and those in the item table."""
-        return known_among(self.popularity, self.catalogue)
+        return (self.popularity > 0) | (False if self.catalogue is None else self.catalogue["listed"].to_numpy())
 
 
-def known_among(popularity: np.ndarray, catalogue: pa.Table | None) -> np.ndarray:
-    return (popularity > 0) | (False if catalogue is None else catalogue["listed"].to_numpy())
+def _last_time(events: Events) -> int:
+    return NO_TIME if events.time is None else int(events.time.max(initial=NO_TIME))
+
+
+def _resolve_bucket(policy: Policy, now: int, common: np.ndarray, events: Events) -> Dataset:
+    """A bucket's pairs, without what all the buckets share."""
+    data = Dataset.under(policy, events, now, common)
+    return replace(data, events=None, item_ids=data.item_ids[:0], catalogue=None)
+
+
+def _users_per_item(data: Dataset) -> np.ndarray:
+    return count_codes(data.counts.indices, data.n_items)
+
+
+def _pairs_per_user(data: Dataset) -> np.ndarray:
+    return np.diff(data.counts.indptr)
+
+
+def _rating_stats(data: Dataset) -> RatingStats:
+    return RatingStats.of(data.ratings)
 
 
 def _or_empty(values: np.ndarray | None, kind: type) -> np.ndarray:
@@ -205,58 +285,3 @@ def _only(pairs: csr_array, kept: np.ndarray, width: int | None = None) -> csr_a
     indptr = np.concatenate([[0], np.cumsum(kept)])[pairs.indptr].astype(pairs.indptr.dtype)
     shape = pairs.shape if width is None else (pairs.shape[0], width)
     return csr_array((pairs.data[kept], pairs.indices[kept], indptr), shape=shape)
-
-
-@kernel
-def _not_disliked(indptr: np.ndarray, rating: np.ndarray) -> np.ndarray:
-    kept = np.empty(len(rating), np.bool_)
-    for row in range(len(indptr) - 1):
-        own, count, total, squares = rating[indptr[row] : indptr[row + 1]], 0, 0.0, 0.0
-        for value in own:
-            if not np.isnan(value):
-                count, total, squares = count + 1, total + value, squares + np.float64(value) ** 2
-        mean = total / count
-        floor = mean - np.sqrt(max(squares / count - mean**2, 0)) - 1e-6 * abs(mean)  # the margin absorbs rounding
-        for at, value in enumerate(own):
-            kept[indptr[row] + at] = not value < floor
-    return kept
-
-
-@kernel
-def _resolve(
-    n_users: int, user: np.ndarray, item: np.ndarray, rating: np.ndarray, amount: np.ndarray, time: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """One entry per run of events with the same user and item. An absent column is an empty array."""
-    indptr = np.zeros(n_users + 1, np.int64)
-    for at in range(len(user)):
-        if at == 0 or user[at] != user[at - 1] or item[at] != item[at - 1]:
-            indptr[user[at] + 1] += 1
-    for row in range(n_users):
-        indptr[row + 1] += indptr[row]
-    pairs = indptr[-1]
-    items, counts = np.empty(pairs, np.int32), np.empty(pairs, np.float32)
-    ratings = np.full(pairs if len(rating) else 0, np.nan, np.float32)
-    amounts = np.zeros(pairs if len(amount) else 0, np.float32)
-    times = np.zeros(pairs if len(time) else 0, np.int64)
-    at = 0
-    for pair in range(pairs):
-        first, bought, refunds, spent, refunded = at, 0, 0, 0.0, 0.0
-        while at < len(user) and user[at] == user[first] and item[at] == item[first]:
-            paid = amount[at] if len(amount) else np.nan
-            rated = len(rating) > 0 and not np.isnan(rating[at])
-            if rated:
-                ratings[pair] = rating[at]
-            if paid < 0:
-                refunds, refunded = refunds + 1, refunded - paid
-            else:
-                bought += not (rated and np.isnan(paid))
-                spent += paid if paid > 0 else 0.0
-                if len(time):
-                    times[pair] = time[at]
-            at += 1
-        # The margin absorbs rounding, so that 0.1 + 0.2 is fully refunded by 0.3.
-        returned = refunds > 0 and spent - refunded <= 1e-9 * spent
-        items[pair], counts[pair] = item[first], 0 if returned else max(1, bought - refunds)
-        if len(amount):
-            amounts[pair] = spent - refunded
-    return indptr, items, counts, ratings, amounts, times

@@ -1,20 +1,25 @@
 """Events as arrays of integer codes: the form in which splits and models take their input."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from itertools import accumulate, pairwise
+from operator import methodcaller
 from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, vstack
 
+from shortlist.models.buckets import Backend, Buckets, Task
 from shortlist.models.kernels.compiled import kernel
 from shortlist.storage.schema import EVENT_COLUMNS, NO_TIME, EventColumn
 
 __all__ = ["NO_TIME", "Events", "count_codes", "encode", "followed_by_others", "sorted_by_code", "sorted_ids"]
 
 _FEW_VALUES = 4
+_MOST_KEPT, _FEWEST_ITEMS_TO_THIN = 0.8, 1000
 
 
 @dataclass(frozen=True)
@@ -23,6 +28,9 @@ class Events:
 
     `schema.EVENT_COLUMNS` declares the values that an event may have. One that no event has is None, or is not in
     `columns`; a single gap is NaN or `NO_TIME`.
+
+    Events that are too many for memory are `stored` in buckets of users. The arrays here are then empty, and are read
+    through `buckets`. Code that does so works on events of any size.
     """
 
     user_ids: pa.Array
@@ -43,6 +51,8 @@ class Events:
     """One row per user code: for each attribute, the shares of its values in the user's anonymous group."""
     others: Mapping[str, np.ndarray] = field(default_factory=dict)
     """The declared columns that have no attribute above."""
+    stored: Buckets[Events] | None = None
+    """Each bucket's events, user ids and traits."""
 
     @classmethod
     def from_arrow(
@@ -76,8 +86,41 @@ class Events:
         events = cls(user_ids, item_ids, user, item).with_columns({c.key: _to_numpy(values[c.name], c) for c in filled})
         return events.select(events._order())
 
+    @classmethod
+    def from_buckets(
+        cls, backend: Backend, tasks: Sequence[Task[Events]], item_ids: pa.Array, columns: Collection[str]
+    ) -> Self:
+        """Store the events of successive users, which some tasks read under `item_ids` and with all `columns`."""
+        table, ids = backend.store([partial(_read_bucket, task) for task in tasks])
+        spans = [slice(*ends) for ends in pairwise(accumulate(map(len, ids), initial=0))]
+        stored = Buckets(backend, [table.reader(bucket) for bucket in range(len(tasks))], spans, table)
+        codes = np.empty(0, np.int32)
+        return replace(cls(pa.concat_arrays(ids), item_ids, codes, codes).with_gaps(columns), stored=stored)
+
     def __len__(self) -> int:
-        return len(self.user)
+        return len(self.user) if self.stored is None else sum(self.bucket_sizes)
+
+    @property
+    def buckets(self) -> Buckets[Events]:
+        """The events by ranges of users. Each bucket codes its users from 0, and all have the same item codes."""
+        if self.stored is None:
+            return Buckets.of(self, self.n_users)
+        return self.stored.map(partial(replace, item_ids=self.item_ids, catalogue=self.catalogue))
+
+    @cached_property
+    def bucket_sizes(self) -> list[int]:
+        return self.buckets.collect(len)
+
+    def gathered(self) -> Self:
+        """All the events, in the memory of this process."""
+        if self.stored is None:
+            return self
+        parts, spans = list(self.buckets), self.stored.spans
+        user = np.concatenate([part.user + np.int32(span.start) for part, span in zip(parts, spans, strict=True)])
+        item = np.concatenate([part.item for part in parts])
+        traits = None if parts[0].traits is None else vstack([part.traits for part in parts], format="csr")
+        columns = {key: np.concatenate([part.columns[key] for part in parts]) for key in self.columns}
+        return replace(self, user=user, item=item, traits=traits, stored=None).with_columns(columns)
 
     @property
     def n_users(self) -> int:
@@ -106,14 +149,33 @@ class Events:
 
     def select(self, rows: np.ndarray | slice) -> Self:
         """The events that a mask or rising positions pick out, under the same codes."""
+        assert self.stored is None, "stored events are selected with `where`"
         columns = {key: values[rows] for key, values in self.columns.items()}
         return replace(self, user=self.user[rows], item=self.item[rows]).with_columns(columns)
 
+    def where(self, masks: Buckets[np.ndarray]) -> Self:
+        """The events that a mask for each bucket picks out."""
+        if self.stored is None:
+            return self.select(masks[0])
+        return replace(self, stored=self.stored.map(Events.select, masks))
+
     def recoded(self, item_ids: pa.Array) -> Self:
         """The same events under other item codes, which must cover these."""
-        events = replace(self, item_ids=item_ids, item=encode(self.item_ids, item_ids)[self.item])
+        if item_ids.equals(self.item_ids):
+            return self
+        recode = methodcaller("_with_item_codes", encode(self.item_ids, item_ids), item_ids)
+        events = (
+            recode(self) if self.stored is None else replace(self, item_ids=item_ids, stored=self.stored.map(recode))
+        )
         catalogue = None if self.catalogue is None else self.catalogue.append_column("item_id", self.item_ids)
-        return events.select(events._order()).with_details(catalogue)
+        return events.with_details(catalogue)
+
+    def chosen_first(self) -> Self:
+        """If many items have no event, give them the last codes, so that they can be left out of training."""
+        chosen = self.buckets.map(_events_per_item).sum() > 0
+        if not worth_leaving_out(int(np.count_nonzero(chosen)), self.n_items):
+            return self
+        return self.recoded(followed_by_others(self.item_ids.filter(chosen), self.item_ids))
 
     def with_details(self, catalogue: pa.Table | None) -> Self:
         """These events with a catalogue that is keyed by `item_id`."""
@@ -127,12 +189,31 @@ class Events:
         }
         return pa.table(ids | {c.name: _to_arrow(self.columns.get(c.key), c, len(self)) for c in EVENT_COLUMNS})
 
+    def _with_item_codes(self, codes: np.ndarray, item_ids: pa.Array) -> Self:
+        events = replace(self, item_ids=item_ids, item=codes[self.item])
+        return events.select(events._order())
+
     def _order(self) -> np.ndarray:
         positions = np.arange(len(self), dtype=np.int32 if len(self) < 2**31 else np.int64)
         order = sorted_by_code(self.user, self.n_users, sorted_by_code(self.item, self.n_items, positions))
         if self.time is not None:
             _sort_pairs_by_time(order, self.user[order], self.item[order], self.time)
         return order
+
+
+def worth_leaving_out(kept: int, items: int) -> bool:
+    """Whether dropping all but some of the items saves more than the copy costs."""
+    return kept < _MOST_KEPT * items and items >= _FEWEST_ITEMS_TO_THIN
+
+
+def _read_bucket(task: Task[Events]) -> tuple[Events, pa.Array]:
+    """A bucket without what all of them share, and its users' ids."""
+    events = task()
+    return replace(events, item_ids=events.item_ids[:0], catalogue=None), events.user_ids
+
+
+def _events_per_item(events: Events) -> np.ndarray:
+    return count_codes(events.item, events.n_items)
 
 
 def sorted_ids(*columns: pa.ChunkedArray | pa.Array) -> pa.Array:

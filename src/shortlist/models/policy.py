@@ -8,7 +8,6 @@ from scipy.sparse import csr_array
 
 from shortlist.config.rules import Repeat, read_repeat
 from shortlist.errors import InputError
-from shortlist.models.blocks.events import EventBlocks
 from shortlist.models.events import NO_TIME, Events
 
 _DAY = 86_400_000_000
@@ -21,9 +20,9 @@ class Policy:
     repeat: Repeat = "never"
 
     @classmethod
-    def for_events(cls, events: Events | EventBlocks, min_per_user: int, min_per_item: int, repeat: Repeat) -> Self:
+    def for_events(cls, events: Events, min_per_user: int, min_per_item: int, repeat: Repeat) -> Self:
         """The policy, if these events can follow it."""
-        has_times = not len(events) or EventBlocks.of(events).frame.time is not None
+        has_times = events.time is not None or not len(events)
         return cls(min_per_user, min_per_item).with_repeat(repeat, has_times=has_times)
 
     def with_repeat(self, repeat: Repeat, *, has_times: bool) -> Self:

@@ -1,27 +1,27 @@
 """A fitted model with all that models share: ids, rules, top-N, reasons, the fallback, saving and loading."""
 
+from collections.abc import Sequence
 from copy import copy
-from dataclasses import asdict, fields, replace
+from dataclasses import fields, replace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from scipy.sparse import csr_array
 
 from shortlist.config.rules import Repeat
 from shortlist.errors import InputError
-from shortlist.models import storage
+from shortlist.models import saved_data, storage
 from shortlist.models.base import Model, RatingModel
 from shortlist.models.baselines.fallback import Fallback
 from shortlist.models.baselines.popular import Popular
-from shortlist.models.blocks.data import DataBlocks
-from shortlist.models.blocks.events import worth_leaving_out
-from shortlist.models.blocks.model import refusal
+from shortlist.models.buckets import Backend, Buckets
 from shortlist.models.dataset import Dataset
-from shortlist.models.events import Events, encode, sorted_ids
+from shortlist.models.events import Events, encode, followed_by_others, sorted_ids
+from shortlist.models.factorisation.base import FactorModel
+from shortlist.models.fitting import fits_on_buckets, items_to_train_on, require_learnable
 from shortlist.models.ids import Ids, as_codes, as_text
 from shortlist.models.kernels.threads import even_blocks, one_blas_thread, run_blocks
 from shortlist.models.neighbours.similar_items import similar_items
@@ -34,12 +34,21 @@ from shortlist.models.top_n import Lists, Owners, ScoreSource, choose
 _ROWS_PER_BATCH = 2**15
 
 
+class UserRange(NamedTuple):
+    """One bucket's users: a recommender in memory that knows them, and its codes for them."""
+
+    recommender: Recommender
+    users: slice
+
+
 class Recommender:
     """Lists and predicted ratings from a fitted model and the data whose users it serves.
 
     The items that the model was trained on have the first codes of `data`. Any others came after it, or nobody
-    had chosen them.
+    had chosen them. If the data is stored, its users are served through `buckets`.
     """
+
+    _gathered_from: tuple[Backend, Sequence[slice]] | None = None
 
     def __init__(
         self, model: Model[Any], data: Dataset, fallback: Fallback | None = None, rules: Rules | None = None
@@ -50,21 +59,53 @@ class Recommender:
 
     @classmethod
     def fit(cls, model: Model[Any], data: Dataset, seed: int = 0) -> Self:
-        require_learnable(model, blocks := DataBlocks.of(data))
-        view = data.of_first_items(items_to_train_on(model, blocks))
+        """Fit the model. Stored data is gathered in this process unless the model fits on buckets."""
+        require_learnable(model, data)
+        given = data if fits_on_buckets(model) else data.gathered()
+        view = given.of_first_items(items_to_train_on(model, given))
         with one_blas_thread:
             model.fit(view, seed)
-        fitted = cls(model, data, Fallback.of(blocks, with_ratings=model.predicts_ratings, trained=view.n_items))
+        fitted = cls(model, given, Fallback.of(given, with_ratings=model.predicts_ratings, trained=view.n_items))
         fitted._view = view
-        return fitted
+        return fitted._scored_where(data)
 
     @classmethod
     def folded(cls, model: Model[Any], data: Dataset, fallback: Fallback, rules: Rules | None = None) -> Self:
         """A model that was fitted on other users, for those of `data`."""
-        folded = cls(model, data, fallback, rules)
+        folded = cls(model, data if fits_on_buckets(model) else data.gathered(), fallback, rules)
         with one_blas_thread:
             folded.model = model.fold_in(folded._view)
-        return folded
+        return folded._scored_where(data)
+
+    @classmethod
+    def refreshed(cls, folder: Path, policy: Policy, events: Events) -> Self:
+        """A saved model for newer events, under any codes, without retraining and without its rules.
+
+        Its own pairs are not read, so users who have left the data are gone.
+        """
+        model, trained = storage.load(folder, "model"), storage.load(folder, "data", "item_ids")
+        data = Dataset.under(policy, events.recoded(followed_by_others(trained, events.item_ids)))
+        return cls.folded(model, data, Fallback(**storage.load(folder, "fallback")).refreshed(data))
+
+    def _scored_where(self, data: Dataset) -> Self:
+        """Leave the scoring to the backend of stored data, even if the model needed that data gathered."""
+        if data.stored is not None and self.data.stored is None:
+            self._gathered_from = data.stored.backend, data.stored.spans
+        return self
+
+    @property
+    def buckets(self) -> Buckets[UserRange]:
+        """The users by bucket. A task gets only its own users' pairs and factors, unless the data was gathered."""
+        if self.data.stored is None:
+            backend, spans = self._gathered_from or (Backend(), [slice(0, self.data.n_users)])
+            return Buckets(backend, [partial(UserRange, self, span) for span in spans], spans)
+        shards = [self.model.user_shards] if isinstance(self.model, FactorModel) and self.model.user_shards else []
+        return self.data.stored.map(partial(_serve_bucket, self.model, self.fallback, self.rules), *shards)
+
+    def drop(self) -> None:
+        """Delete the users' factors if they are in stored shards. The recommender must not be used afterwards."""
+        if isinstance(self.model, FactorModel) and self.model.user_shards:
+            self.model.user_shards.drop()
 
     def with_rules(self, rules: Rules | None) -> Self:
         """The same model under these rules, in place of any that it had."""
@@ -96,6 +137,7 @@ class Recommender:
             return self.model.score(self._view, users)
 
     def _top(self, users: np.ndarray, ids: pa.Array, n: int) -> Lists:
+        assert self.data.stored is None or (users < 0).all(), "stored users are served through `buckets`"
         view, fallback, limits = self._view, self.fallback, self._limits
         has_pairs = (users >= 0) & (view.counts.indptr[users + 1] > view.counts.indptr[users])
         sources = [
@@ -165,7 +207,7 @@ class Recommender:
     def similar_items(self, n: int = 20, item_ids: Ids | None = None) -> pa.Table:
         """`item_id, similar_item_id, rank, score` for some known items or all, under the rules that are about items."""
         asked = True if item_ids is None else encode(self.data.item_ids, pc.unique(as_text(item_ids))) >= 0
-        return similar_items(self.model, DataBlocks.of(self.data), self.fallback, self._limits, n, asked)
+        return similar_items(self.model, self.data, self.fallback, self._limits, n, asked)
 
     def for_histories(self, histories: pa.Table) -> Self:
         """A recommender for the users of a table of events, without retraining. Unknown items are ignored.
@@ -208,65 +250,27 @@ class Recommender:
         ratings[missing] = self.fallback.rating(self.data, users[missing], items[missing])
         return ratings.clip(self.fallback.lowest, self.fallback.highest)
 
-    def save(self, folder: Path | str, pairs: dict[str, Any] | None = None) -> None:
-        """Write the model, the ids, the pairs and the rules as JSON, NumPy and Arrow files. The events are left out.
-
-        `pairs` stands in for some fields of the data.
-        """
-        data = _fields(self.data) | {"events": None, "policy": asdict(self.data.policy)} | (pairs or {})
+    def save(self, folder: Path | str) -> None:
+        """Write the model, the ids, the pairs and the rules as JSON, NumPy and Arrow files. The events are left out."""
+        model = self.model
+        if isinstance(model, FactorModel) and (shards := model.user_shards) is not None:
+            shape = self.data.n_users, model.item_factors.shape[1]
+            vars(model := copy(model))["user_factors"] = storage.Pieces(np.dtype(np.float32), shape, shards.__iter__)
+        fallback = {field.name: getattr(self.fallback, field.name) for field in fields(self.fallback)}
         rules = None if self.rules is None else self.rules.state()
-        saved = {"model": self.model, "data": data, "fallback": _fields(self.fallback), "rules": rules}
+        saved = {"model": model, "data": saved_data.to_fields(self.data), "fallback": fallback, "rules": rules}
         storage.save(saved, Path(folder))
 
     @classmethod
     def load(cls, folder: Path | str) -> Self:
         saved = storage.load(Path(folder))
-        stored = saved["data"] if "history" in saved["data"] else _with_history(**saved["data"])
-        data = Dataset(**stored | {"policy": Policy(**stored["policy"])})
         rules = None if saved["rules"] is None else Rules.restore(saved["rules"])
-        return cls(saved["model"], data, Fallback(**saved["fallback"]), rules)
+        return cls(saved["model"], saved_data.from_fields(saved["data"]), Fallback(**saved["fallback"]), rules)
 
 
-def items_to_train_on(model: Model[Any], data: DataBlocks) -> int:
-    """How many of the first. A long run of items that nobody chose, at the end of the codes, is cut to one."""
-    needed = data.n_items if model.scores_cold_items else int(np.flatnonzero(data.popularity)[-1]) + 2
-    return needed if worth_leaving_out(needed, data.n_items) else data.n_items
-
-
-def require_learnable(model: Model[Any], data: DataBlocks) -> None:
-    if not data.n_pairs:
-        if data.nobody.amount is not None and all(_only_refunds(data)):
-            raise InputError(
-                "Every amount is negative, which means a refund, so there is nothing to learn from. "
-                "Write spending as positive amounts."
-            )
-        raise InputError("There are no interactions to learn from. Add data, or lower the minimum counts.")
-    if reason := refusal(model, data):
-        raise InputError(f"Model '{model.name}' {reason}. Choose another: `shortlist models` lists them.")
-
-
-def _only_refunds(data: DataBlocks) -> list[bool]:
-    return [_are_refunds(data.whole.events)] if data.source is None else data.source.each(_are_refunds)
-
-
-def _are_refunds(events: Events | None) -> bool:
-    return events is not None and events.amount is not None and len(events) > 0 and bool((events.amount < 0).all())
-
-
-def _with_history(seen: csr_array, **data: Any) -> dict[str, Any]:
-    """The fields of a `Dataset` from those that the first release saved, with `seen` in place of `history`.
-
-    A seen pair that was not learnt from is taken as refunded, which keeps it off the lists as before.
-    """
-    history = csr_array(seen.astype(bool) + 2 * data["counts"].astype(bool).astype(np.float32))
-    learnt, times = history.data >= 2, None
-    history.data[:] = 0
-    history.data[learnt] = data["counts"].data
-    if data["time"] is not None:
-        times = np.zeros(history.nnz, np.int64)
-        times[learnt] = data["time"]
-    return data | {"history": history, "history_time": times}
-
-
-def _fields(record: Dataset | Fallback) -> dict[str, Any]:
-    return {field.name: getattr(record, field.name) for field in fields(record)}
+def _serve_bucket(
+    model: Model[Any], fallback: Fallback, rules: Rules | None, data: Dataset, factors: np.ndarray | None = None
+) -> UserRange:
+    if isinstance(model, FactorModel) and factors is not None:
+        model = model.with_users(factors)
+    return UserRange(Recommender(model, data, fallback, rules), slice(0, data.n_users))

@@ -26,7 +26,7 @@ class Pieces:
     """An array that is written as it comes, and read back whole."""
 
     dtype: np.dtype[Any]
-    length: int
+    shape: tuple[int, ...]
     parts: Callable[[], Iterable[np.ndarray]]
 
 
@@ -131,14 +131,14 @@ class _Writer:
         """Matrices often share their index arrays, which are then written once."""
         memory = (array.ctypes.data, array.shape, array.strides, array.dtype)
         if memory not in self.arrays:
-            self.arrays[memory] = (len(self.arrays), array)  # held, so that its address is not used again
+            self.arrays[memory] = (len(self.arrays), array)  # kept, so that its address is not used again
             np.save(self.folder / f"array-{self.arrays[memory][0]}.npy", array, allow_pickle=False)
         return self.arrays[memory][0]
 
     def write_pieces(self, array: Pieces) -> int:
         if array not in self.arrays:
             self.arrays[array] = (len(self.arrays), array)
-            header = {"descr": array.dtype.str, "fortran_order": False, "shape": (array.length,)}
+            header = {"descr": array.dtype.str, "fortran_order": False, "shape": array.shape}
             with (self.folder / f"array-{self.arrays[array][0]}.npy").open("wb") as file:
                 np.lib.format.write_array_header_1_0(file, header)
                 for part in array.parts():

@@ -1,13 +1,38 @@
 """Where the splits by time cut: once for everybody, or once for each user."""
 
+from functools import partial
+
 import numpy as np
 
-from shortlist.models.events import NO_TIME
+from shortlist.models.events import NO_TIME, Events
 from shortlist.models.kernels.compiled import kernel
+from shortlist.models.kernels.hashing import below, pair_hashes
 from shortlist.models.kernels.selection import select
 
 NEVER = np.iinfo(np.int64).max
 """A cut that holds nothing out."""
+SAMPLED_TIMES = 2_000_000
+"""Quantiles of time are exact up to so many events. Beyond that they come from a sample of this size."""
+
+
+def sample_times(events: Events) -> np.ndarray:
+    """The events' times, or a sample with the first and the last. The sample depends on ids, and not on buckets."""
+    if events.time is None:
+        return np.empty(0, np.int64)
+    parts = events.buckets.collect(partial(_sample_bucket, SAMPLED_TIMES / max(len(events), 1)))
+    samples, ends = (np.concatenate(side) for side in zip(*parts, strict=True))
+    return np.append(samples, [ends.min(), ends.max()]) if len(ends) else samples
+
+
+def _sample_bucket(share: float, events: Events) -> tuple[np.ndarray, np.ndarray]:
+    """The sample and, unless that is all of the times, the first and the last."""
+    time, ends = events.time, np.empty(0, np.int64)
+    assert time is not None
+    if share >= 1:
+        return time, ends
+    if len(dated := time[time != NO_TIME]):
+        ends = np.array([dated.min(), dated.max()])
+    return time[below(pair_hashes(events, 0, "times"), share)], ends
 
 
 def cut_by_share(time: np.ndarray, share: float, before: int = NEVER) -> int:

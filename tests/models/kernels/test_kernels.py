@@ -105,7 +105,7 @@ def test_als_takes_a_pair_without_a_time_to_be_of_median_age():
     table = pa.table({"user_id": list("abcd"), "item_id": ["x"] * 4, "timestamp": times})
     model, data = Als(AlsConfig()), Dataset.from_events(Events.from_arrow(table))
     model.rating_scale = None
-    oldest, median, newest, undated = model._weigh(Clock(1000, 500), data)[0].get().data
+    oldest, median, newest, undated = model._weigh(Clock(1000, 500), data)[0].data
     assert oldest < median == undated < newest
 
 

@@ -73,11 +73,10 @@ class PerUser:
         return cls(users, values, np.broadcast_to(1.0, len(values)))
 
     @classmethod
-    def joined(cls, blocks: dict[int, Self]) -> Self:
-        """Each block codes its users from 0, and is keyed by the true code of that user."""
-        parts = [(block.users + first, block.totals, block.weights) for first, block in blocks.items()]
-        users, totals, weights = map(np.concatenate, zip(*parts, strict=True))
-        return cls(users, totals, weights, next(iter(blocks.values())).root)
+    def joined(cls, parts: list[Self]) -> Self:
+        """The entries of several groups of users, one group after another."""
+        users, totals, weights = map(np.concatenate, zip(*((p.users, p.totals, p.weights) for p in parts), strict=True))
+        return cls(users, totals, weights, parts[0].root)
 
     @classmethod
     def pooled(cls, folds: list[Self]) -> Self:

@@ -2,6 +2,7 @@
 
 from datetime import UTC, datetime, timedelta
 from functools import partial
+from operator import itemgetter
 
 import numpy as np
 import pyarrow as pa
@@ -9,12 +10,11 @@ import pyarrow as pa
 from shortlist.errors import InputError
 from shortlist.evaluation.splits import specs
 from shortlist.evaluation.splits.specs import SplitSpec
-from shortlist.models.blocks.events import EventBlocks
-from shortlist.models.blocks.tasks import Blocks, Held
+from shortlist.models.buckets import Buckets
 from shortlist.models.events import NO_TIME, Events, encode
 from shortlist.models.kernels.hashing import below, event_hashes, pair_hashes
 from shortlist.models.ranker.holdouts import natural_kind
-from shortlist.models.time_cuts import NEVER, cut_by_share, latest_of_each_user
+from shortlist.models.time_cuts import NEVER, cut_by_share, latest_of_each_user, sample_times
 
 TRAIN, VALIDATION, TEST, UNUSED = range(4)
 PART_NAMES = ("train", "validation", "test", "unused")
@@ -24,7 +24,7 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
 
 
-def default_split(events: Events | EventBlocks) -> SplitSpec:
+def default_split(events: Events) -> SplitSpec:
     """`date` where enough known users try new items in both held-out periods, else `latest`; `pairs` without times."""
     return specs.KINDS[natural_kind(events)]()
 
@@ -35,14 +35,14 @@ def make_folds(events: Events, spec: SplitSpec, seed: int, test_pairs: pa.Table 
     `test_pairs` (`user_id`, `item_id`) is for the `predefined` split. If it also has `timestamp`, a
     pair's events from before its first listed time stay out of the test part.
     """
-    return [fold.held[0].get() for fold in folds_in_blocks(EventBlocks.of(events), spec, seed, test_pairs)]
+    return [fold.concatenate() for fold in make_bucket_folds(events, spec, seed, test_pairs)]
 
 
-def folds_in_blocks(
-    events: EventBlocks, spec: SplitSpec, seed: int, test_pairs: pa.Table | None = None
-) -> list[Blocks[np.ndarray]]:
-    """As `make_folds`."""
-    if spec.needs_times and events.frame.time is None:
+def make_bucket_folds(
+    events: Events, spec: SplitSpec, seed: int, test_pairs: pa.Table | None = None
+) -> list[Buckets[np.ndarray]]:
+    """`make_folds`, with each fold in the buckets of the events."""
+    if spec.needs_times and events.time is None:
         raise InputError(
             f"The split '{spec.kind}' needs times, and the data has none. Name the time column, or split by 'pairs'."
         )
@@ -50,14 +50,15 @@ def folds_in_blocks(
         return [_predefined(events, test_pairs, seed)]
     cuts = []
     if isinstance(spec, specs.DateSplit):
-        cuts = [*_date_cuts(events.times, spec), NEVER]
+        cuts = [*_date_cuts(sample_times(events), spec), NEVER]
     elif isinstance(spec, specs.RollingSplit):
-        cuts = _rolling_cuts(events.times, spec)
-    return [events.blocks.like(fold) for fold in zip(*events.each(partial(_held_folds, spec, cuts, seed)), strict=True)]
+        cuts = _rolling_cuts(sample_times(events), spec)
+    folds, counts = events.buckets.map(partial(_counted_folds, spec, cuts, seed)).unzip()
+    return [folds.map(itemgetter(fold)) for fold in range(counts[0])]
 
 
-def _held_folds(spec: SplitSpec, cuts: list[int], seed: int, events: Events) -> list[Held[np.ndarray]]:
-    return [Held(fold) for fold in _folds(events, spec, cuts, seed)]
+def _counted_folds(spec: SplitSpec, cuts: list[int], seed: int, events: Events) -> tuple[list[np.ndarray], int]:
+    return (folds := _folds(events, spec, cuts, seed)), len(folds)
 
 
 def _folds(events: Events, spec: SplitSpec, cuts: list[int], seed: int) -> list[np.ndarray]:
@@ -71,14 +72,14 @@ def _folds(events: Events, spec: SplitSpec, cuts: list[int], seed: int) -> list[
             draw = pair_hashes if isinstance(spec, specs.PairsSplit) else event_hashes
             return [_parts(*(below(draw(events, seed, part), spec.share) for part in ("validation", "test")))]
         case specs.KFoldSplit():
-            dealt = deal_pairs(events, spec.folds, seed, "test")
+            assigned = assign_pairs(events, spec.folds, seed, "test")
             validation = below(pair_hashes(events, seed, "validation"), 1 / spec.folds)
-            return [_parts(validation, dealt == fold) for fold in range(spec.folds)]
+            return [_parts(validation, assigned == fold) for fold in range(spec.folds)]
         case _:
             return [_periods(time, *cuts[window : window + 3]) for window in range(len(cuts) - 2)]
 
 
-def deal_pairs(events: Events, folds: int, seed: int, purpose: str) -> np.ndarray:
+def assign_pairs(events: Events, folds: int, seed: int, purpose: str) -> np.ndarray:
     """A fold number for each event, the same for the events of one pair."""
     return (pair_hashes(events, seed, purpose) % np.uint64(folds)).astype(np.int8)
 
@@ -127,30 +128,30 @@ def _latest(events: Events, time: np.ndarray, seed: int, *, share: float = 0.0, 
     return _parts(latest_of_each_user(events.user, time, hashes, ~test, share, count), test)
 
 
-def _predefined(events: EventBlocks, pairs: pa.Table | None, seed: int) -> Blocks[np.ndarray]:
+def _predefined(events: Events, pairs: pa.Table | None, seed: int) -> Buckets[np.ndarray]:
     """Validation matches the given test part: the period before it if it is the latest period, or else pairs."""
     if pairs is None:
         raise InputError("The split 'predefined' needs its test pairs. Give them as predefined:file=PATH.")
-    tests, counts, starts, ends = zip(*events.each(partial(_listed, Held(pairs))), strict=True)
+    tests, summaries = events.buckets.map(partial(_listed, pairs)).unzip()
+    counts, starts, ends = zip(*summaries, strict=True)
     if not sum(counts):
         raise InputError(
             "Split 'predefined': none of the file's pairs is in the data. Each line should be a user id, a tab and an "
             "item id, written as in the data."
         )
     share = min(sum(counts) / len(events), 0.5)
-    cut = cut_by_share(events.times, share, before=min(starts)) if NO_TIME < max(ends) < min(starts) else None
-    return events.map(partial(_around_test, cut, share, seed), tests)
+    cut = cut_by_share(sample_times(events), share, before=min(starts)) if NO_TIME < max(ends) < min(starts) else None
+    return events.buckets.map(partial(_around_test, cut, share, seed), tests).cache()
 
 
-def _around_test(cut: int | None, share: float, seed: int, events: Events, test: Held[np.ndarray]) -> np.ndarray:
+def _around_test(cut: int | None, share: float, seed: int, events: Events, test: np.ndarray) -> np.ndarray:
     if cut is None or events.time is None:
-        return _parts(below(pair_hashes(events, seed, "validation"), share), test.get())
-    return _parts(events.time >= cut, test.get())
+        return _parts(below(pair_hashes(events, seed, "validation"), share), test)
+    return _parts(events.time >= cut, test)
 
 
-def _listed(held: Held[pa.Table], events: Events) -> tuple[Held[np.ndarray], int, int, int]:
+def _listed(pairs: pa.Table, events: Events) -> tuple[np.ndarray, tuple[int, int, int]]:
     """A mask of the listed events, their number, the time of the first of them, and that of the last of the rest."""
-    pairs = held.get()
     user, item = encode(pairs["user_id"], events.user_ids), encode(pairs["item_id"], events.item_ids)
     columns = [name for name in ("user_id", "item_id", "timestamp") if name in pairs.column_names]
     listed = Events.from_arrow(
@@ -160,8 +161,8 @@ def _listed(held: Held[pa.Table], events: Events) -> tuple[Held[np.ndarray], int
     first = np.searchsorted(wanted, keys)
     test = np.append(wanted, -1)[first] == keys
     if events.time is None:
-        return Held(test), int(test.sum()), NEVER, NO_TIME
+        return test, (int(test.sum()), NEVER, NO_TIME)
     if listed.time is not None:
         test &= events.time >= np.append(listed.time, NEVER)[first]
     start, end = events.time[test].min(initial=NEVER), events.time[~test].max(initial=NO_TIME)
-    return Held(test), int(test.sum()), int(start), int(end)
+    return test, (int(test.sum()), int(start), int(end))

@@ -1,4 +1,4 @@
-"""What was held out from one block of users."""
+"""The ground truth of one bucket of users: the held-out pairs that a model should find."""
 
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -40,8 +40,8 @@ class Truth:
     _gains: dict[float, np.ndarray] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, held: Events, data: Dataset) -> Self:
-        later = Dataset.from_events(held)
+    def of(cls, events: Events, data: Dataset) -> Self:
+        later = Dataset.from_events(events)
         pairs = later.counts
         new = _absent_from(pairs.indptr, pairs.indices, data.seen.indptr, data.seen.indices)
         indptr = np.append(0, np.cumsum(new))[pairs.indptr].astype(pairs.indptr.dtype)

@@ -1,5 +1,6 @@
-"""Training data and the truth that was held out from it."""
+"""A training set and its held-out ground truth."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple, Self
@@ -7,9 +8,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from shortlist.evaluation.splits.ground_truth import Truth
-from shortlist.models.blocks.data import DataBlocks
-from shortlist.models.blocks.events import EventBlocks
-from shortlist.models.blocks.tasks import Blocks, Held
+from shortlist.models.buckets import Buckets
 from shortlist.models.dataset import Dataset
 from shortlist.models.events import Events, count_codes
 from shortlist.models.kernels.hashing import id_hashes
@@ -17,7 +16,7 @@ from shortlist.models.policy import Policy
 
 
 class Context(NamedTuple):
-    """What the metrics of a block need to know about all the blocks."""
+    """The statistics of all the users that the metrics of one bucket need."""
 
     popularity: np.ndarray
     known_items: np.ndarray
@@ -28,7 +27,7 @@ class Context(NamedTuple):
     """Of any user in the truth."""
 
 
-class _Outline(NamedTuple):
+class _TruthStats(NamedTuple):
     has_truth: np.ndarray
     per_item: np.ndarray
     most_ratings: int
@@ -37,31 +36,30 @@ class _Outline(NamedTuple):
 
 @dataclass(frozen=True)
 class Holdout:
-    """One exam that every model and trial sits. What it works out is kept for the next of them."""
+    """A training set and its held-out ground truth, shared by all models and trials."""
 
-    data: DataBlocks
-    truths: Blocks[Truth]
+    data: Dataset
+    truths: Buckets[Truth]
     seed: int
     users: np.ndarray
     """The users with truth."""
-    context: Held[Context]
+    context: Context
     cold_item_share: float
 
     @classmethod
-    def build(cls, train: Events | EventBlocks, held: Events | EventBlocks, seed: int, policy: Policy) -> Self:
+    def build(cls, train: Events, test: Events, seed: int, policy: Policy) -> Self:
         """The items may get other codes, by the training events alone, since ties go to the lower code."""
-        data = DataBlocks.under(policy, EventBlocks.of(train).chosen_first())
-        held = EventBlocks.of(held).recoded(data.nobody.item_ids)
-        truths, outlines = zip(*held.each(_truth, data.blocks.held), strict=True)
-        has_truth, per_item, most, scale = [], np.zeros(data.n_items, np.int64), 0, (np.inf, -np.inf)
-        for outline in (part.get() for part in outlines):
-            has_truth.append(outline.has_truth)
-            per_item, most = per_item + outline.per_item, max(most, outline.most_ratings)
-            scale = min(scale[0], outline.scale[0]), max(scale[1], outline.scale[1])
+        data = Dataset.under(policy, train.chosen_first())
+        truths = test.recoded(data.item_ids).buckets.map(Truth.of, data.buckets).cache()
+        has_truth, per_item, most, scale = truths.map(_truth_stats, data.buckets).reduce(_merge_stats)
         context = Context(data.popularity, data.known_items, int(np.count_nonzero(data.per_user)), scale, most)
-        users = np.flatnonzero(np.concatenate(has_truth)).astype(np.int32)
         cold = float(per_item[data.popularity == 0].sum() / max(per_item.sum(), 1))
-        return cls(data, data.blocks.like(truths), seed, users, Held(context), cold)
+        return cls(data, truths, seed, np.flatnonzero(has_truth).astype(np.int32), context, cold)
+
+    def drop(self) -> None:
+        """Delete its stored buckets, if it has any."""
+        self.data.buckets.drop()
+        self.truths.drop()
 
     @cached_property
     def known_users(self) -> np.ndarray:
@@ -74,18 +72,18 @@ class Holdout:
 
     def raters(self, count: int) -> np.ndarray:
         """As many users, the same for every model, as it takes to reach `count` training ratings."""
-        sizes = self.data.ratings.per_user
+        sizes = self.data.rating_stats.per_user
         users = self._shuffled(np.flatnonzero(sizes).astype(np.int32))
         return np.sort(users[: np.searchsorted(np.cumsum(sizes[users]), count) + 1])
 
-    def by_block(self, users: np.ndarray) -> list[np.ndarray]:
-        """Rising user codes, as each block codes them."""
+    def by_bucket(self, users: np.ndarray) -> list[np.ndarray]:
+        """Split rising user codes by bucket, and code each bucket's from 0."""
         spans = self.truths.spans
         parts = np.split(users, np.searchsorted(users, [span.start for span in spans[1:]]))
         return [part - span.start for part, span in zip(parts, spans, strict=True)]
 
     @cached_property
-    def facts(self) -> dict[str, float]:
+    def counts(self) -> dict[str, float]:
         """How much the metrics rest on, and how much of the truth no model could learn about."""
         cold = len(self.users) - len(self.known_users)
         return {
@@ -96,19 +94,27 @@ class Holdout:
         }
 
     @cached_property
-    def _lots(self) -> np.ndarray:
+    def _sampling_keys(self) -> np.ndarray:
         return id_hashes(self.data.user_ids, self.seed, "sample")
 
     def _shuffled(self, users: np.ndarray) -> np.ndarray:
-        return users[np.argsort(self._lots[users])]
+        return users[np.argsort(self._sampling_keys[users])]
 
 
-def _truth(held: Events, block: Held[Dataset]) -> tuple[Held[Truth], Held[_Outline]]:
-    truth = Truth.of(held, data := block.get())
+def _truth_stats(truth: Truth, data: Dataset) -> _TruthStats:
     ratings = [truth.rated.ratings, *([] if data.rating is None else [data.rating])]
     scale = (
         min(float(np.fmin.reduce(side, initial=np.inf)) for side in ratings),
         max(float(np.fmax.reduce(side, initial=-np.inf)) for side in ratings),
     )
     per_item, most = count_codes(truth.pairs.indices, data.n_items), int(np.diff(truth.rated.bounds).max(initial=0))
-    return Held(truth), Held(_Outline(np.diff(truth.pairs.indptr) > 0, per_item, most, scale))
+    return _TruthStats(np.diff(truth.pairs.indptr) > 0, per_item, most, scale)
+
+
+def _merge_stats(buckets: Iterable[_TruthStats]) -> _TruthStats:
+    has_truth, per_item, most, scale = [], np.zeros(1, np.int64), 0, (np.inf, -np.inf)
+    for stats in buckets:
+        has_truth.append(stats.has_truth)
+        per_item, most = per_item + stats.per_item, max(most, stats.most_ratings)
+        scale = min(scale[0], stats.scale[0]), max(scale[1], stats.scale[1])
+    return _TruthStats(np.concatenate(has_truth), per_item, most, scale)

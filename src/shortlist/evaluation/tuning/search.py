@@ -25,12 +25,11 @@ from shortlist.evaluation.splits.holdout import Holdout
 from shortlist.evaluation.tuning.samplers import OptunaSampler, Sampler, check_tuning, grid_points
 from shortlist.evaluation.tuning.study import StoredStudy
 from shortlist.evaluation.tuning.trials import Measurement, measure, measure_lazily
-from shortlist.models.blocks.tasks import Held
 from shortlist.models.registry import ModelSpec
 
 _TASKS_PER_SLOT = 4
 
-type _Holdouts = list[Callable[[], Held[Holdout]]]
+type _Holdouts = list[Callable[[], Holdout]]
 
 
 class Search:
@@ -57,7 +56,7 @@ class Search:
         name = f"{self.spec} by {self.metric} in fold {self.fold}"
         study = StoredStudy(storage, name, self._fingerprint() if storage else "")
         sampler = self._sampler(study.warm_start)
-        for batch in sampler.batches(_TASKS_PER_SLOT * self.bench.runner.slots):
+        for batch in sampler.batches(_TASKS_PER_SLOT * self.bench.backend.slots):
             stored = study.trials[len(self.trials) :][: len(batch)]
             measured = self._measure(batch[len(stored) :], holdouts, sampler.prunes)
             for place, params in enumerate(batch):
@@ -85,7 +84,7 @@ class Search:
         count, models = self.tuning.folds or 0, [self.spec.build(**point) for point in self._grid or [{}]]
         inner = [partial(self.bench.cross_validation, self.fold, number, count) for number in range(count)]
         calls = inner or [partial(self.bench.validation, self.fold)]
-        return [call for call in calls if any(can_score(model, call().get(), self.metric) for model in models)]
+        return [call for call in calls if any(can_score(model, call(), self.metric) for model in models)]
 
     def _sampler(self, warm_start: dict[str, Any]) -> Sampler:
         if self._grid:
@@ -116,16 +115,18 @@ class Search:
 
         def fit_tasks(params: dict[str, Any]) -> Iterator[tuple[FitTask, bool]]:
             for number, holdout in enumerate(holdouts):
-                yield self.bench.seat(self.spec.build(**params), holdout()), prunes and not number
+                yield self.bench.fit_task(self.spec.build(**params), holdout()), prunes and not number
 
-        if not self.bench.side_by_side(self.spec.build(), len(batch) * len(holdouts)):
+        if not self.bench.runs_in_parallel(self.spec.build(), len(batch) * len(holdouts)):
             return [chain.from_iterable(starmap(partial(measure_lazily, self.metric), fit_tasks(one))) for one in batch]
         tasks: list[tuple[int, FitTask, bool]] = []
         measured: list[list[Measurement]] = [[] for _ in batch]
         for place, params in enumerate(batch):
             with suppress(InputError):  # `_run_trial` records settings that the model refuses
                 tasks += [(place, *task) for task in fit_tasks(params)]
-        results = self.bench.runner.map(partial(measure, self.metric), *list(zip(*tasks, strict=True))[1:])
+        results = self.bench.backend.collect(
+            [partial(measure, self.metric, task, preview) for _, task, preview in tasks]
+        )
         for (place, *_), some in zip(tasks, results, strict=True):
             measured[place] += some
         return [*measured]

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from time import perf_counter
 
 from shortlist.config.redaction import redact
+from shortlist.errors import JobFailed
 from shortlist.evaluation.fit_task import FitTask
 from shortlist.evaluation.metrics.definitions import Metric
 from shortlist.evaluation.scoring import score_one
@@ -26,16 +27,16 @@ class Measurement:
 
 def measure_lazily(metric: Metric, task: FitTask, preview: bool) -> Iterator[Measurement]:
     """Yield the objective for a sample of the users, if `preview` is set and they are many, and then for all."""
-    started = perf_counter()
+    started, holdout = perf_counter(), task.holdout
     try:
-        recommender, holdout = task.fit()
-        if preview and metric.cutoff and len(holdout.known_users) >= 5 * PREVIEW_USERS:
-            value = score_one(recommender, holdout, metric, holdout.sample(PREVIEW_USERS))
-            yield Measurement(value, perf_counter() - started, is_preview=True)
-            started = perf_counter()
-        value = score_one(recommender, holdout, metric)
+        with task.fitted() as recommender:
+            if preview and metric.cutoff and len(holdout.known_users) >= 5 * PREVIEW_USERS:
+                value = score_one(recommender, holdout, metric, holdout.sample(PREVIEW_USERS))
+                yield Measurement(value, perf_counter() - started, is_preview=True)
+                started = perf_counter()
+            value = score_one(recommender, holdout, metric)
         yield Measurement(value, perf_counter() - started)
-    except OSError:
+    except OSError, JobFailed:
         raise  # it says nothing about the settings
     except Exception as error:  # a model may fail for one choice of settings and work for the others
         yield Measurement(0.0, perf_counter() - started, error=redact(f"{type(error).__name__}: {error}"))

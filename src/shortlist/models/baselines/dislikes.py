@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from shortlist.models.blocks.ratings import RatingFacts
 from shortlist.models.dataset import Dataset
 from shortlist.models.events import count_codes
+from shortlist.models.kernels.rating_stats import RatingStats
 
 _HIGHEST_STARS = 10
 
 
-def dislike_threshold(ratings: RatingFacts) -> float | None:
+def dislike_threshold(ratings: RatingStats) -> float | None:
     """The middle of the scale, under which a rating is a dislike. None if the ratings are on no such scale."""
     if ratings.lowest >= ratings.highest or _are_counts(ratings):
         return None
@@ -33,6 +33,6 @@ def net_dislikes(customers: np.ndarray, dislikes: np.ndarray) -> np.ndarray:
     return np.where(worse_than_usual, 2 * dislikes - customers, 0).clip(min=0)
 
 
-def _are_counts(ratings: RatingFacts) -> bool:
+def _are_counts(ratings: RatingStats) -> bool:
     """Whether the ratings are really plays or minutes: nearly all far under the highest, and none a dislike."""
     return ratings.lowest >= 0 and ratings.highest > _HIGHEST_STARS and ratings.mean < ratings.highest / 4

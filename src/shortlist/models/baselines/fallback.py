@@ -7,7 +7,6 @@ import numpy as np
 
 from shortlist.models.base import Model, ModelConfig
 from shortlist.models.baselines.popular import Popular
-from shortlist.models.blocks.data import DataBlocks
 from shortlist.models.dataset import Dataset
 
 
@@ -26,16 +25,16 @@ class Fallback:
     highest: float
 
     @classmethod
-    def of(cls, data: Dataset | DataBlocks, *, with_ratings: bool, trained: int | None = None) -> Self:
+    def of(cls, data: Dataset, *, with_ratings: bool, trained: int | None = None) -> Self:
         """Compute them from the data. `trained` is how many of the first items the model was given, if not all."""
-        data, popular = DataBlocks.of(data), Popular(ModelConfig())
-        popular.fit_blocks(data, seed=0)
+        popular = Popular(ModelConfig())
+        popular.fit(data, seed=0)
         items = popular, data.known_items, data.popularity[:trained] > 0
-        if not (with_ratings and (ratings := data.ratings).count):
+        if not (with_ratings and (ratings := data.rating_stats).count):
             return cls(*items, np.empty(0), 0.0, 0.0, 0.0)
         return cls(*items, _means(ratings.item_sums, ratings.per_item), ratings.mean, ratings.lowest, ratings.highest)
 
-    def refreshed(self, data: Dataset | DataBlocks) -> Self:
+    def refreshed(self, data: Dataset) -> Self:
         """The statistics of newer data, whose first item codes are the model's. The rating scale stays."""
         fresh = self.of(data, with_ratings=len(self.item_means) > 0)
         means = fresh.item_means

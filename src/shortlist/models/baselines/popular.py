@@ -6,15 +6,13 @@ from typing import Self
 
 import numpy as np
 
-from shortlist.models.base import ModelConfig
+from shortlist.models.base import Model, ModelConfig, on_buckets
 from shortlist.models.baselines.dislikes import count_dislikes, dislike_threshold, net_dislikes
-from shortlist.models.blocks.data import DataBlocks
-from shortlist.models.blocks.model import BlockModel
 from shortlist.models.dataset import Dataset
 from shortlist.models.kernels.top_k import Best
 
 
-class Popular(BlockModel[ModelConfig]):
+class Popular(Model[ModelConfig]):
     """The items with the most distinct customers, the same for everyone.
 
     An item that most of its customers disliked comes last.
@@ -25,14 +23,15 @@ class Popular(BlockModel[ModelConfig]):
     scores_cold_items = True
     reason = "One of the most popular items not yet chosen"
 
-    def fit_blocks(self, data: DataBlocks, seed: int) -> None:
+    @on_buckets
+    def fit(self, data: Dataset, seed: int) -> None:
         self.keep_shares(data.popularity / max(1, data.n_users), data)
 
-    def keep_shares(self, shares: np.ndarray, data: DataBlocks) -> None:
-        self.threshold, self.customers = dislike_threshold(data.ratings), data.popularity
+    def keep_shares(self, shares: np.ndarray, data: Dataset) -> None:
+        self.threshold, self.customers = dislike_threshold(data.rating_stats), data.popularity
         self.dislikes = np.zeros_like(self.customers)
         if self.threshold is not None:
-            self.dislikes = data.blocks.total(partial(count_dislikes, self.threshold))
+            self.dislikes = data.buckets.map(partial(count_dislikes, self.threshold)).sum()
         self._rank(shares, data.n_users)
 
     def recounted(self, customers: np.ndarray, dislikes: np.ndarray, n_users: int) -> Self:

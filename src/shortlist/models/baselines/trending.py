@@ -7,7 +7,6 @@ from pydantic import Field
 
 from shortlist.models.base import ModelConfig, Range, SearchSpace
 from shortlist.models.baselines.popular import Popular
-from shortlist.models.blocks.data import DataBlocks
 from shortlist.models.dataset import Dataset
 from shortlist.models.neighbours.history_weights import halved
 from shortlist.models.recency import Clock, as_moments
@@ -46,6 +45,4 @@ class Trending(Popular):
     def fit(self, data: Dataset, seed: int) -> None:
         assert data.time is not None
         ages = Clock.of(data.time).ages(as_moments(data.time))
-        self.keep_shares(
-            recent_shares(data.counts.indices, ages, self.config.half_life, data.n_items), DataBlocks.of(data)
-        )
+        self.keep_shares(recent_shares(data.counts.indices, ages, self.config.half_life, data.n_items), data)

@@ -7,13 +7,12 @@ import numpy as np
 import pyarrow as pa
 
 from shortlist.config.rules import RulesSettings
-from shortlist.models.blocks.events import EventBlocks
-from shortlist.models.blocks.recommender import RecommenderBlocks
 from shortlist.models.conformance.checks import TOP, Subject, expect
 from shortlist.models.conformance.planted import GROUPS, USERS
 from shortlist.models.events import Events
 from shortlist.models.kernels.top_k import Best
 from shortlist.models.policy import Policy
+from shortlist.models.recommender import Recommender
 from shortlist.models.rules.business_rules import Rules
 from shortlist.models.rules.exclusions import as_bits
 
@@ -65,7 +64,7 @@ def takes_newer_data(subject: Subject) -> None:
     events = Events.from_arrow(pa.concat_tables([planted.train, novelty]), catalogue=planted.catalogue)
     with TemporaryDirectory() as folder:
         subject.fitted.save(folder)
-        newer = RecommenderBlocks.refreshed(Path(folder), Policy(repeat="always"), EventBlocks.of(events)).shared
+        newer = Recommender.refreshed(Path(folder), Policy(repeat="always"), events)
     expect(len(newer.recommend(n=TOP)) == (USERS + 1) * TOP, "some user got no full list")
 
 

@@ -1,19 +1,19 @@
 """Alternating least squares for implicit feedback (Hu, Koren and Volinsky 2008; Rendle and others 2021)."""
 
 from functools import partial
+from operator import itemgetter
 from typing import ClassVar
 
 import numpy as np
 from pydantic import Field
 from scipy.sparse import csr_array
 
-from shortlist.models.base import ModelConfig, Range, SearchSpace
-from shortlist.models.blocks.data import DataBlocks
-from shortlist.models.blocks.matrices import transposed
-from shortlist.models.blocks.model import BlockModel
-from shortlist.models.blocks.tasks import Held
+from shortlist.models import time_cuts
+from shortlist.models.base import ModelConfig, Range, SearchSpace, on_buckets
+from shortlist.models.buckets import even_spans, transposed
 from shortlist.models.dataset import Dataset
-from shortlist.models.factorisation.base import FactorModel, random_factors
+from shortlist.models.factorisation.base import FactorModel
+from shortlist.models.factorisation.shards import ImplicitFactors, random_shards, zero_shards
 from shortlist.models.kernels.least_squares import TO_CONVERGENCE, Regressions, solve_implicit
 from shortlist.models.kernels.simd import aligned_zeros, padded
 from shortlist.models.recency import Clock, age_in_history, as_moments
@@ -38,7 +38,7 @@ class AlsConfig(ModelConfig):
     """The extra weight of a user's own latest events in their list, where there are times. 0 turns it off."""
 
 
-class Als(BlockModel[AlsConfig], FactorModel[AlsConfig]):
+class Als(FactorModel[AlsConfig]):
     """Matrix factorisation of who chose what, by alternating least squares.
 
     Every score is pulled to 0 with weight 1, and a chosen pair's also to 1, with a weight that grows with
@@ -56,11 +56,12 @@ class Als(BlockModel[AlsConfig], FactorModel[AlsConfig]):
         "recency": (0.0, 3.0, 10.0, 30.0),
     }
 
-    def fit_blocks(self, data: DataBlocks, seed: int) -> None:
-        config, per_user, ratings, timed = self.config, data.per_user, data.ratings, data.nobody.time is not None
+    @on_buckets
+    def fit(self, data: Dataset, seed: int) -> None:
+        config, per_user, ratings, timed = self.config, data.per_user, data.rating_stats, data.time is not None
         self.rating_scale = [ratings.lowest, ratings.mean, ratings.highest] if ratings.count else None
-        clock = Clock.of(data.times()) if timed and config.trend else None
-        weights, sums = zip(*data.blocks.each(partial(self._weigh, clock)), strict=True)
+        clock = Clock.of(_sample_pair_times(data)) if timed and config.trend else None
+        weights, sums = data.buckets.map(partial(self._weigh, clock)).unzip()
         mean_strength, mean_boost = (float(total) / data.n_pairs for total in np.sum(sums, axis=0))
         mean_weight = config.alpha / _density(per_user, data.popularity)
         self.weight_scale = mean_weight / mean_strength
@@ -69,39 +70,46 @@ class Als(BlockModel[AlsConfig], FactorModel[AlsConfig]):
         n_users, n_items = int(np.count_nonzero(per_user)), int(np.count_nonzero(data.popularity))
         self.penalty = config.regularisation * mean_weight * (data.n_pairs / (n_users * n_items) ** 0.5) ** 0.5
         self.user_weight = mean_weight * data.n_pairs / n_users
-        rows, trending = partial(self._scaled_rows, self.weight_scale / mean_boost), data.blocks.like(weights)
-        by_item = transposed(trending, data.popularity).map(partial(rows, self.user_weight * n_users / n_items))
-        by_user = trending.map(partial(rows, self.user_weight))
-        del weights, trending
+        rows, spans = (
+            partial(self._scaled_rows, self.weight_scale / mean_boost),
+            even_spans(data.popularity, len(weights)),
+        )
+        by_item = transposed(weights, spans, partial(rows, self.user_weight * n_users / n_items))
+        by_user = weights.map(partial(rows, self.user_weight)).cache()
+        weights.drop()
 
-        users = random_factors(per_user > 0, config.rank, np.random.default_rng(seed))
-        items = aligned_zeros(data.n_items, config.rank)
+        users = ImplicitFactors(random_shards(by_user, per_user > 0, config.rank, np.random.default_rng(seed)))
+        items = ImplicitFactors(zero_shards(by_item, config.rank))
         for iteration in range(config.iterations):
             steps = 2 if iteration < 2 else 1  # later, a row starts so near its solution that more steps gain nothing
             if iteration:
-                solve_implicit(by_user, items, users, config.rank, steps)
-            solve_implicit(by_item, users, items, config.rank, steps)
+                users.solve(by_user, items, config.rank, steps)
+            items.solve(by_item, users, config.rank, steps)
+        by_item.drop()
         del by_item
-        solve_implicit(data.blocks.map(self._equations) if timed else by_user, items, users, config.rank, _LAST_STEPS)
-        self.keep_factors(users[:, : config.rank], items[:, : config.rank])
+        users.solve(data.buckets.map(self._equations) if timed else by_user, items, config.rank, _LAST_STEPS)
+        unpadded = itemgetter(np.s_[:, : config.rank])
+        self.keep_shards(data, users.shards.map(unpadded), unpadded(items.matrix()))
+        by_user.drop()
+        items.shards.drop()
 
     def solve_users(self, data: Dataset) -> np.ndarray:
         rank, users = self.config.rank, aligned_zeros(data.n_users, self.config.rank)
-        turn = solve_implicit(self._equations(data), padded(self.item_factors), users, rank, TO_CONVERGENCE)
-        return (users @ turn.T)[:, :rank]
+        rotation = solve_implicit(self._equations(data), padded(self.item_factors), users, rank, TO_CONVERGENCE)
+        return (users @ rotation.T)[:, :rank]
 
     def explain(self, data: Dataset, users: np.ndarray, items: np.ndarray) -> np.ndarray:
         return self._contributions.largest(self._equations(data.of_users(users)), self.user_factors[users], items)
 
-    def _weigh(self, clock: Clock | None, data: Dataset) -> tuple[Held[csr_array], tuple[float, float]]:
+    def _weigh(self, clock: Clock | None, data: Dataset) -> tuple[csr_array, tuple[float, float]]:
         """The pairs' strengths with the boost of the trend, and the sums of the strengths and of the boosts."""
         strength = self._strength(data)
         total = float(strength.sum(dtype=np.float64))
         if clock is None or data.time is None:
-            return Held(data.matrix(strength)), (total, len(strength))
+            return data.matrix(strength), (total, len(strength))
         ages = np.nan_to_num(clock.ages(as_moments(data.time)).astype(np.float32), copy=False, nan=1)
         boost = 1 + self.config.trend * np.exp2(ages / -_TREND_HALF_LIFE)
-        return Held(data.matrix(strength * boost)), (total, float(boost.sum(dtype=np.float64)))
+        return data.matrix(strength * boost), (total, float(boost.sum(dtype=np.float64)))
 
     def _scaled_rows(self, scale: float, mean_row_weight: float, weights: csr_array) -> Regressions:
         weights.data *= np.float32(scale)
@@ -132,6 +140,17 @@ class Als(BlockModel[AlsConfig], FactorModel[AlsConfig]):
     def _rows(self, weights: csr_array, mean_row_weight: float) -> Regressions:
         ridge = self.penalty * np.sqrt((1 + weights.sum(axis=1) / mean_row_weight) / 2)
         return Regressions(weights, weights.data, ridge)
+
+
+def _sample_pair_times(data: Dataset) -> np.ndarray:
+    """The pairs' times, or an even sample of them that does not depend on the buckets."""
+    step, before = -(-data.n_pairs // time_cuts.SAMPLED_TIMES), np.append(0, np.cumsum(data.per_user))
+    places = [slice(-before[span.start] % step, None, step) for span in data.buckets.spans]
+    return data.buckets.map(_times_at, places).concatenate()
+
+
+def _times_at(data: Dataset, places: slice) -> np.ndarray:
+    return np.empty(0, np.int64) if data.time is None else data.time[places].copy()
 
 
 def _density(per_user: np.ndarray, per_item: np.ndarray) -> float:

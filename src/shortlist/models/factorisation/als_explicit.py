@@ -6,15 +6,13 @@ from typing import ClassVar
 import numpy as np
 from pydantic import Field
 
-from shortlist.models.base import ModelConfig, Range, SearchSpace
-from shortlist.models.blocks.data import DataBlocks
-from shortlist.models.blocks.matrices import transposed
-from shortlist.models.blocks.model import BlockModel
-from shortlist.models.factorisation.base import random_factors
+from shortlist.models.base import ModelConfig, Range, SearchSpace, on_buckets
+from shortlist.models.buckets import even_spans, transposed
+from shortlist.models.dataset import Dataset
 from shortlist.models.factorisation.biased import PRIOR_RATINGS, BiasedFactors
+from shortlist.models.factorisation.shards import AllFactors, random_shards, solve_shards, zero_shards
 from shortlist.models.kernels.least_squares import Regressions
 from shortlist.models.kernels.nonnegative import solve_nonnegative
-from shortlist.models.kernels.simd import aligned_zeros
 
 _STEPS = 3
 
@@ -30,27 +28,32 @@ class ExplicitAlsConfig(ModelConfig):
     """Keep the vectors at or above zero. The biases may still be negative."""
 
 
-class ExplicitAls(BlockModel[ExplicitAlsConfig], BiasedFactors[ExplicitAlsConfig]):
+class ExplicitAls(BiasedFactors[ExplicitAlsConfig]):
     """Matrix factorisation of ratings with biases, by alternating least squares."""
 
     name = "als-explicit"
     Config = ExplicitAlsConfig
     space: ClassVar[SearchSpace] = {"rank": (15, 31, 63, 127), "regularisation": Range(0.3, 2.5, log=True)}
 
-    def fit_blocks(self, data: DataBlocks, seed: int) -> None:
-        rank, per_item = self.config.rank, data.ratings.per_item
+    @on_buckets
+    def fit(self, data: Dataset, seed: int) -> None:
+        rank, per_item = self.config.rank, data.rating_stats.per_item
         self.learn_scale(data)
-        by_user = data.blocks.map(self.standardised)
-        by_item, solve = transposed(by_user, per_item), partial(self.solve_side, rank=rank, steps=_STEPS)
-        users = aligned_zeros(data.n_users, rank + 1)
-        items = random_factors(per_item > 0, rank + 1, np.random.default_rng(seed))
-        items[:, rank] = 0
-        if self.config.nonnegative:
-            items.clip(min=0, out=items)
+        by_user = data.buckets.map(self.standardised).cache()
+        by_item = transposed(by_user, even_spans(per_item, len(by_user)))
+        users, solve = zero_shards(by_user, rank + 1), partial(self.solve_side, rank=rank, steps=_STEPS)
+        items = random_shards(by_item, per_item > 0, rank + 1, np.random.default_rng(seed)).map(self._start).cache()
         for _ in range(self.config.iterations):
-            by_user.improve(solve, items, users)
-            by_item.improve(solve, users, items)
-        self.keep_items(data, items, rank)
+            users = solve_shards(by_user, items, users, solve)
+            items = solve_shards(by_item, users, items, solve)
+        self.keep_items(data, AllFactors(items).matrix, rank)
+        for buckets in (by_user, by_item, users, items):
+            buckets.drop()
+
+    def _start(self, factors: np.ndarray) -> np.ndarray:
+        """Random factors, with no bias and within their bounds."""
+        factors[:, self.config.rank] = 0
+        return factors.clip(min=0, out=factors) if self.config.nonnegative else factors
 
     def ridge(self, counts: np.ndarray) -> np.ndarray:
         share = 0.5 if self.config.nonnegative else 1  # the bound already does part of the work

@@ -8,17 +8,14 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from shortlist.models.base import Model, ModelConfig
-from shortlist.models.blocks.data import DataBlocks
-from shortlist.models.blocks.tasks import Held
+from shortlist.models.buckets import Buckets
 from shortlist.models.dataset import Dataset
 from shortlist.models.factorisation.contributions import Contributions
 from shortlist.models.kernels.max_inner_product import MaxInnerProduct
-from shortlist.models.kernels.simd import aligned_zeros
 from shortlist.models.kernels.threads import even_blocks, one_blas_thread, run_blocks
 from shortlist.models.kernels.top_k import Best
 
 _MOST_ITEMS_TO_COMPARE = 100_000  # the work is quadratic, and that of counting common customers is not
-_ROWS_IN_CACHE = 512
 
 
 class FactorModel[ConfigT: ModelConfig](Model[ConfigT]):
@@ -28,27 +25,44 @@ class FactorModel[ConfigT: ModelConfig](Model[ConfigT]):
     item_factors: np.ndarray
     negligible: ClassVar[float] = 0.0
     """A user who can score no higher than this has taught the model nothing, and is left to the fallback."""
+    _user_shards: Buckets[np.ndarray] | None = None
 
     @abstractmethod
     def solve_users(self, data: Dataset) -> np.ndarray:
-        """The best factors for the users of `data`, with the items' held fixed."""
+        """The best factors for the users of `data`, given the items'."""
 
     def keep_factors(self, users: np.ndarray, items: np.ndarray) -> None:
         self.user_factors, self.item_factors = (np.ascontiguousarray(side, np.float32) for side in (users, items))
         for derived in ("_longest_first", "_directions", "_contributions"):
             vars(self).pop(derived, None)
 
-    def fold_in(self, data: Dataset) -> Self:
-        return self.with_users(self.solve_users(data))
+    def keep_shards(self, data: Dataset, users: Buckets[np.ndarray], items: np.ndarray) -> None:
+        """As `keep_factors`, with the users' factors by bucket of `data`. They stay in shards if it is stored."""
+        self.keep_factors(items[:0], items)
+        self._keep_users(data, users)
 
-    def for_blocks(self, data: DataBlocks) -> Self:
-        """As `fold_in`, a block at a time. Items that came after the model's own are passed over."""
-        return self.with_users(data.blocks.joined(partial(_solve_users, Held(self.with_users(np.empty((0, 0)))))))
+    @property
+    def user_shards(self) -> Buckets[np.ndarray] | None:
+        """The users' factors, if the model was fitted to stored data. `user_factors` then has no rows."""
+        return self._user_shards
+
+    def fold_in(self, data: Dataset) -> Self:
+        model = copy(self)
+        model._keep_users(data, self.solve_buckets(data))
+        return model
+
+    def solve_buckets(self, data: Dataset) -> Buckets[np.ndarray]:
+        """`solve_users` for each bucket."""
+        return data.buckets.map(partial(_solve_users, self.with_users(self.item_factors[:0]))).cache()
 
     def with_users(self, factors: np.ndarray) -> Self:
         model = copy(self)
-        model.user_factors = np.ascontiguousarray(factors, np.float32)
+        model.user_factors, model._user_shards = np.ascontiguousarray(factors, np.float32), None
         return model
+
+    def _keep_users(self, data: Dataset, users: Buckets[np.ndarray]) -> None:
+        here, self._user_shards = (users[0], None) if data.stored is None else (self.item_factors[:0], users)
+        self.user_factors = np.ascontiguousarray(here, np.float32)
 
     def score(self, data: Dataset, users: np.ndarray) -> np.ndarray:
         scores = self.user_factors[users] @ self.item_factors.T
@@ -91,17 +105,6 @@ class FactorModel[ConfigT: ModelConfig](Model[ConfigT]):
         return MaxInnerProduct(self.item_factors)
 
 
-def _solve_users(held: Held[FactorModel[Any]], data: Dataset) -> np.ndarray:
-    model = held.get()
+def _solve_users(model: FactorModel[Any], data: Dataset) -> np.ndarray:
     with one_blas_thread:
-        return model.solve_users(data.of_first_items(len(model.item_factors)))
-
-
-def random_factors(active: np.ndarray, rank: int, random: np.random.Generator, spread: float = 0.1) -> np.ndarray:
-    """Padded factors to start from. Rows that are not `active` are zero, and use up no random numbers."""
-    factors = aligned_zeros(len(active), rank)
-    rows = np.flatnonzero(active)
-    for part in even_blocks(len(rows), _ROWS_IN_CACHE):
-        draws = random.random((part.stop - part.start, rank), np.float32)
-        factors[rows[part], :rank] = (draws - 0.5) * (spread * 12**0.5)
-    return factors
+        return model.solve_users(data)

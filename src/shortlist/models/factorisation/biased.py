@@ -6,7 +6,6 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from shortlist.models.base import ModelConfig, RatingModel
-from shortlist.models.blocks.data import DataBlocks
 from shortlist.models.dataset import Dataset
 from shortlist.models.factorisation.base import FactorModel
 from shortlist.models.kernels.least_squares import TO_CONVERGENCE, Regressions, solve_rows
@@ -32,8 +31,8 @@ class BiasedFactors[ConfigT: ModelConfig](FactorModel[ConfigT], RatingModel[Conf
     def predict(self, data: Dataset, users: np.ndarray, items: np.ndarray) -> np.ndarray:
         return self.products(users, items)
 
-    def learn_scale(self, data: Dataset | DataBlocks) -> None:
-        ratings = DataBlocks.of(data).ratings
+    def learn_scale(self, data: Dataset) -> None:
+        ratings = data.rating_stats
         self.mean, self.spread = ratings.mean, ratings.spread or 1.0
 
     def standardised(self, data: Dataset) -> csr_array:
@@ -51,10 +50,10 @@ class BiasedFactors[ConfigT: ModelConfig](FactorModel[ConfigT], RatingModel[Conf
     def solve(self, rows: Regressions, fixed: np.ndarray, side: np.ndarray, steps: int) -> None:
         solve_rows(rows, fixed, side, steps)
 
-    def keep_items(self, data: Dataset | DataBlocks, items: np.ndarray, rank: int) -> None:
+    def keep_items(self, data: Dataset, items: np.ndarray, rank: int) -> None:
         """End training. The users are solved as fold-in solves them, so that the two agree."""
         self.item_factors = np.column_stack([items[:, :rank], np.ones(len(items), np.float32), items[:, rank]])
-        self.keep_factors(self.for_blocks(DataBlocks.of(data)).user_factors, self.item_factors)
+        self.keep_shards(data, self.solve_buckets(data), self.item_factors)
 
     def solve_users(self, data: Dataset) -> np.ndarray:
         rank = self.item_factors.shape[1] - 2

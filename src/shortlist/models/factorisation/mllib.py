@@ -8,10 +8,8 @@ from pydantic import Field
 from scipy.sparse import csr_array
 
 from shortlist.errors import InputError
-from shortlist.models.base import ModelConfig, Range, RatingModel, SearchSpace
-from shortlist.models.blocks.data import DataBlocks
-from shortlist.models.blocks.model import BlockModel
-from shortlist.models.blocks.tasks import Blocks
+from shortlist.models.base import ModelConfig, Range, RatingModel, SearchSpace, on_buckets
+from shortlist.models.buckets import Buckets
 from shortlist.models.dataset import Dataset
 from shortlist.models.factorisation.base import FactorModel
 from shortlist.models.kernels.least_squares import TO_CONVERGENCE, Regressions, gramian, solve_implicit, solve_rows
@@ -34,11 +32,11 @@ class MllibAlsConfig(ModelConfig):
     """Keep the vectors at or above zero."""
 
 
-type Trainer = Callable[[Blocks[csr_array], int, MllibAlsConfig, int], tuple[np.ndarray, np.ndarray]]
+type Trainer = Callable[[Buckets[csr_array], int, MllibAlsConfig, int], tuple[Buckets[np.ndarray], np.ndarray]]
 """From the values, their number, the config and a seed, to factors for every user and item: zeros if unused."""
 
 
-class MllibAls(BlockModel[MllibAlsConfig], FactorModel[MllibAlsConfig], RatingModel[MllibAlsConfig]):
+class MllibAls(FactorModel[MllibAlsConfig], RatingModel[MllibAlsConfig]):
     """Spark MLlib's alternating least squares, trained on Apache Spark."""
 
     name = "mllib-als"
@@ -59,13 +57,14 @@ class MllibAls(BlockModel[MllibAlsConfig], FactorModel[MllibAlsConfig], RatingMo
     def use_trainer(self, trainer: Trainer) -> None:
         self._trainer = trainer
 
-    def fit_blocks(self, data: DataBlocks, seed: int) -> None:
+    @on_buckets
+    def fit(self, data: Dataset, seed: int) -> None:
         if self._trainer is None:
             raise InputError("Model 'mllib-als' trains on Apache Spark. Add `--spark local`, or use 'als'.")
-        if not (count := data.n_pairs if self.config.implicit else data.ratings.count):
+        if not (count := data.n_pairs if self.config.implicit else data.rating_stats.count):
             raise InputError("Model 'mllib-als' needs ratings when implicit=false. Leave that setting out.")
         trainer = vars(self).pop("_trainer")  # it holds Spark, which cannot go to a task
-        self.keep_factors(*trainer(data.blocks.map(self._values), count, self.config, seed))
+        self.keep_shards(data, *trainer(data.buckets.map(self._values), count, self.config, seed))
 
     def predict(self, data: Dataset, users: np.ndarray, items: np.ndarray) -> np.ndarray:
         # With no biases, a user or an item without ratings would be predicted 0.

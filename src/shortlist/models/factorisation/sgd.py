@@ -2,20 +2,19 @@
 
 from collections.abc import Sequence
 from functools import partial
+from operator import attrgetter, itemgetter
 from typing import ClassVar, NamedTuple
 
 import numpy as np
 from pydantic import Field
 
 from shortlist.errors import InputError
-from shortlist.models.base import ModelConfig, Range, SearchSpace
-from shortlist.models.blocks.data import DataBlocks
-from shortlist.models.blocks.model import BlockModel
-from shortlist.models.blocks.tasks import Held
+from shortlist.models.base import ModelConfig, Range, SearchSpace, on_buckets
+from shortlist.models.buckets import Buckets, Task
 from shortlist.models.dataset import Dataset
-from shortlist.models.factorisation.base import random_factors
 from shortlist.models.factorisation.biased import BIAS_FEATURE, PRIOR_RATINGS, BiasedFactors
 from shortlist.models.factorisation.sgd_grid import Grid, GridLayout
+from shortlist.models.factorisation.shards import random_factors, reserve_draws
 from shortlist.models.kernels.compiled import kernel
 from shortlist.models.kernels.simd import LANES, aligned_zeros, load, prefetch, splat, store, total
 from shortlist.models.kernels.threads import run_blocks
@@ -42,7 +41,14 @@ class _Side(NamedTuple):
     """For each row, its bias and the share of its penalty that one rating carries."""
 
 
-class Sgd(BlockModel[SgdConfig], BiasedFactors[SgdConfig]):
+class _Slot(NamedTuple):
+    """What one task updates: the users of its buckets, and the group of items whose turn it is."""
+
+    users: list[_Side]
+    items: _Side
+
+
+class Sgd(BiasedFactors[SgdConfig]):
     """Matrix factorisation of ratings with biases, by stochastic gradient descent."""
 
     name = "sgd"
@@ -53,55 +59,73 @@ class Sgd(BlockModel[SgdConfig], BiasedFactors[SgdConfig]):
         "regularisation": Range(0.01, 0.15, log=True),
     }
 
-    def fit_blocks(self, data: DataBlocks, seed: int) -> None:
-        """Each task has a line of user blocks. The groups of items go round the lines, once in every pass."""
-        config, random, blocks = self.config, np.random.default_rng(seed), data.blocks
+    @on_buckets
+    def fit(self, data: Dataset, seed: int) -> None:
+        """Each slot has some buckets of users. The groups of items go round the slots, once in every pass."""
+        config, random, buckets, ratings = self.config, np.random.default_rng(seed), data.buckets, data.rating_stats
         self.learn_scale(data)
-        lines = blocks.lines()
-        layout = GridLayout.of(data.ratings.per_item, len(blocks), len(lines), random)
-        grids = blocks.each(partial(self._grids, Held(layout)), random.integers(2**31, size=(len(blocks), layout.side)))
-        users = [[self._start(data.ratings.per_user[blocks.spans[at]], random) for at in line] for line in lines]
-        items = [self._start(data.ratings.per_item[group], random) for group in layout.groups]
+        ranges = buckets.slot_ranges()
+        layout = GridLayout.of(ratings.per_item, len(buckets), len(ranges), random)
+        grids = buckets.map(
+            partial(self._grids, layout), random.integers(2**31, size=(len(buckets), layout.side))
+        ).cache()
+        by_group = [grids.map(itemgetter(group)).cache() for group in range(len(ranges))]
+        grids.drop()
+        users = [[self._start(ratings.per_user[buckets.spans[at]], random) for at in own] for own in ranges]
+        items = [self._start(ratings.per_item[group], random) for group in layout.groups]
+        tasks = [partial(_first_slot, *sides) for sides in zip(users, items, strict=True)]
+        slots = Buckets(buckets.backend, tasks, [slice(own.start, own.stop) for own in ranges]).cache()
+        groups = np.arange(len(ranges))
         for done in range(config.iterations):
             rate = np.float32(config.learning_rate * (1 - done / config.iterations))
-            for shift in random.permutation(len(lines)):
-                groups = np.roll(np.arange(len(lines)), shift)
-                met = [[grids[at][group] for at in line] for line, group in zip(lines, groups, strict=True)]
+            for shift in random.permutation(len(ranges)):
+                holders, groups = np.argsort(groups), np.roll(np.arange(len(ranges)), shift)
+                met = [[by_group[group].tasks[at] for at in own] for own, group in zip(ranges, groups, strict=True)]
                 work = partial(_descend, rate, random.permutation(layout.side))
-                for line, result in enumerate(blocks.runner.map(work, met, users, [items[group] for group in groups])):
-                    users[line], items[groups[line]], largest_bias = result
-                    if not largest_bias < _DIVERGED:
-                        raise InputError(
-                            f"Model 'sgd' diverged in pass {done + 1}. "
-                            f"Set a learning_rate below {config.learning_rate:g}."
-                        )
+                before = slots
+                slots, largest_biases = slots.map(work, [slots.tasks[at] for at in holders[groups]], met).unzip()
+                before.drop()
+                if not np.max(largest_biases) < _DIVERGED:
+                    raise InputError(
+                        f"Model 'sgd' diverged in pass {done + 1}. Set a learning_rate below {config.learning_rate:g}."
+                    )
         learnt = aligned_zeros(data.n_items, config.rank + 1)
-        for group, side in zip(layout.groups, (held.get() for held in items), strict=True):
-            learnt[group, : config.rank] = side.factors[:, : config.rank]
-            learnt[group, config.rank] = side.terms[:, 0] / BIAS_FEATURE
+        for group, side in zip(groups, slots.collect(attrgetter("items")), strict=True):
+            learnt[layout.groups[group], : config.rank] = side.factors[:, : config.rank]
+            learnt[layout.groups[group], config.rank] = side.terms[:, 0] / BIAS_FEATURE
+        for stored in (slots, *by_group):
+            stored.drop()
         self.keep_items(data, learnt, config.rank)
 
     def ridge(self, counts: np.ndarray) -> np.ndarray:
         return self.config.regularisation * (counts + PRIOR_RATINGS)
 
-    def _grids(self, layout: Held[GridLayout], data: Dataset, seeds: np.ndarray) -> list[Held[Grid]]:
-        return [Held(grid) for grid in layout.get().grids(self.standardised(data), seeds)]
+    def _grids(self, layout: GridLayout, data: Dataset, seeds: np.ndarray) -> list[Grid]:
+        return layout.grids(self.standardised(data), seeds)
 
-    def _start(self, counts: np.ndarray, random: np.random.Generator) -> Held[_Side]:
+    def _start(self, counts: np.ndarray, random: np.random.Generator) -> Task[_Side]:
+        """The call that makes the starting values of rows with so many ratings."""
+        return partial(self._random_side, counts, reserve_draws(random, counts > 0, self.config.rank))
+
+    def _random_side(self, counts: np.ndarray, random: np.random.Generator) -> _Side:
         terms = np.column_stack([np.zeros(len(counts)), self.ridge(counts) / counts.clip(min=1)]).astype(np.float32)
-        return Held(_Side(random_factors(counts > 0, self.config.rank, random, _FIRST_SPREAD), terms))
+        return _Side(random_factors(counts > 0, self.config.rank, random, _FIRST_SPREAD), terms)
+
+
+def _first_slot(users: Sequence[Task[_Side]], items: Task[_Side]) -> _Slot:
+    return _Slot([start() for start in users], items())
 
 
 def _descend(
-    rate: np.float32, shifts: np.ndarray, grids: Sequence[Held[Grid]], users: Sequence[Held[_Side]], group: Held[_Side]
-) -> tuple[list[Held[_Side]], Held[_Side], float]:
-    """A step for each rating that some blocks of users gave a group of items. Also returns the largest item bias."""
-    items, sides = group.get(), [held.get() for held in users]
-    for grid, side in zip((held.get() for held in grids), sides, strict=True):
-        state = (side.factors, items.factors, side.terms, items.terms, rate)
+    rate: np.float32, shifts: np.ndarray, own: _Slot, previous: Task[_Slot], grids: Sequence[Task[Grid]]
+) -> tuple[_Slot, float]:
+    """A step for each rating that a slot's users gave the items of the `previous` slot, and the largest item bias."""
+    items = previous().items
+    for read_grid, users in zip(grids, own.users, strict=True):
+        grid, state = read_grid(), (users.factors, items.factors, users.terms, items.terms, rate)
         for shift in shifts:
             run_blocks(lambda task: descend_block(*task), [cell + state for cell in grid.diagonal(shift)])
-    return [Held(side) for side in sides], Held(items), float(np.abs(items.terms[:, 0]).max(initial=0))
+    return _Slot(own.users, items), float(np.abs(items.terms[:, 0]).max(initial=0))
 
 
 @kernel

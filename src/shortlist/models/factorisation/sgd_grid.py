@@ -28,7 +28,7 @@ class Grid:
 
 @dataclass(frozen=True)
 class GridLayout:
-    """Shuffled items in groups with about the same number of ratings. A block of users has a grid for each group.
+    """Shuffled items in groups with about the same number of ratings. A bucket of users has a grid for each group.
 
     A grid's size follows the data and not the number of threads, so the result does not depend on them.
     """
@@ -42,9 +42,9 @@ class GridLayout:
     side: int
 
     @classmethod
-    def of(cls, per_item: np.ndarray, user_blocks: int, item_groups: int, random: np.random.Generator) -> Self:
+    def of(cls, per_item: np.ndarray, user_buckets: int, item_groups: int, random: np.random.Generator) -> Self:
         count, order = int(per_item.sum()), random.permutation(len(per_item))
-        cells = max(1, count / (user_blocks * item_groups * _RATINGS_PER_CELL))
+        cells = max(1, count / (user_buckets * item_groups * _RATINGS_PER_CELL))
         side = min(_LONGEST_SIDE, 2 ** round(np.log2(cells) / 2))
         columns = np.cumsum(per_item[order]) * side * item_groups // (count + 1)
         groups = np.split(order, np.searchsorted(columns, np.arange(1, item_groups) * side))

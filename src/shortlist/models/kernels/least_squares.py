@@ -9,12 +9,10 @@ factors x solve
 """
 
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 from scipy.sparse import csr_array
 
-from shortlist.models.blocks.tasks import Blocks
 from shortlist.models.kernels.compiled import kernel
 from shortlist.models.kernels.simd import LANES, load, prefetch, splat, store, total
 from shortlist.models.kernels.threads import balanced_blocks, even_blocks, run_blocks
@@ -54,22 +52,30 @@ def solve_rows(
     run_blocks(lambda part: solve_block(*rows.block(part), fixed, factors[part], diagonal, steps), blocks)
 
 
-def solve_implicit(
-    rows: Regressions | Blocks[Regressions], fixed: np.ndarray, factors: np.ndarray, rank: int, steps: int
-) -> np.ndarray:
+def solve_implicit(rows: Regressions, fixed: np.ndarray, factors: np.ndarray, rank: int, steps: int) -> np.ndarray:
     """As `solve_rows`, with every absent entry a zero of weight 1, which makes `shared` the Gramian of `fixed`.
 
-    Both sides are first turned, in place, to the axes on which the Gramian is diagonal. That changes no
-    score, saves a matrix product in every step, and makes the diagonal a good preconditioner. Returns the turn.
+    Both sides are first rotated, in place, to the axes on which the Gramian is diagonal. That changes no score, saves
+    a matrix product in every step, and makes the diagonal a good preconditioner. Returns the rotation.
     """
-    spread, axes = np.linalg.eigh(gramian(fixed)[:rank, :rank])
-    turn = np.eye(fixed.shape[1], dtype=np.float32)
-    turn[:rank, :rank] = axes
-    parts = [side[part] for side in (fixed, factors) for part in even_blocks(len(side), _DENSE_ROWS)]
-    run_blocks(lambda part: np.copyto(part, part @ turn), parts)
-    blocks = rows if isinstance(rows, Blocks) else Blocks.single(rows, len(factors))
-    blocks.improve(partial(solve_rows, steps=steps, shared=spread.clip(min=0)), fixed, factors)
-    return turn
+    diagonal, rotation = principal_axes(gramian(fixed), rank)
+    rotate(rotation, fixed, factors)
+    solve_rows(rows, fixed, factors, steps, diagonal)
+    return rotation
+
+
+def principal_axes(gramian: np.ndarray, rank: int) -> tuple[np.ndarray, np.ndarray]:
+    """The eigenvalues of a padded Gramian, and the rotation of the factors that makes it diagonal."""
+    values, axes = np.linalg.eigh(gramian[:rank, :rank])
+    rotation = np.eye(len(gramian), dtype=np.float32)
+    rotation[:rank, :rank] = axes
+    return values.clip(min=0), rotation
+
+
+def rotate(rotation: np.ndarray, *sides: np.ndarray) -> None:
+    """Multiply factors by a rotation, in place."""
+    parts = [side[part] for side in sides for part in even_blocks(len(side), _DENSE_ROWS)]
+    run_blocks(lambda part: np.copyto(part, part @ rotation), parts)
 
 
 def gramian(factors: np.ndarray) -> np.ndarray:

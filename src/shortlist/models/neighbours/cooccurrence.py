@@ -1,6 +1,5 @@
 """Each item's most similar items, by the users that they have in common."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Self
@@ -8,14 +7,16 @@ from typing import Self
 import numpy as np
 from scipy.sparse import csr_array, vstack
 
-from shortlist.models.blocks.matrices import stacked
-from shortlist.models.blocks.tasks import Blocks, Held, even_spans, holding
+from shortlist.models.buckets import Buckets, even_spans, transposed
+from shortlist.models.dataset import Dataset
 from shortlist.models.kernels.compiled import kernel
+from shortlist.models.kernels.sparse.entries import pattern
 from shortlist.models.kernels.sparse.products import Rows, multiply_row
 from shortlist.models.kernels.threads import balanced_blocks, run_blocks
 
 _LOW_BITS = 2**31 - 1
 _BIN_SHIFT = 20  # leaves a float's exponent and three more bits
+_BUCKETS_PER_ITEM_RANGE = 4  # the passes over the pairs grow with the number of ranges
 
 
 @dataclass(frozen=True)
@@ -63,29 +64,83 @@ class Cooccurrence:
         return vstack(run_blocks(lambda items: self.block(items, neighbours), blocks), format="csr")
 
 
-def nearest_in_blocks(
-    by_user: Blocks[csr_array],
+def binary_rows(data: Dataset) -> csr_array:
+    """Which user has which item."""
+    return pattern(data.counts)
+
+
+def nearest_items(
+    by_user: Buckets[csr_array],
     per_item: np.ndarray,
     formula: Formula,
     neighbours: int,
     user_weights: np.ndarray | None = None,
+    asked: np.ndarray | None = None,
 ) -> csr_array:
-    """As `Cooccurrence.nearest`, with a task for each run of items. Every task reads all the rows."""
-    work = partial(holding, _nearest_to_run, by_user.held, Held((formula, user_weights)), neighbours)
-    return stacked([rows.get() for rows in by_user.runner.map(work, even_spans(per_item, by_user.runner.slots))])
+    """`Cooccurrence.nearest` for buckets of users. Items outside the mask `asked` get empty rows.
+
+    The pairs are regrouped into ranges of items. A task compares its own range with each of the others in turn, and
+    keeps the best so far, so it holds the pairs of two ranges at a time.
+    """
+    buckets, n_items = len(by_user), len(per_item)
+    ranges = max(min(buckets, max(_BUCKETS_PER_ITEM_RANGE, by_user.backend.slots)), buckets // _BUCKETS_PER_ITEM_RANGE)
+    by_item = transposed(by_user, even_spans(per_item, ranges))
+    others = by_user if buckets == 1 else by_item.map(partial(_as_columns, n_items), by_item.spans)
+    rows = by_item.collect(partial(_nearest_to_range, others, formula, user_weights, asked, neighbours), by_item.spans)
+    by_item.drop()
+    return rows[0] if len(rows) == 1 else vstack(rows, format="csr")
 
 
-def _nearest_to_run(
-    blocks: Sequence[Held[csr_array]], terms: Held[tuple[Formula, np.ndarray | None]], neighbours: int, items: slice
+def _among_all(n_items: int, by_item: csr_array, items: slice) -> csr_array:
+    """The rows of a range of items, with empty rows for the rest."""
+    starts = np.pad(by_item.indptr, (items.start, n_items - items.stop), "edge")
+    return csr_array((by_item.data, by_item.indices, starts), (n_items, by_item.shape[1]))
+
+
+def _as_columns(n_items: int, by_item: csr_array, items: slice) -> csr_array:
+    return _among_all(n_items, by_item, items).T.tocsr()
+
+
+def _nearest_to_range(
+    others: Buckets[csr_array],
+    formula: Formula,
+    user_weights: np.ndarray | None,
+    asked: np.ndarray | None,
+    neighbours: int,
+    own: csr_array,
+    items: slice,
 ) -> csr_array:
-    by_user, (formula, user_weights) = stacked([block.get() for block in blocks]), terms.get()
-    n_users, n_items = by_user.shape
-    is_all = items == slice(0, n_items)
-    own = (by_user if is_all else by_user[:, items]).T.tocsr()
-    values = own.data if user_weights is None else user_weights[own.indices]
-    starts = np.pad(own.indptr, (items.start, n_items - items.stop), "edge")  # the other items have no users
-    rows = Cooccurrence.of(by_user, formula, csr_array((values, own.indices, starts), (n_items, n_users)))
-    return rows.nearest(neighbours) if is_all else rows.nearest(neighbours)[items]
+    if asked is not None:
+        starts, rows = np.append(0, np.cumsum(np.diff(own.indptr) * asked[items])), own[asked[items]]
+        own = csr_array((rows.data, rows.indices, starts), own.shape)
+    if user_weights is not None:
+        own = csr_array((user_weights[own.indices], own.indices, own.indptr), own.shape)
+    best = None
+    for by_user in others:
+        n_items = by_user.shape[1]
+        found = Cooccurrence.of(by_user, formula, _among_all(n_items, own, items)).nearest(neighbours)
+        found = found if own.shape[0] == n_items else found[items]
+        best = found if best is None else _highest_of(best + found, neighbours)
+    return best
+
+
+def _highest_of(rows: csr_array, count: int) -> csr_array:
+    starts = np.append(0, np.cumsum(np.diff(rows.indptr).clip(max=count))).astype(rows.indptr.dtype)
+    keys = _highest_keys(rows.indptr, rows.indices.astype(np.uint32), rows.data.view(np.uint32), count, starts)
+    values, columns = (keys >> 32).astype(np.int32).view(np.float32), (~keys & _LOW_BITS).astype(np.int32)
+    return csr_array((values, columns, starts), rows.shape)
+
+
+@kernel
+def _highest_keys(
+    indptr: np.ndarray, items: np.ndarray, bits: np.ndarray, count: int, starts: np.ndarray
+) -> np.ndarray:
+    kept, keys = np.empty(starts[-1], np.int64), np.empty(2 * count + 1, np.int64)
+    for row in range(len(indptr) - 1):
+        entries = slice(indptr[row], indptr[row + 1])
+        for at, key in enumerate(_select(items[entries], bits[entries], count, keys)):
+            kept[starts[row] + at] = key
+    return kept
 
 
 @kernel

@@ -4,15 +4,11 @@ from typing import ClassVar
 
 import numpy as np
 from pydantic import Field
-from scipy.sparse import csr_array
 
-from shortlist.models.base import Range, SearchSpace
-from shortlist.models.blocks.data import DataBlocks
-from shortlist.models.blocks.model import BlockModel
+from shortlist.models.base import Range, SearchSpace, on_buckets
 from shortlist.models.dataset import Dataset
-from shortlist.models.kernels.sparse.entries import pattern
 from shortlist.models.neighbours.base import MOST_NEIGHBOURS
-from shortlist.models.neighbours.cooccurrence import Formula, nearest_in_blocks
+from shortlist.models.neighbours.cooccurrence import Formula, binary_rows, nearest_items
 from shortlist.models.neighbours.history_weights import HISTORY_SPACE, FromHistory, HistoryConfig
 
 
@@ -23,7 +19,7 @@ class ItemKnnConfig(HistoryConfig):
     """Added to the cosine's divisor, so that a similarity among few customers counts for less."""
 
 
-class ItemKnn(BlockModel[ItemKnnConfig], FromHistory[ItemKnnConfig]):
+class ItemKnn(FromHistory[ItemKnnConfig]):
     """The items nearest to those in the history, by the cosine between their sets of customers."""
 
     name = "item-knn"
@@ -34,10 +30,11 @@ class ItemKnn(BlockModel[ItemKnnConfig], FromHistory[ItemKnnConfig]):
         **HISTORY_SPACE,
     }
 
-    def fit_blocks(self, data: DataBlocks, seed: int) -> None:
+    @on_buckets
+    def fit(self, data: Dataset, seed: int) -> None:
         lengths = np.sqrt(data.popularity)
         cosine = Formula(scale=lengths, size=lengths, offset=self.config.shrinkage)
-        self.keep_similar(nearest_in_blocks(data.blocks.map(_had), data.popularity, cosine, self.config.neighbours))
+        self.keep_similar(nearest_items(data.buckets.map(binary_rows), data.popularity, cosine, self.config.neighbours))
 
 
 class Rp3BetaConfig(HistoryConfig):
@@ -49,7 +46,7 @@ class Rp3BetaConfig(HistoryConfig):
     """The power of its popularity by which a recommended item's score is divided."""
 
 
-class Rp3Beta(BlockModel[Rp3BetaConfig], FromHistory[Rp3BetaConfig]):
+class Rp3Beta(FromHistory[Rp3BetaConfig]):
     """A random walk from the history through other customers, penalising popularity (Paudel and others 2016)."""
 
     name = "rp3beta"
@@ -61,12 +58,11 @@ class Rp3Beta(BlockModel[Rp3BetaConfig], FromHistory[Rp3BetaConfig]):
         **HISTORY_SPACE,
     }
 
-    def fit_blocks(self, data: DataBlocks, seed: int) -> None:
+    @on_buckets
+    def fit(self, data: Dataset, seed: int) -> None:
         config = self.config
         onward = (data.per_user.clip(min=1) ** -config.alpha).astype(np.float32)
         walk = Formula(scale=data.popularity**config.alpha, size=data.popularity**config.beta)
-        self.keep_similar(nearest_in_blocks(data.blocks.map(_had), data.popularity, walk, config.neighbours, onward))
-
-
-def _had(data: Dataset) -> csr_array:
-    return pattern(data.counts)
+        self.keep_similar(
+            nearest_items(data.buckets.map(binary_rows), data.popularity, walk, config.neighbours, onward)
+        )

@@ -6,10 +6,9 @@ from typing import Literal
 
 import numpy as np
 
-from shortlist.models.blocks.events import EventBlocks
 from shortlist.models.events import Events, count_codes
 from shortlist.models.kernels.hashing import event_hashes, pair_hashes
-from shortlist.models.time_cuts import NEVER, count_returning_users, cut_by_share, latest_of_each_user
+from shortlist.models.time_cuts import NEVER, count_returning_users, cut_by_share, latest_of_each_user, sample_times
 
 Kind = Literal["date", "latest", "pairs"]
 type Masks = tuple[np.ndarray, np.ndarray]
@@ -20,13 +19,13 @@ _LATEST = 0.2  # of a user's events
 _FOLDS = 8
 
 
-def natural_kind(events: Events | EventBlocks | None) -> Kind:
+def natural_kind(events: Events | None) -> Kind:
     """The kind of split that suits the data: `date` if enough users return, else `latest`; `pairs` if untimed."""
-    if events is None or (blocks := EventBlocks.of(events)).frame.time is None:
+    if events is None or events.time is None:
         return "pairs"
-    last = cut_by_share(blocks.times, _PERIOD)
-    periods = [(cut_by_share(blocks.times, _PERIOD, before=last), last), (last, NEVER)]
-    users, *returning = np.sum(blocks.each(partial(_count_users, periods)), axis=0)
+    last = cut_by_share(times := sample_times(events), _PERIOD)
+    periods = [(cut_by_share(times, _PERIOD, before=last), last), (last, NEVER)]
+    users, *returning = np.sum(events.buckets.collect(partial(_count_users, periods)), axis=0)
     return "date" if min(returning) >= min(max(users // 10, 20), 1000) else "latest"
 
 

@@ -7,13 +7,11 @@ import numpy as np
 from pydantic import Field
 from scipy.sparse import csr_array
 
-from shortlist.models.base import ModelConfig, Range, SearchSpace
-from shortlist.models.blocks.data import DataBlocks
-from shortlist.models.blocks.model import BlockModel
+from shortlist.models.base import ModelConfig, Range, SearchSpace, on_buckets
 from shortlist.models.dataset import Dataset
 from shortlist.models.events import count_codes
 from shortlist.models.neighbours.base import MOST_NEIGHBOURS, ItemToItem
-from shortlist.models.neighbours.cooccurrence import Formula, nearest_in_blocks
+from shortlist.models.neighbours.cooccurrence import Formula, nearest_items
 
 
 class CommonCustomersConfig(ModelConfig):
@@ -30,17 +28,19 @@ class ConditionalConfig(CommonCustomersConfig):
     """`visited` is the chance of the candidate given the visited business; `candidate` is the reverse."""
 
 
-class CommonCustomers[CommonT: CommonCustomersConfig](BlockModel[CommonT], ItemToItem[CommonT]):
+class CommonCustomers[CommonT: CommonCustomersConfig](ItemToItem[CommonT]):
     """Sums, over the businesses that a customer has visited, a similarity that follows from head counts."""
 
     @abstractmethod
     def formula(self, customers: np.ndarray) -> Formula:
         """The similarity, given each business's number of customers."""
 
-    def fit_blocks(self, data: DataBlocks, seed: int) -> None:
-        visited = data.blocks.map(self._visitors)
-        customers = visited.total(_per_business)
-        self.keep_similar(nearest_in_blocks(visited, customers, self.formula(customers), self.config.neighbours))
+    @on_buckets
+    def fit(self, data: Dataset, seed: int) -> None:
+        visited = data.buckets.map(self._visitors).cache()
+        customers = visited.map(_per_business).sum()
+        self.keep_similar(nearest_items(visited, customers, self.formula(customers), self.config.neighbours))
+        visited.drop()
 
     def histories(self, data: Dataset, users: np.ndarray) -> csr_array:
         return (data.counts[users] >= self.config.min_transactions).astype(np.float32)

@@ -11,13 +11,12 @@ from pydantic import Field, field_validator
 from scipy.sparse import csr_array
 
 from shortlist.models.base import ModelConfig, Range, SearchSpace
-from shortlist.models.blocks.data import DataBlocks
 from shortlist.models.dataset import Dataset
+from shortlist.models.fitting import require_learnable
 from shortlist.models.kernels.sparse.padded import kept_entries, merge_repeats
 from shortlist.models.kernels.sparse.products import SparseRow
 from shortlist.models.kernels.top_k import Best
 from shortlist.models.neighbours.base import SparseModel
-from shortlist.models.recommender import require_learnable
 from shortlist.models.registry import ModelSpec
 from shortlist.models.rules.exclusions import as_bits
 
@@ -65,7 +64,7 @@ class Ensemble(SparseModel[EnsembleConfig]):
     def fit(self, data: Dataset, seed: int) -> None:
         self.members = [spec.build() for spec in member_specs(self.config.members)]
         for member in self.members:
-            require_learnable(member, DataBlocks.of(data))
+            require_learnable(member, data)
             member.fit(data, seed)
         self.unchosen = as_bits(data.popularity == 0)
 

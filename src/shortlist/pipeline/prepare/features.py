@@ -1,4 +1,4 @@
-"""Customers' histograms, computed block by block with the same code that the models use."""
+"""Customers' histograms, computed bucket by bucket with the same code that the models use."""
 
 from dataclasses import replace
 from functools import partial
@@ -8,11 +8,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from shortlist.config.settings import FeatureSettings
-from shortlist.models.blocks.tasks import even_spans
+from shortlist.models.buckets import even_spans
 from shortlist.models.events import NO_TIME, Events, count_codes
 from shortlist.models.kernels.threads import run_blocks
 from shortlist.models.retail.histograms import FEATURES, histogram_table
-from shortlist.pipeline.prepare.splits import groups_of, pseudonymous, shared_events
+from shortlist.pipeline.prepare.events import groups_of, pseudonymous, shared_events
 from shortlist.pipeline.workspace import Workspace
 
 _EVENTS_AT_ONCE = 1_000_000
@@ -20,18 +20,19 @@ _EVENTS_AT_ONCE = 1_000_000
 
 def write_features(work: Workspace) -> None:
     events = pseudonymous(work, shared_events(work))
-    blocks = events.map(partial(_histograms, work.settings.features, work.settings.source.time_zone))
-    tables, schema = (held.get() for held in blocks.held), FEATURES
+    buckets = events.buckets.map(partial(_histograms, work.settings.features, work.settings.source.time_zone)).cache()
+    tables, schema = iter(buckets), FEATURES
     if work.lake.rows("anonymous_groups"):
-        groups = groups_of(work, events.frame.user_ids)
+        groups = groups_of(work, events.user_ids)
         shares, places = _attribute_shares(work.lake.get("anonymous_groups"), groups)
         schema = schema.append(pa.field("attributes", shares.type))
         tables = (
             table.append_column("attributes", shares.take(places[span]))
-            for table, span in zip(tables, blocks.spans, strict=True)
+            for table, span in zip(tables, buckets.spans, strict=True)
         )
     batches = (batch for table in tables for batch in table.to_batches())
     work.lake.put("customer_features", pa.RecordBatchReader.from_batches(schema, batches))
+    buckets.drop()
 
 
 def _histograms(settings: FeatureSettings, zone: str | None, events: Events) -> pa.Table:

@@ -6,8 +6,8 @@ import numpy as np
 import pyarrow as pa
 
 from shortlist.models.events import Events, count_codes
+from shortlist.pipeline.prepare.events import shared_events
 from shortlist.pipeline.prepare.identities import identities
-from shortlist.pipeline.prepare.splits import shared_events
 from shortlist.pipeline.workspace import Workspace, log
 
 
@@ -29,8 +29,8 @@ def item_profile(work: Workspace) -> pa.Table:
     """For each item with events, its rows (`n`) and its distinct `customers`."""
     if work.lake.note("item_profile") != (note := {"interactions": work.lake.version("interactions")}):
         events = shared_events(work)
-        n, customers = events.map(_count_by_item).summed()
-        table = pa.table({"item_id": events.frame.item_ids, "n": n, "customers": customers})
+        n, customers = events.buckets.map(_count_by_item).sum()
+        table = pa.table({"item_id": events.item_ids, "n": n, "customers": customers})
         work.lake.put("item_profile", table.filter(n > 0), note=note)
     return work.lake.get("item_profile")
 

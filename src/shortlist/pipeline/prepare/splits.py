@@ -1,61 +1,30 @@
-"""From `interactions` to coded events, and from those to the `splits` table and back."""
+"""Splits the events into training, validation and test parts, writes the `splits` table, and reads it back."""
 
-from dataclasses import replace
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
 from functools import partial
-from itertools import accumulate, pairwise, starmap
+from itertools import accumulate
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from shortlist.distributed.reading import EventTable
 from shortlist.errors import InputError
 from shortlist.evaluation import PART_NAMES
-from shortlist.models.blocks.events import EventBlocks, bare
-from shortlist.models.blocks.tasks import Blocks, Held, holding
+from shortlist.models.buckets import Buckets, even_spans
 from shortlist.models.events import Events, encode, sorted_ids
-from shortlist.pipeline.prepare.encoded_events import EncodedEvents
-from shortlist.pipeline.prepare.encoding import encoded_events
-from shortlist.pipeline.prepare.identities import identities
+from shortlist.pipeline.prepare.events import pseudonymous, shared_events, with_customers
 from shortlist.pipeline.prepare.recipe import current_recipe
-from shortlist.pipeline.privacy.k_anonymity import traits
-from shortlist.pipeline.train.benches import cut
+from shortlist.pipeline.train.benches import split_events
 from shortlist.pipeline.train.placement import placement
 from shortlist.pipeline.workspace import Workspace, log
-from shortlist.storage.schema import EVENT_VALUES
+from shortlist.storage.lake import Lake
+from shortlist.storage.schema import EVENT_COLUMNS
 from shortlist.storage.spark_lake import Parts
 
-type Folds = list[Blocks[np.ndarray]]
-_IDS = ("user_id", "item_id")
-
-
-def read_events(work: Workspace) -> EventBlocks:
-    """All the events under real ids, with users coded in the order of their pseudonyms."""
-    table, place = encoded_events(work), placement(work)
-    if place.blocks == 1:
-        return EventBlocks.of(table.with_catalogue(table.read(real_ids=True)))
-    parts, users, sizes = zip(*table.divide(place.blocks), strict=True)
-    spans, none = list(starmap(slice, pairwise(accumulate(users, initial=0)))), np.empty(0, np.int32)
-    frame = Events(table.customers["user_id"].combine_chunks(), table.item_ids, none, none).with_gaps(table.columns)
-    blocks = Blocks(place.runner, place.runner.map(partial(holding, _read_part), parts), spans)
-    return EventBlocks(table.with_catalogue(frame), blocks, sizes)
-
-
-def _read_part(part: EncodedEvents) -> Events:
-    return bare(part.read())
-
-
-def shared_events(work: Workspace) -> EventBlocks:
-    """As `read_events`, but read once for all the stages up to the splits."""
-    versions = tuple(work.lake.version(table) for table in ("interactions", "users", "catalogue"))
-    return work.keep("events", versions, lambda: read_events(work))
-
-
-def pseudonymous(work: Workspace, events: EventBlocks) -> EventBlocks:
-    """Events as models may see them: pseudonyms for ids, and attributes only as shares within anonymous groups."""
-    people = identities(work)
-    customers = people["customer"].chunk(0).take(encode(events.frame.user_ids, people["user_id"].chunk(0)))
-    return _with_traits(work, replace(events, frame=replace(events.frame, user_ids=customers)))
+type Folds = list[Buckets[np.ndarray]]
 
 
 def write_splits(work: Workspace) -> dict[str, Any]:
@@ -64,17 +33,18 @@ def write_splits(work: Workspace) -> dict[str, Any]:
     work.drop("splits", "bench", "everything")
     events = shared_events(work)
     work.drop("events")
-    spec, folds = cut(events, work.settings)  # by the real ids, so that the parts do not depend on the secret
+    spec, folds = split_events(events, work.settings)  # by the real ids, so that the parts do not depend on the secret
+    starts = list(accumulate(events.bucket_sizes[:-1], initial=0))
     events = pseudonymous(work, events)
-    counts = dict(zip(PART_NAMES, folds[0].total(_count_parts).tolist(), strict=True))
+    counts = dict(zip(PART_NAMES, folds[0].map(_count_parts).sum().tolist(), strict=True))
     note = {"split": str(spec), "folds": len(folds), "interactions": lake.version("interactions"), **counts}
     note["recipe"] = current_recipe(work)
-    columns = [np.cumsum([0, *events.sizes[:-1]]), *(fold.held for fold in folds)]
-    if len(events.blocks) == 1:
-        lake.put("splits", events.each(_rows, *columns)[0], note=note)
+    rows = events.buckets.map(_rows, starts, *folds)
+    if events.stored is None:
+        lake.put("splits", rows[0], note=note)
     else:
         with work.tables.parts() as parts:
-            events.each(partial(_stage_rows, parts), range(len(events.blocks)), *columns)
+            rows.collect(partial(_stage_rows, parts), starts)
             work.tables.write("splits", work.tables.read_parts(parts), note=note)
     work.keep("splits", lake.version("splits"), lambda: (events, folds))
     log.info(
@@ -83,67 +53,79 @@ def write_splits(work: Workspace) -> dict[str, Any]:
     return note
 
 
-def read_splits(work: Workspace) -> tuple[EventBlocks, Folds]:
+def read_splits(work: Workspace) -> tuple[Events, Folds]:
     """The pseudonymous events and their folds."""
     if not work.lake.exists("splits"):
         raise InputError("There are no splits yet. Materialise `splits` first, or use `shortlist run`.")
-
-    def read() -> tuple[EventBlocks, Folds]:
-        parts = [_part_column(fold) for fold in range(work.lake.note("splits")["folds"])]
-        values = [name for name in EVENT_VALUES if name not in _IDS]
-        table = EventTable(work.lake, "splits", "customer", values, ("position",), parts, PART_NAMES)
-        if placement(work).blocks == 1:
-            events, folds = _read(work, table)
-        else:
-            counts = work.tables.read("splits").groupBy("customer").count().toArrow().sort_by("customer")
-            events, folds = _read(work, table, sorted_ids(counts["customer"]), counts["count"].to_numpy())
-        return _with_traits(work, events), folds
-
-    return work.keep("splits", work.lake.version("splits"), read)
+    return work.keep("splits", work.lake.version("splits"), lambda: _read_splits(work))
 
 
-def _read(
-    work: Workspace, table: EventTable, user_ids: pa.Array | None = None, per_user: np.ndarray | None = None
-) -> tuple[EventBlocks, Folds]:
-    place, catalogue = placement(work), work.lake.get("catalogue") if work.lake.rows("catalogue") else None
-    if place.blocks == 1 or per_user is None:
-        return table.read_whole(user_ids, catalogue)
-    items = work.tables.read(table.name).select("item_id").distinct().toArrow()["item_id"]
-    item_ids = sorted_ids(items, *([] if catalogue is None else [catalogue["item_id"]]))
-    events, folds = table.deal(place.runner, user_ids, item_ids, per_user, place.blocks)
-    return replace(events, frame=events.frame.with_details(catalogue)), folds
+def _read_splits(work: Workspace) -> tuple[Events, Folds]:
+    lake, place = work.lake, placement(work)
+    catalogue = lake.get("catalogue") if lake.rows("catalogue") else None
+    if place.backend.in_memory:
+        ranges = [_SplitRows(lake, 0, lake.rows("splits"))]
+        events = Events.from_arrow(ranges[0].events_table(), catalogue=catalogue)
+    else:
+        table = work.tables.read("splits")
+        per_user = table.groupBy("customer").count().toArrow().sort_by("customer")["count"].to_numpy()
+        ends = np.append(0, np.cumsum(per_user))
+        ranges = [_SplitRows(lake, int(ends[s.start]), int(ends[s.stop])) for s in even_spans(per_user, place.buckets)]
+        items = table.select("item_id").distinct().toArrow()["item_id"]
+        item_ids = sorted_ids(items, *([] if catalogue is None else [catalogue["item_id"]]))
+        filled = table.selectExpr(*(f"count(`{column.name}`)" for column in EVENT_COLUMNS)).collect()[0]
+        columns = [column.key for column, count in zip(EVENT_COLUMNS, filled, strict=True) if count]
+        tasks = [partial(rows.events, item_ids, columns) for rows in ranges]
+        events = Events.from_buckets(place.backend, tasks, item_ids, columns).with_details(catalogue)
+    names = [_part_column(fold) for fold in range(lake.note("splits")["folds"])]
+    folds = Buckets(place.backend, [partial(rows.folds, names) for rows in ranges], events.buckets.spans).cache()
+    return with_customers(work, events, events.user_ids), [folds.map(itemgetter(fold)) for fold in range(len(names))]
+
+
+@dataclass(frozen=True)
+class _SplitRows:
+    """A range of positions in `splits`, whose order is that of `Events`."""
+
+    lake: Lake
+    start: int
+    stop: int
+
+    def events_table(self) -> pa.Table:
+        rows = self._read(["customer", "item_id"], [column.name for column in EVENT_COLUMNS])
+        return rows.rename_columns({"customer": "user_id"})
+
+    def events(self, item_ids: pa.Array, columns: Collection[str]) -> Events:
+        return Events.from_arrow(self.events_table(), item_ids=item_ids).with_gaps(columns)
+
+    def folds(self, names: Sequence[str]) -> list[np.ndarray]:
+        return [encode(parts, pa.array(PART_NAMES)).astype(np.int8) for parts in self._read(names, []).columns]
+
+    def _read(self, texts: Sequence[str], values: Sequence[str]) -> pa.Table:
+        """In large batches, since each has dictionaries of its own to build and look up."""
+        wanted = (pc.field("position") >= self.start) & (pc.field("position") < self.stop)
+        table = self.lake.dataset("splits", as_dictionary=texts)
+        rows = table.to_table(columns=[*texts, *values, "position"], filter=wanted, batch_size=1 << 20)
+        positions, rows = rows["position"].to_numpy(), rows.drop_columns("position")
+        if (positions[1:] > positions[:-1]).all():
+            return rows
+        return rows.unify_dictionaries().take(np.argsort(positions, kind="stable"))
 
 
 def _count_parts(fold: np.ndarray) -> np.ndarray:
     return np.array([np.count_nonzero(fold == part) for part in range(len(PART_NAMES))])
 
 
-def _rows(events: Events, first: int, *folds: Held[np.ndarray]) -> pa.Table:
+def _rows(events: Events, first: int, *folds: np.ndarray) -> pa.Table:
     table = events.to_arrow().rename_columns({"user_id": "customer"})
     table = table.append_column("position", pa.array(np.arange(first, first + len(events))))
     for number, fold in enumerate(folds):
-        table = table.append_column(
-            _part_column(number), pa.DictionaryArray.from_arrays(fold.get(), pa.array(PART_NAMES))
-        )
+        table = table.append_column(_part_column(number), pa.DictionaryArray.from_arrays(fold, pa.array(PART_NAMES)))
     return table
 
 
-def _stage_rows(parts: Parts, events: Events, number: int, first: int, *folds: Held[np.ndarray]) -> None:
-    parts.write(number, _rows(events, first, *folds))
+def _stage_rows(parts: Parts, rows: pa.Table, first: int) -> None:
+    parts.write(first, rows)
 
 
 def _part_column(fold: int) -> str:
     return f"part_{fold + 1}" if fold else "part"
-
-
-def groups_of(work: Workspace, customers: pa.Array) -> np.ndarray:
-    """Each pseudonym's anonymous group, or -1."""
-    members = work.lake.get("customer_groups")
-    return np.append(members["group_id"].to_numpy(), -1)[encode(customers, members["customer"].combine_chunks())]
-
-
-def _with_traits(work: Workspace, events: EventBlocks) -> EventBlocks:
-    if not work.lake.rows("anonymous_groups"):
-        return events
-    groups = groups_of(work, events.frame.user_ids)
-    return replace(events, frame=replace(events.frame, traits=traits(work.lake.get("anonymous_groups"), groups)))

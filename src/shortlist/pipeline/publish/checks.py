@@ -135,9 +135,10 @@ def check_against(
     metric, ours = Metric.parse(objective), best.get(f"validation_{objective}")
     scores = []
     for fold in range(len(bench.folds)):
-        if ours is not None and can_score(rival, holdout := bench.validation(fold).get(), metric):
+        if ours is not None and can_score(rival, holdout := bench.validation(fold), metric):
             fitted = bench.fit(type(rival)(rival.config), holdout.data)
-            scores.append(score_all(fitted, holdout, [metric.cutoff or bench.top])[0][objective])
+            scores.append(score_all(fitted, holdout, [metric.cutoff or bench.top], objective)[0][objective])
+            fitted.drop()
     by_user = [score for score in scores if isinstance(score, PerUser)]
     if ours is None or not by_user or len(values := np.concatenate([score.values for score in by_user])) < 2:
         return ListCheck(check)

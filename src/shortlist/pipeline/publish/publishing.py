@@ -8,14 +8,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from shortlist.errors import InputError, ShortlistError
-from shortlist.models.blocks.recommender import RecommenderBlocks
 from shortlist.models.policy import Policy
+from shortlist.models.recommender import Recommender
 from shortlist.models.registry import ModelSpec
 from shortlist.models.rules.business_rules import Rules
 from shortlist.pipeline.prepare.catalogue import write_catalogue
+from shortlist.pipeline.prepare.events import pseudonymous, read_events
 from shortlist.pipeline.prepare.identities import identities
 from shortlist.pipeline.prepare.recipe import current_recipe
-from shortlist.pipeline.prepare.splits import pseudonymous, read_events
 from shortlist.pipeline.publish import registry
 from shortlist.pipeline.publish.checks import ListCheck, ListCounts, check_length, check_rows, check_variety
 from shortlist.pipeline.publish.rules import rules_digest
@@ -67,13 +67,13 @@ def refresh(work: Workspace, accept: bool) -> Champion | None:
     write_catalogue(work)
     events = pseudonymous(work, read_events(work))
     policy = Policy.for_events(events, training.min_per_user, training.min_per_item, work.settings.rules.repeat)
-    recommender = RecommenderBlocks.refreshed(saved, policy, events).with_rules(rules_for(work, events.frame))
+    recommender = Recommender.refreshed(saved, policy, events).with_rules(rules_for(work, events))
     changes: dict[str, Any] = {"interactions": work.lake.version("interactions"), "refreshed": recipe, "rejected": []}
     return publish_lists(work, champion.model_copy(update=changes), recommender, "refresh", accept)
 
 
 def publish_lists(
-    work: Workspace, champion: Champion, recommender: RecommenderBlocks, action: Action, accept: bool
+    work: Workspace, champion: Champion, recommender: Recommender, action: Action, accept: bool
 ) -> Champion:
     """Make the lists and check them, then publish them with their similar items and their fallback."""
     tables, people, top = work.tables, identities(work), work.settings.top
@@ -91,7 +91,7 @@ def publish_lists(
             meant = accept or rules != incumbent.rules
             findings.append(check_length(tonight, before, top, waived=meant))
             meant = meant or (bool(named) and incumbent.model not in named)
-            eligible = int(recommender.shared.eligible_items.sum())
+            eligible = int(recommender.eligible_items.sum())
             findings.append(check_variety(tonight, before, eligible, top, waived=meant))
         if any(finding.holds_back for finding in findings):
             raise HeldBack(findings, standing=incumbent is not None)
@@ -101,8 +101,8 @@ def publish_lists(
         stamps = {"findings": findings, "rules": rules, "item_batch": last_item_batch(work.lake)}
         champion = champion.model_copy(update=stamps)
         similar = recommender.similar_items(top)
-        fallback = recommender.shared.recommend([_NOBODY], top).drop_columns(["user_id", "because_item_id"])
-        with publication(work, champion, action, recommender.shared.rules):
+        fallback = recommender.recommend([_NOBODY], top).drop_columns(["user_id", "because_item_id"])
+        with publication(work, champion, action, recommender.rules):
             work.lake.put("similar_items", _titled(work, similar, "similar_item_id"))
             work.lake.put("fallback_recommendations", _titled(work, fallback, "item_id"))
             tables.write("recommendations", rows)

@@ -8,10 +8,10 @@ import numpy as np
 
 from shortlist.config.settings import Settings
 from shortlist.evaluation import Bench, SplitSpec, default_split
-from shortlist.evaluation.splits.folds import folds_in_blocks
+from shortlist.evaluation.splits.folds import make_bucket_folds
 from shortlist.models.base import Model
-from shortlist.models.blocks.events import EventBlocks
-from shortlist.models.blocks.tasks import Blocks
+from shortlist.models.buckets import Buckets
+from shortlist.models.events import Events
 from shortlist.models.factorisation.mllib import MllibAls, Trainer
 from shortlist.models.rules.business_rules import Rules
 from shortlist.readers import read_pairs
@@ -21,14 +21,14 @@ _INNER_HOLDOUT = {"date": "date", "rolling": "date", "latest": "latest", "last":
 _INNER_HOLDOUT |= dict.fromkeys(("pairs", "random", "kfold"), "pairs")
 
 
-def cut(events: EventBlocks, settings: Settings) -> tuple[SplitSpec, list[Blocks[np.ndarray]]]:
+def split_events(events: Events, settings: Settings) -> tuple[SplitSpec, list[Buckets[np.ndarray]]]:
     spec = SplitSpec.parse(settings.split) if settings.split else default_split(events)
-    return spec, folds_in_blocks(events, spec, settings.seed, read_pairs(Path(spec.file)) if spec.file else None)
+    return spec, make_bucket_folds(events, spec, settings.seed, read_pairs(Path(spec.file)) if spec.file else None)
 
 
 def make_bench(
-    events: EventBlocks,
-    folds: Sequence[Blocks[np.ndarray]],
+    events: Events,
+    folds: Sequence[Buckets[np.ndarray]],
     split: SplitSpec,
     settings: Settings,
     rules: Rules | None,

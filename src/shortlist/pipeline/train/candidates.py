@@ -9,11 +9,11 @@ import numpy as np
 
 from shortlist.config.settings import Settings
 from shortlist.engine import check_engine, has_mllib
-from shortlist.errors import InputError, ShortlistError, Unreachable
+from shortlist.errors import InputError, JobFailed, ShortlistError, Unreachable
 from shortlist.evaluation import Metric, SplitSpec, TuningSettings, check_tuning
 from shortlist.models.base import Model
-from shortlist.models.blocks.data import DataBlocks
-from shortlist.models.blocks.model import learns_in_blocks, refusal
+from shortlist.models.dataset import Dataset
+from shortlist.models.fitting import fits_on_buckets, refusal
 from shortlist.models.registry import ModelSpec
 from shortlist.pipeline.publish.rules import rule_files
 from shortlist.pipeline.train.placement import too_large_to_gather
@@ -44,7 +44,7 @@ def candidates(settings: Settings) -> dict[str, ModelSpec]:
     return keyed
 
 
-def why_left_out(spec: ModelSpec, data: DataBlocks, settings: Settings) -> str | None:
+def why_left_out(spec: ModelSpec, data: Dataset, settings: Settings) -> str | None:
     """Why a default model is not compared on this data. A model that the user named is, or else it is an error."""
     if not settings.models and (reason := _why_not_worth_it(spec.build(), data, settings)):
         return reason
@@ -54,7 +54,7 @@ def why_left_out(spec: ModelSpec, data: DataBlocks, settings: Settings) -> str |
 def leave_out(spec: ModelSpec, error: Exception, *, is_named: bool) -> str:
     """Warn that a default model failed, and return why. For one that the user named, raise."""
     is_explained = isinstance(error, ShortlistError)
-    if isinstance(error, Unreachable) or (is_named and is_explained):
+    if isinstance(error, Unreachable | JobFailed) or (is_named and is_explained):
         raise error
     reason = str(error) if is_explained else f"{type(error).__name__}: {error}"
     if is_named:
@@ -63,17 +63,17 @@ def leave_out(spec: ModelSpec, error: Exception, *, is_named: bool) -> str:
     return reason
 
 
-def _why_it_cannot_learn(spec: ModelSpec, data: DataBlocks, is_named: bool) -> str | None:
+def _why_it_cannot_learn(spec: ModelSpec, data: Dataset, is_named: bool) -> str | None:
     model = spec.build()
     reason = too_large_to_gather(model, data) or refusal(model, data)
     if reason and is_named:
         raise InputError(f"Model '{spec.name}' {reason}. Choose another: `shortlist models` lists them.")
-    if not (reason or data.is_whole or learns_in_blocks(model)):
+    if not (reason or data.stored is None or fits_on_buckets(model)):
         log.info("%s fits on one machine only, so the data is gathered there", spec)
     return reason
 
 
-def _why_not_worth_it(model: Model[Any], data: DataBlocks, settings: Settings) -> str | None:
+def _why_not_worth_it(model: Model[Any], data: Dataset, settings: Settings) -> str | None:
     if model.name == "ease" and min(data.n_users, int(np.count_nonzero(data.popularity))) > _LARGEST_QUICK_EASE:
         return "is slow at this size, and is part of ranker"
     if model.name in ("ease", "ranker") and (data.n_pairs > _MOST_PAIRS_TO_RANK or data.n_users > _MOST_USERS_TO_RANK):
@@ -86,7 +86,7 @@ def _why_not_worth_it(model: Model[Any], data: DataBlocks, settings: Settings) -
     return None
 
 
-def tuning_for(spec: ModelSpec, data: DataBlocks, settings: Settings) -> TuningSettings:
+def tuning_for(spec: ModelSpec, data: Dataset, settings: Settings) -> TuningSettings:
     """A default run spends a few trials on small data, where the ranker has little to learn from."""
     by_default = settings.tuning.trials is None and not settings.models
     if by_default and spec.name in _QUICK_TO_TUNE and data.n_pairs <= _PAIRS_TO_TUNE_ON:
@@ -94,7 +94,7 @@ def tuning_for(spec: ModelSpec, data: DataBlocks, settings: Settings) -> TuningS
     return settings.tuning
 
 
-def rating_candidates(settings: Settings, data: DataBlocks) -> list[ModelSpec]:
+def rating_candidates(settings: Settings, data: Dataset) -> list[ModelSpec]:
     """The models that compete to predict ratings."""
     if settings.rating_models:
         named = [ModelSpec.parse(text) for text in settings.rating_models]
@@ -102,7 +102,7 @@ def rating_candidates(settings: Settings, data: DataBlocks) -> list[ModelSpec]:
             _why_it_cannot_learn(spec, data, is_named=True)
         return named
     # With more ratings, fewer draws are needed and each costs more.
-    lighter = {"bpmf": "bpmf:iterations=40"} if data.ratings.count > _MANY_RATINGS else {}
+    lighter = {"bpmf": "bpmf:iterations=40"} if data.rating_stats.count > _MANY_RATINGS else {}
     specs = [ModelSpec.parse(lighter.get(name, name)) for name in DEFAULT_RATING_MODELS]
     return [spec for spec in specs if not _why_it_cannot_learn(spec, data, is_named=False)] or [ModelSpec("sgd")]
 

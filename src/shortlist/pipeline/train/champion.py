@@ -15,8 +15,7 @@ from shortlist.errors import InputError
 from shortlist.evaluation import Bench
 from shortlist.models import storage
 from shortlist.models.base import Model
-from shortlist.models.blocks.data import DataBlocks
-from shortlist.models.blocks.recommender import RecommenderBlocks
+from shortlist.models.dataset import Dataset
 from shortlist.models.events import Events, followed_by_others, sorted_ids
 from shortlist.models.recommender import Recommender
 from shortlist.models.registry import ModelSpec
@@ -73,9 +72,9 @@ class Champion(BaseModel):
             raise InputError("The published model was deleted by an erasure. `shortlist run` trains another.")
         return folder
 
-    def recommender(self, work: Workspace) -> RecommenderBlocks:
+    def recommender(self, work: Workspace) -> Recommender:
         folder = self.saved(work)
-        return work.keep("champion", self.model_version, lambda: RecommenderBlocks.of(Recommender.load(folder)))
+        return work.keep("champion", self.model_version, lambda: Recommender.load(folder))
 
     def todays_rules(self, work: Workspace) -> Rules | None:
         """The rules of the settings, for the model's items and the catalogue's."""
@@ -126,8 +125,8 @@ def select_champion(work: Workspace, accept: bool) -> Champion:
 
 
 def fit_and_register(
-    work: Workspace, run: Run, on: Bench, model: Model[Any], data: DataBlocks, name: str = CHAMPION
-) -> tuple[RecommenderBlocks, int]:
+    work: Workspace, run: Run, on: Bench, model: Model[Any], data: Dataset, name: str = CHAMPION
+) -> tuple[Recommender, int]:
     started = perf_counter()
     recommender = on.fit(model, data)
     run.log(model.config.model_dump(mode="json"), {"fit_seconds": perf_counter() - started})

@@ -1,30 +1,32 @@
-"""Decides where a run's models are trained and scored: in memory, in blocks on disk, or on Spark's executors."""
+"""Decides where a run's models are trained and scored: in memory, or in buckets on this machine or on executors."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from math import ceil
 from typing import Any
 
 import psutil
 
-from shortlist.distributed.runners import DiskRunner, SparkRunner, open_shelf
+from shortlist.engine import embedded_session
 from shortlist.models.base import Model
-from shortlist.models.blocks.data import DataBlocks
-from shortlist.models.blocks.model import learns_in_blocks
-from shortlist.models.blocks.tasks import Runner
+from shortlist.models.buckets import Backend
+from shortlist.models.dataset import Dataset
+from shortlist.models.fitting import fits_on_buckets
 from shortlist.pipeline.workspace import Workspace, log
+from shortlist.spark_jobs.buckets.backend import SparkBackend
 
 MOST_EVENTS_IN_MEMORY = 20_000_000
-EVENTS_PER_BLOCK = 4_000_000
-_BYTES_PER_GATHERED_PAIR = 250  # two hold-outs and the whole data, with their events and a model's working copies
-_FEWEST_BLOCKS = 2
+EVENTS_PER_TASK = 4_000_000
+BYTES_PER_GATHERED_PAIR = 250
+"""For two hold-outs and the whole data, with their events and a model's working copies."""
 
 
 @dataclass(frozen=True)
 class Placement:
-    runner: Runner
-    blocks: int
+    backend: Backend
+    buckets: int
+    """The fewest buckets to work in."""
 
 
 def placement(work: Workspace) -> Placement:
@@ -42,26 +44,23 @@ def _place(work: Workspace, events: int) -> Iterator[Placement]:
     if not is_large and asked != "always":
         if on_cluster:
             log.info("Training on the driver, in memory (%s)", why)
-        yield Placement(Runner(), 1)
+        yield Placement(Backend(), 1)
         return
-    blocks = max(_FEWEST_BLOCKS, ceil(events / EVENTS_PER_BLOCK))
-    with open_shelf(work.lake) as shelf:
-        if asked == "never" or not (on_cluster or (spark and asked == "always")):
-            log.info("Training on this machine, in %d blocks on disk (%s)", blocks, why)
-            yield Placement(DiskRunner(shelf), blocks)
-            return
-        runner = SparkRunner(shelf, work.tables.spark)
-        blocks = runner.slots * ceil(blocks / runner.slots)
-        log.info("Training on the executors, in %d blocks (%s)", blocks, why)
-        yield Placement(runner, blocks)
-        log.info("%s tasks ran on %d executors", f"{runner.tasks_run.total():,}", len(runner.tasks_run))
+    here = asked == "never" or not (on_cluster or (spark and asked == "always"))
+    with ExitStack() as stack:
+        session = stack.enter_context(embedded_session()) if here and spark else work.tables.spark
+        backend = SparkBackend(session, work.lake, stack.enter_context(work.lake.scratch()), embedded=here)
+        log.info("Training %s, in buckets (%s)", "on this machine" if here else "on the executors", why)
+        yield Placement(backend, max(2, backend.slots, ceil(events / EVENTS_PER_TASK)))
+        if not here:
+            log.info("%s tasks ran on %d executors", f"{backend.tasks_run.total():,}", len(backend.tasks_run))
 
 
-def too_large_to_gather(model: Model[Any], data: DataBlocks) -> str | None:
-    """For a model that needs all the data on one machine, why this one cannot hold it."""
-    if data.is_whole or learns_in_blocks(model):
+def too_large_to_gather(model: Model[Any], data: Dataset) -> str | None:
+    """For a model that needs all the data on one machine, why it does not fit on this one."""
+    if data.stored is None or fits_on_buckets(model):
         return None
-    need, memory = data.n_pairs * _BYTES_PER_GATHERED_PAIR, psutil.virtual_memory().total
+    need, memory = data.n_pairs * BYTES_PER_GATHERED_PAIR, psutil.virtual_memory().total
     if need <= memory:
         return None
     return f"fits on one machine only, and would need about {need / 2**30:.0f} GiB where this has {memory / 2**30:.0f}"

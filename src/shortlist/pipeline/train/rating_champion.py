@@ -11,15 +11,15 @@ import pyarrow as pa
 from shortlist.errors import InputError, ShortlistError
 from shortlist.evaluation import TEST, TRAIN, VALIDATION, Bench, Metric, SplitSpec
 from shortlist.evaluation.scoring import can_score, score_one
-from shortlist.evaluation.splits.folds import folds_in_blocks
+from shortlist.evaluation.splits.folds import make_bucket_folds
 from shortlist.evaluation.tuning.search import Search
 from shortlist.models.base import Model
 from shortlist.models.recommender import Recommender
 from shortlist.models.registry import ModelSpec
 from shortlist.pipeline.prepare.catalogue import write_catalogue
+from shortlist.pipeline.prepare.events import pseudonymous, read_events
 from shortlist.pipeline.prepare.identities import pseudonyms, require_interactions
 from shortlist.pipeline.prepare.recipe import current_recipe
-from shortlist.pipeline.prepare.splits import pseudonymous, read_events
 from shortlist.pipeline.train.candidates import MODEL_FAILURES, leave_out, rating_candidates
 from shortlist.pipeline.train.champion import fit_and_register
 from shortlist.pipeline.train.training import bench_for, track_trial
@@ -54,9 +54,9 @@ def build(work: Workspace) -> RatingChampion | None:
     require_interactions(work)
     write_catalogue(work)
     events, split = read_events(work), SplitSpec.parse(_SPLIT)
-    if events.frame.rating is None:
+    if events.rating is None:
         return None
-    folds = [folds_in_blocks(events, split, work.settings.seed)[0].map(_validate_on_test)]
+    folds = [make_bucket_folds(events, split, work.settings.seed)[0].map(_validate_on_test)]
     bench = bench_for(work, pseudonymous(work, events), folds, split)
     data = bench.everything()
     tags = {"interactions_delta_version": work.lake.version("interactions"), "dagster_run_id": work.run_id}
@@ -95,7 +95,7 @@ def _validate(work: Workspace, spec: ModelSpec, bench: Bench, tags: dict[str, An
     """An unfitted model with the chosen settings, and its error."""
     with work.tracker.run(str(spec), {"model": spec.name, "stage": "rating validation", **tags}) as run:
         search = Search(spec, bench, 0, work.settings.tuning, _RMSE)
-        settings, holdout = search.run(work.home.root / "tuning", partial(track_trial, run)), bench.validation(0).get()
+        settings, holdout = search.run(work.home.root / "tuning", partial(track_trial, run)), bench.validation(0)
         model = spec.build(**settings)
         if not can_score(model, holdout, _RMSE):
             return model, None

@@ -12,8 +12,7 @@ import pyarrow.compute as pc
 
 from shortlist.errors import InputError
 from shortlist.evaluation import Assessment, Bench, SplitSpec, Trial, assess, leaderboard
-from shortlist.models.blocks.data import DataBlocks
-from shortlist.models.blocks.events import EventBlocks
+from shortlist.models.dataset import Dataset
 from shortlist.models.events import Events
 from shortlist.models.registry import ModelSpec
 from shortlist.models.rules.business_rules import Rules
@@ -44,8 +43,8 @@ def bench(work: Workspace) -> Bench:
     return work.keep("bench", work.lake.version("splits"), build)
 
 
-def bench_for(work: Workspace, events: EventBlocks, folds: Folds, split: SplitSpec) -> Bench:
-    rules = rules_for(work, events.frame)
+def bench_for(work: Workspace, events: Events, folds: Folds, split: SplitSpec) -> Bench:
+    rules = rules_for(work, events)
     return make_bench(events, folds, split, work.settings, rules, lambda: partial(mllib.train, work.tables))
 
 
@@ -57,7 +56,7 @@ def rules_for(work: Workspace, events: Events) -> Rules | None:
     return build_rules(work.settings.rules, work.base, events, under_pseudonyms)
 
 
-def everything(work: Workspace) -> DataBlocks:
+def everything(work: Workspace) -> Dataset:
     """All the data, with nothing held out."""
     return work.keep("everything", work.lake.version("splits"), bench(work).everything)
 

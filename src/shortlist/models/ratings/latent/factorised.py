@@ -9,8 +9,9 @@ from scipy.sparse import csr_array, hstack
 
 from shortlist.models.base import ModelConfig, Range, RatingModel, SearchSpace
 from shortlist.models.dataset import Dataset
-from shortlist.models.factorisation.base import FactorModel, random_factors
+from shortlist.models.factorisation.base import FactorModel
 from shortlist.models.factorisation.biased import PRIOR_RATINGS
+from shortlist.models.factorisation.shards import random_factors
 from shortlist.models.kernels.least_squares import Regressions, solve_rows
 from shortlist.models.kernels.nonnegative import solve_nonnegative
 from shortlist.models.kernels.simd import aligned_zeros, padded

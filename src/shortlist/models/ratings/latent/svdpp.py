@@ -8,8 +8,8 @@ from scipy.sparse import csr_array
 
 from shortlist.models.base import ModelConfig, Range, SearchSpace
 from shortlist.models.dataset import Dataset
-from shortlist.models.factorisation.base import random_factors
 from shortlist.models.factorisation.biased import BIAS_FEATURE, PRIOR_RATINGS, BiasedFactors
+from shortlist.models.factorisation.shards import random_factors
 from shortlist.models.kernels.simd import aligned_zeros, padded
 from shortlist.models.kernels.sparse.entries import row_counts, with_values
 from shortlist.models.ratings.latent.implicit_feedback import feedback, update_links

@@ -1,4 +1,4 @@
-"""Whole runs whose data is kept in blocks on disk."""
+"""Whole runs whose data is kept in buckets on disk."""
 
 import logging
 
@@ -25,7 +25,7 @@ def tables(home):
     return {name: shortlist.table(name, home=home).sort_values(by, ignore_index=True) for name, by in ORDER.items()}
 
 
-def test_a_large_home_runs_and_refreshes_in_blocks_with_the_same_results(tmp_path, monkeypatch, caplog):
+def test_a_large_home_runs_and_refreshes_in_buckets_with_the_same_results(tmp_path, monkeypatch, caplog):
     caplog.set_level(logging.INFO, "shortlist")
     town = generate_transactions(tmp_path, customers=200, merchants=80)
     rows = pd.read_csv(town.transactions, dtype=str)
@@ -39,21 +39,21 @@ def test_a_large_home_runs_and_refreshes_in_blocks_with_the_same_results(tmp_pat
         trained = tables(home)
         with Workspace(Home.at(home)) as work:
             events, [fold] = read_splits(work)
-            trained["read back"] = events.whole().to_arrow().to_pandas().assign(part=fold.joined(lambda part: part))
+            trained["read back"] = events.gathered().to_arrow().to_pandas().assign(part=fold.concatenate())
         shortlist.refresh(later, home=home)
         assert not any((home / "lake" / "staging").iterdir())
         return trained | {"refreshed": tables(home)["recommendations"]}
 
     expected = results("whole")
-    assert "in 2 blocks" not in caplog.text
+    assert "in buckets" not in caplog.text
     monkeypatch.setattr("shortlist.pipeline.train.placement.MOST_EVENTS_IN_MEMORY", 1000)
-    for name, found in results("blocks").items():
+    for name, found in results("buckets").items():
         pd.testing.assert_frame_equal(found, expected[name], atol=1e-4, obj=name)
-    assert "Training on this machine, in 2 blocks on disk" in caplog.text
+    assert "Training on this machine, in buckets" in caplog.text
 
 
-def test_a_model_that_needs_one_machine_is_refused_when_the_data_is_too_large(clubs, tmp_path, monkeypatch):
-    monkeypatch.setattr("shortlist.pipeline.train.placement._BYTES_PER_GATHERED_PAIR", 2**40)
-    clubs.drop_columns("timestamp").to_pandas().to_csv(file := tmp_path / "ratings.csv", index=False)
+def test_a_model_that_needs_one_machine_is_refused_when_the_data_is_too_large(tmp_path, monkeypatch):
+    monkeypatch.setattr("shortlist.pipeline.train.placement.BYTES_PER_GATHERED_PAIR", 2**40)
+    pd.DataFrame({"user": [1, 1, 2, 3], "item": [1, 2, 2, 3]}).to_csv(file := tmp_path / "ratings.csv", index=False)
     with pytest.raises(InputError, match="'ease' fits on one machine only"):
         shortlist.run(file, models=["ease"], engine=FORCED, home=tmp_path / "home")

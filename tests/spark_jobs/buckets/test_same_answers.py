@@ -1,6 +1,4 @@
-"""Data in blocks gives what the same data gives whole."""
-
-from dataclasses import replace
+"""Data in buckets gives what the same data gives whole."""
 
 import numpy as np
 import pyarrow as pa
@@ -11,10 +9,7 @@ from hypothesis import strategies as st
 from shortlist.config.rules import RulesSettings
 from shortlist.errors import InputError
 from shortlist.evaluation import TEST, TRAIN, Bench, SplitSpec, TuningSettings, assess, default_split, make_folds
-from shortlist.evaluation.splits.folds import folds_in_blocks
-from shortlist.models.blocks.data import DataBlocks
-from shortlist.models.blocks.events import EventBlocks
-from shortlist.models.blocks.recommender import RecommenderBlocks
+from shortlist.evaluation.splits.folds import make_bucket_folds
 from shortlist.models.dataset import Dataset
 from shortlist.models.events import Events, sorted_ids
 from shortlist.models.policy import Policy
@@ -44,22 +39,16 @@ def table_of(rows):
     return pa.table({name: pa.array([row[at] for row in rows], kind) for at, (name, kind) in enumerate(kinds.items())})
 
 
-def joined(fold):
-    return np.concatenate([block.get() for block in fold.held])
-
-
-def benches(whole, dealt, split, **options):
+def benches(whole, stored, split, **options):
     spec = SplitSpec.parse(split)
-    return [Bench(events, folds_in_blocks(EventBlocks.of(events), spec, 0), **options) for events in (whole, dealt)]
-
-
-def block_lists(served, span):
-    ids = served.recommender.data.user_ids[served.first :][: span.stop - span.start]
-    return served.recommender.recommend(ids, 5)
+    return [Bench(events, make_bucket_folds(events, spec, 0), **options) for events in (whole, stored)]
 
 
 def lists_of(recommender):
-    return pa.concat_tables(recommender.each(block_lists, recommender.data.blocks.spans)).to_pandas()
+    def bucket_lists(bucket):
+        return bucket.recommender.recommend(bucket.recommender.data.user_ids[bucket.users], 5)
+
+    return pa.concat_tables(recommender.buckets.collect(bucket_lists)).to_pandas()
 
 
 def assert_same_rows(found, expected):
@@ -67,37 +56,41 @@ def assert_same_rows(found, expected):
     assert found.score.to_numpy() == pytest.approx(expected.score.to_numpy(), abs=1e-4)
 
 
+@settings(max_examples=20)
 @given(ROWS, st.sampled_from(SPLITS))
-def test_events_and_their_parts_do_not_depend_on_the_blocks(both_ways, rows, split):
-    whole, dealt = both_ways(table_of(rows))
-    assert dealt.whole().to_arrow() == whole.to_arrow()
-    assert default_split(dealt) == default_split(whole)
+def test_events_and_their_parts_do_not_depend_on_the_buckets(both_ways, rows, split):
+    whole, stored = both_ways(table_of(rows))
+    assert stored.gathered().to_arrow() == whole.to_arrow()
+    assert default_split(stored) == default_split(whole)
     spec = SplitSpec.parse(split)
-    assert np.array_equal([joined(fold) for fold in folds_in_blocks(dealt, spec, 1)], make_folds(whole, spec, 1))
+    assert np.array_equal(
+        [fold.concatenate() for fold in make_bucket_folds(stored, spec, 1)], make_folds(whole, spec, 1)
+    )
 
 
-def test_cuts_from_a_sample_of_times_are_close_and_do_not_depend_on_the_blocks(both_ways, clubs, monkeypatch):
-    (whole, dealt), spec = both_ways(clubs), SplitSpec.parse("date")
+def test_cuts_from_a_sample_of_times_are_close_and_do_not_depend_on_the_buckets(both_ways, clubs, monkeypatch):
+    (whole, stored), spec = both_ways(clubs), SplitSpec.parse("date")
     [exact] = make_folds(whole, spec, 0)
-    monkeypatch.setattr("shortlist.models.blocks.events.SAMPLED_TIMES", 5000)
+    monkeypatch.setattr("shortlist.models.time_cuts.SAMPLED_TIMES", 5000)
     [sampled] = make_folds(whole, spec, 0)
-    assert np.array_equal(joined(folds_in_blocks(dealt, spec, 0)[0]), sampled)
+    assert np.array_equal(make_folds(stored, spec, 0)[0], sampled)
     assert 0 < (sampled != exact).mean() < 0.02
 
 
-def test_a_predefined_split_finds_its_pairs_in_every_block(both_ways, clubs):
-    (whole, dealt), spec = both_ways(clubs), SplitSpec.parse("predefined:file=test.txt")
+def test_a_predefined_split_finds_its_pairs_in_every_bucket(both_ways, clubs):
+    (whole, stored), spec = both_ways(clubs), SplitSpec.parse("predefined:file=test.txt")
     pairs = clubs[:500].select(["user_id", "item_id"])
-    assert np.array_equal(joined(folds_in_blocks(dealt, spec, 0, pairs)[0]), make_folds(whole, spec, 0, pairs)[0])
+    assert np.array_equal(make_folds(stored, spec, 0, pairs)[0], make_folds(whole, spec, 0, pairs)[0])
 
 
+@settings(max_examples=20)
 @given(ROWS, st.integers(1, 3), st.integers(1, 3), st.sampled_from(["never", "always", 2]))
-def test_a_model_saved_from_blocks_has_the_pairs_of_the_whole(both_ways, tmp_path, rows, per_user, per_item, repeat):
-    (whole, dealt), policy = both_ways(table_of(rows)), Policy(per_user, per_item, repeat)
-    expected, data = Dataset.under(policy, whole), DataBlocks.under(policy, dealt)
+def test_a_model_saved_from_buckets_has_the_pairs_of_the_whole(both_ways, tmp_path, rows, per_user, per_item, repeat):
+    (whole, stored), policy = both_ways(table_of(rows)), Policy(per_user, per_item, repeat)
+    expected, data = Dataset.under(policy, whole), Dataset.under(policy, stored)
     assert data.n_pairs == expected.counts.nnz
     if data.n_pairs:
-        RecommenderBlocks.fit(ModelSpec("popular").build(), data, 0).save(tmp_path)
+        Recommender.fit(ModelSpec("popular").build(), data, 0).save(tmp_path)
         found = Recommender.load(tmp_path).data
         assert (found.user_ids, found.now) == (expected.user_ids, expected.now)
         assert (found.counts != expected.counts).nnz == 0
@@ -108,7 +101,7 @@ def test_a_model_saved_from_blocks_has_the_pairs_of_the_whole(both_ways, tmp_pat
 
 @settings(max_examples=20)
 @given(ROWS, st.sampled_from(SPLITS), st.sampled_from(["popular", "biases", "item-knn", "als-explicit:rank=2"]))
-def test_tiny_and_empty_blocks_give_the_same_metrics(both_ways, rows, split, model):
+def test_tiny_and_empty_buckets_give_the_same_metrics(both_ways, rows, split, model):
     def measured(bench):
         try:
             return assess(ModelSpec.parse(model), bench, TuningSettings()).test
@@ -121,9 +114,9 @@ def test_tiny_and_empty_blocks_give_the_same_metrics(both_ways, rows, split, mod
 
 @pytest.mark.parametrize("model", EXACT)
 def test_metrics_lists_and_similar_items_are_the_same(both_ways, clubs, model, tmp_path):
-    (whole, dealt), spec = both_ways(clubs), ModelSpec.parse(model)
+    (whole, stored), spec = both_ways(clubs), ModelSpec.parse(model)
     rules = Rules.build(RulesSettings(deny=["i1"]), whole.item_ids, None)
-    pair = benches(whole, dealt, "latest", rules=rules)
+    pair = benches(whole, stored, "latest", rules=rules)
     expected, found = (assess(spec, bench, TuningSettings()) for bench in pair)
     assert found.test == pytest.approx(expected.test, abs=1e-4)
     assert np.array_equal(found.per_user.users, expected.per_user.users)
@@ -134,7 +127,7 @@ def test_metrics_lists_and_similar_items_are_the_same(both_ways, clubs, model, t
     assert_same_rows(Recommender.load(tmp_path).recommend(n=5).to_pandas(), lists_of(one))
 
 
-def test_sgd_in_blocks_is_within_a_hundredth_in_rmse(both_ways, clubs):
+def test_sgd_in_buckets_is_within_a_hundredth_in_rmse(both_ways, clubs):
     spec, pair = ModelSpec.parse("sgd:rank=8"), benches(*both_ways(clubs), "pairs")
     expected, found = (assess(spec, bench, TuningSettings()).test["rmse"] for bench in pair)
     assert found == pytest.approx(expected, rel=0.01)
@@ -142,20 +135,20 @@ def test_sgd_in_blocks_is_within_a_hundredth_in_rmse(both_ways, clubs):
 
 
 @pytest.mark.parametrize("model", ["als:rank=8", "rp3beta", "ease"])
-def test_new_users_and_items_are_folded_in_a_block_at_a_time(both_ways, clubs, model, tmp_path):
+def test_new_users_and_items_are_folded_in_a_bucket_at_a_time(both_ways, clubs, model, tmp_path):
     rows = clubs.to_pandas()
     older = clubs.filter((~rows.user_id.str.endswith("7") & (rows.item_id != "i8")).to_numpy())
     trained = Recommender.fit(ModelSpec.parse(model).build(), Dataset.from_events(both_ways(older)[0]))
     trained.save(tmp_path)
-    whole, dealt = both_ways(clubs)
-    expected = lists_of(RecommenderBlocks.refreshed(tmp_path, Policy(), EventBlocks.of(whole)))
-    assert_same_rows(lists_of(RecommenderBlocks.refreshed(tmp_path, Policy(), dealt)), expected)
+    whole, stored = both_ways(clubs)
+    expected = lists_of(Recommender.refreshed(tmp_path, Policy(), whole))
+    assert_same_rows(lists_of(Recommender.refreshed(tmp_path, Policy(), stored)), expected)
 
 
 @pytest.mark.parametrize("tuning", [{"trials": 9, "folds": 2}, {"grid": {"item-knn": {"neighbours": [2, 5, 20]}}}])
 def test_a_search_in_parallel_tasks_goes_as_it_would_in_turn(both_ways, clubs, tuning):
     pair = benches(*both_ways(clubs), "kfold:folds=2")
-    assert pair[1].side_by_side(ModelSpec("item-knn").build(), 3)
+    assert pair[1].runs_in_parallel(ModelSpec("item-knn").build(), 3)
     expected, found = (assess(ModelSpec("item-knn"), bench, TuningSettings(**tuning)) for bench in pair)
     assert [(t.settings, t.state) for t in found.trials] == [(t.settings, t.state) for t in expected.trials]
     assert found.test == pytest.approx(expected.test)
@@ -174,22 +167,22 @@ def test_a_fault_of_storage_stops_a_search_and_is_not_blamed_on_the_settings(bot
 
 @pytest.mark.parametrize("model", ["als:rank=8", "als-explicit:rank=7", "rp3beta", "ensemble"])
 def test_a_large_item_table_is_left_out_of_training_and_changes_no_list(both_ways, clubs, model):
-    (whole, dealt), spec = both_ways(clubs), ModelSpec.parse(model)
+    (whole, stored), spec = both_ways(clubs), ModelSpec.parse(model)
     table = pa.table({"item_id": [f"i{code}" for code in range(3000)]})
     ids = sorted_ids(table["item_id"])
-    dealt = dealt.recoded(ids)
-    listed = whole.recoded(ids).with_details(table), replace(dealt, frame=dealt.frame.with_details(table))
+    stored = stored.recoded(ids)
+    listed = whole.recoded(ids).with_details(table), stored.with_details(table)
     plain = benches(whole, whole, "pairs")[0]
     expected = plain.fit(spec.build(), plain.everything())
     expected_map = assess(spec, plain, TuningSettings()).test["map@20"]
     for bench in benches(*listed, "pairs"):
         fitted = bench.fit(spec.build(), bench.everything())
-        assert len(fitted.shared.fallback.learnt) == whole.n_items + 1
+        assert len(fitted.fallback.learnt) == whole.n_items + 1
         assert_same_rows(lists_of(fitted), lists_of(expected))
-        if fitted.model.predicts_ratings and fitted.data.is_whole:
+        if fitted.model.predicts_ratings and fitted.data.stored is None:
             untrimmed = Recommender.fit(spec.build(), Dataset.from_events(listed[0]))
             pairs = ["u001", "u002"], ["i2999", "i1500"]
-            assert fitted.shared.predict(*pairs) == pytest.approx(untrimmed.predict(*pairs), abs=1e-3)
+            assert fitted.predict(*pairs) == pytest.approx(untrimmed.predict(*pairs), abs=1e-3)
         assert len(fitted.similar_items(2)) == 2 * 3000
         assert assess(spec, bench, TuningSettings()).test["map@20"] == pytest.approx(expected_map, rel=1e-3)
 

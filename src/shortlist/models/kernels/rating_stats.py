@@ -1,17 +1,17 @@
-"""What there is to know about ratings without having them."""
+"""Counts, sums and extremes of ratings, which add up over buckets of users."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
+from scipy.sparse import csr_array
 
-from shortlist.models.dataset import Dataset
 from shortlist.models.kernels.compiled import kernel
 
 
 @dataclass(frozen=True)
-class RatingFacts:
+class RatingStats:
     per_user: np.ndarray
     per_item: np.ndarray
     item_sums: np.ndarray
@@ -24,21 +24,20 @@ class RatingFacts:
         return cls(np.zeros(n_users, np.int32), np.zeros(n_items, np.int64), np.zeros(n_items))
 
     @classmethod
-    def of(cls, data: Dataset) -> Self:
-        ratings = data.ratings
+    def of(cls, ratings: csr_array) -> Self:
         ends = float(ratings.data.min(initial=np.inf)), float(ratings.data.max(initial=-np.inf))
-        per_item, sums, squares = _add_up(ratings.indices, ratings.data, data.n_items)
+        per_item, sums, squares = _add_up(ratings.indices, ratings.data, ratings.shape[1])
         return cls(np.diff(ratings.indptr), per_item, sums, squares, *ends)
 
     @classmethod
-    def merged(cls, blocks: Iterable[Self]) -> Self:
-        blocks = iter(blocks)
-        total = next(blocks)
+    def merged(cls, buckets: Iterable[Self]) -> Self:
+        buckets = iter(buckets)
+        total = next(buckets)
         per_user = [total.per_user]
-        for block in blocks:
-            per_user.append(block.per_user)
-            sums = total.per_item + block.per_item, total.item_sums + block.item_sums, total.squares + block.squares
-            total = cls(block.per_user, *sums, min(total.lowest, block.lowest), max(total.highest, block.highest))
+        for bucket in buckets:
+            per_user.append(bucket.per_user)
+            sums = total.per_item + bucket.per_item, total.item_sums + bucket.item_sums, total.squares + bucket.squares
+            total = cls(bucket.per_user, *sums, min(total.lowest, bucket.lowest), max(total.highest, bucket.highest))
         return replace(total, per_user=np.concatenate(per_user))
 
     @property
