@@ -44,7 +44,8 @@ def open_lake(home: PathLike | None, name: str) -> Lake:
     if name not in TABLES:
         raise InputError(f"There is no table '{name}'. {suggest(name, TABLES)}")
     lake = lake_of(place := Home.at(home).require())
-    if name in PUBLISHED and (publications := Publications.open(lake)).pending:
+    if name in PUBLISHED and Publications.has_pending(lake):
+        publications = Publications.open(lake)
         lake = _undo_if_abandoned(place) or publications.live_lake()
     if name in ANONYMISED and not lake.exists(name) and lake.exists("splits"):
         raise InputError(f"The last run made no '{name}': privacy.anonymise is off, or there are too few customers.")

@@ -68,6 +68,11 @@ class Publications:
             row.update(versions=dict(row["versions"]), details=json.loads(row["details"]))
         return cls(lake, [Publication(**row) for row in rows])
 
+    @staticmethod
+    def has_pending(lake: Lake) -> bool:
+        """Quicker than `open` in a new process, where Arrow would import pandas to read the times."""
+        return lake.exists(_TABLE) and bool(lake.select(_TABLE, "SELECT status FROM rows WHERE status = 'pending'"))
+
     def save(self) -> None:
         rows = [asdict(row) | {"details": json.dumps(row.details)} for row in self.rows]
         self.lake.put(_TABLE, pa.Table.from_pylist(rows, _SCHEMA))
