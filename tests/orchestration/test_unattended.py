@@ -76,10 +76,10 @@ def test_a_failed_run_reaches_the_webhook(home, webhook):
             "failures", result.get_run_failure_event(), instance, result.dagster_run
         )
         definitions.resolve_sensor_def("failures")(context.for_run_failure())
-    assert "failed at identities" in webhook.messages[0] and "no interactions yet" in webhook.messages[0]
+    assert "failed at catalogue" in webhook.messages[0] and "no interactions yet" in webhook.messages[0]
 
 
-def test_a_step_that_meets_a_passing_fault_is_tried_again(home, files):
+def test_a_step_that_meets_a_transient_fault_is_tried_again(home, files):
     (obstacle := home.lake / "items").write_text("not a folder")
     definitions = build_definitions(home, retry_seconds=1)
     with open_instance(home) as instance:
@@ -95,4 +95,4 @@ def test_a_step_that_meets_a_passing_fault_is_tried_again(home, files):
         mender.start()
         result = definitions.resolve_job_def("ingest").execute_in_process(instance=instance)
         mender.join()
-    assert result.success and result.retry_attempts_for_node("items") >= 1
+    assert result.success and result.retry_attempts_for_node("load_files") >= 1

@@ -9,7 +9,7 @@ from pysail.spark import SparkConnectServer
 
 import shortlist
 from shortlist import InputError, ShortlistError
-from shortlist.assets.resources import ShortlistResource
+from shortlist.assets import resources
 from shortlist.config.redaction import note_secrets, redact, redacted_log
 from shortlist.orchestration.instance import open_instance
 from shortlist.pipeline.workspace import Workspace, log
@@ -39,15 +39,13 @@ def records(home):
 
 
 def test_a_run_uses_its_secrets_and_records_none(options, files, tmp_path, monkeypatch, capfd):
-    given, connect = {}, ShortlistResource._connect
-    monkeypatch.setattr(ShortlistResource, "_connect", lambda own, config: connect(own, given.update(config) or config))
+    given, connect = {}, resources.connect_spark
+    monkeypatch.setattr(resources, "connect_spark", lambda config: connect(given.update(config) or config))
     assert shortlist.run(files / "ratings.csv", home=tmp_path, **options).published
     assert given["spark.remote"] == options["spark"] and options["engine"]["config"].items() <= given.items()
     stored = [*records(tmp_path), ("terminal", "".join(capfd.readouterr()).encode())]
     assert holders(stored, *SECRETS) == set()
-    assert len(holders(stored, "sc://localhost")) >= 4, (
-        "Dagster, its snapshot, MLflow and the Delta log name the engine"
-    )
+    assert len(holders(stored, "sc://localhost")) >= 3, "Dagster, MLflow and the Delta log name the engine"
 
 
 @pytest.mark.parametrize("fault", [RuntimeError, OSError], ids=["final", "retried"])

@@ -13,6 +13,8 @@ from shortlist.storage.home import Home, PathLike
 
 @dataclass(frozen=True)
 class Erasure:
+    """What `forget` found and removed."""
+
     rows: int
     """How many of their rows the trusted tables and the quarantine had."""
     files: list[str]
@@ -33,7 +35,7 @@ def forget(*users: str | int, home: PathLike | None = None, undo: bool = False) 
     with Workspace(place) as work:
         published, forgotten = Champion.published(work), Forgotten(place)
         if undo:
-            return _let_in(work, ids)
+            return _undo(work, ids)
         forgotten.add(ids)
         unknown = without_rows(work, ids)
         if not (forgotten.unfinished or is_stored(work, ids)):  # a mistyped id must not cost the models
@@ -43,6 +45,7 @@ def forget(*users: str | int, home: PathLike | None = None, undo: bool = False) 
         log.info("Rebuilding the tables without them")
         lost = erase(work, forgotten)
         erasure = Erasure(lost.total(), files_naming(work, ids, lost), unknown)
+        _update_dagster(work)
     if published and published.rejected:
         log.warning("The lists were rolled back, so no model is trained now. `shortlist run` trains one.")
     elif published:
@@ -53,7 +56,16 @@ def forget(*users: str | int, home: PathLike | None = None, undo: bool = False) 
     return erasure
 
 
-def _let_in(work: Workspace, ids: list[str]) -> Erasure:
+def _update_dagster(work: Workspace) -> None:
+    """An erasure is not a Dagster job, since a run's config would keep the ids."""
+    from shortlist.assets.reconcile import reconcile
+    from shortlist.orchestration.instance import open_instance
+
+    with open_instance(work.home) as instance:
+        reconcile(instance, work.home, work.lake, "an erasure")
+
+
+def _undo(work: Workspace, ids: list[str]) -> Erasure:
     finish_erasure(work)
     forgotten = Forgotten(work.home)
     known = [user for user in ids if user in forgotten]

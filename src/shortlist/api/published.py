@@ -10,18 +10,23 @@ from shortlist.api.runs import execute_job
 from shortlist.api.tables import format_of, require_not_an_input, write_rows
 from shortlist.pipeline.measure.report import write_report
 from shortlist.pipeline.privacy.erasure import finish_erasure
-from shortlist.pipeline.publish.rollback import roll_back
 from shortlist.pipeline.train import rating_champion
 from shortlist.pipeline.train.candidates import check_settings
+from shortlist.pipeline.train.champion import Champion
 from shortlist.pipeline.workspace import Workspace
 from shortlist.readers import read_pairs
 from shortlist.storage.home import Home, PathLike
+from shortlist.storage.ownership import lake_of
+from shortlist.storage.publications import Publications
 
 
 def rollback(home: PathLike | None = None) -> str:
     """Restore the previous model's lists and MLflow alias. Returns a description of that model."""
-    with Workspace(Home.at(home).require()) as work:
-        champion = roll_back(work)
+    place = Home.at(home).require()
+    execute_job(place, "rollback", {})
+    live = Publications.open(lake_of(place)).live
+    assert live
+    champion = Champion(**live.details)
     state = "after an earlier refresh" if champion.refreshed else "as it was trained"
     return f"{champion.model}, version {champion.model_version}, {state}"
 
@@ -47,6 +52,7 @@ def predict_file(pairs: PathLike, out: PathLike, *, home: PathLike | None = None
 
 
 def predictions(pairs: pa.Table, home: Home, changes: dict[str, Any]) -> pa.Table:
+    """The pairs with a predicted rating each. The rating champion is built first if it is out of date."""
     with Workspace(home, changes) as work:
         if rating_champion.current(work):
             return rating_champion.predict(work, pairs)

@@ -28,9 +28,11 @@ type Paths = PathLike | Sequence[PathLike]
 
 @dataclass(frozen=True)
 class RunResult:
+    """What a run did on a home."""
+
     home: Path
     run_id: str
-    """Dagster's."""
+    """The id of the Dagster run."""
     loads: list[Load] = field(repr=False)
     """What became of each new file."""
     published: bool
@@ -99,13 +101,14 @@ def execute_job(
     run_id: str | None = None,
     **resource: Any,
 ) -> str:
+    """Run a Dagster job in this process, under `changes` to the settings. Returns the run's id."""
     from shortlist.orchestration.definitions import build_definitions
     from shortlist.orchestration.instance import execute
     from shortlist.tracking import store_uri
 
     if job != "ingest":
         store_uri(home)  # a store that does not answer is told of now, not after the first model
-    return execute(home, build_definitions(home, changes, **resource), job, ops or {}, run_id)
+    return execute(home, build_definitions(home, changes, **resource), job, ops or {}, run_id, changes)
 
 
 def _execute(
@@ -127,14 +130,13 @@ def _execute(
     changes = overrides(options)
     with notifying(home, job, changes) as run_id:
         lake = lake_of(home)
-        named = {"raw_interactions": files, "items": items, "users": users}
-        ops: dict[str, dict[str, Any]] = {
-            asset: {"files": [str(arrival.path) for arrival in named_files(as_paths(given))], "reload": reload}
-            for asset, given in named.items()
+        request: dict[str, Any] = {
+            kind: [str(file.path) for file in named_files(as_paths(given))]
+            for kind, given in {"events": files, "items": items, "users": users}.items()
         }
-        ops["raw_interactions"] |= {"replace": as_paths(replace), "withdraw": as_paths(withdraw)}
-        _check_first(home, home.settings(changes), ops, job)
-        execute_job(home, job, changes, ops, run_id, skip_unchanged=skip_unchanged, accept=accept)
+        request |= {"replace": as_paths(replace), "withdraw": as_paths(withdraw), "reload": reload}
+        _check_request(home, home.settings(changes), request, job)
+        execute_job(home, job, changes, {"load_files": request}, run_id, skip_unchanged=skip_unchanged, accept=accept)
     loads = [load for load in Ledger.open(lake).loads if load.run == run_id]
     published = any(row.run == run_id for row in Publications.open(lake).rows)
     result = RunResult(home.root, run_id, loads, published)
@@ -143,13 +145,12 @@ def _execute(
     return result
 
 
-def _check_first(home: Home, settings: Settings, ops: dict[str, dict[str, Any]], job: str) -> None:
+def _check_request(home: Home, settings: Settings, request: dict[str, Any], job: str) -> None:
     """Raise for the mistakes that can be seen before anything is written."""
-    request = ops["raw_interactions"]
-    _require_one_readable(request["files"], settings)
-    for path in ops["items"]["files"]:
+    _require_one_readable(request["events"], settings)
+    for path in request["items"]:
         read_items(path, settings.items, home.root)
-    for path in ops["users"]["files"]:
+    for path in request["users"]:
         read_users(path, settings.users)
     from shortlist.pipeline.train.candidates import check_settings
 
@@ -157,12 +158,10 @@ def _check_first(home: Home, settings: Settings, ops: dict[str, dict[str, Any]],
     ledger = Ledger.open(lake_of(home))
     for name in request["replace"] + request["withdraw"]:
         find_loaded(ledger, name)
-    if (request["replace"] or (request["reload"] and not ops["items"]["files"])) and not request["files"]:
+    if (request["replace"] or (request["reload"] and not request["items"])) and not request["events"]:
         raise InputError("--replace and --reload need a file to load. To take one out, use --withdraw.")
-    waiting = request["files"] or ledger.having("loaded", "landed") or inbox_files(home)
-    attributes = (
-        ops["items"]["files"] or ops["users"]["files"] or inbox_files(home, "items") or inbox_files(home, "users")
-    )
+    waiting = request["events"] or ledger.having("loaded", "landed") or inbox_files(home)
+    attributes = request["items"] or request["users"] or inbox_files(home, "items") or inbox_files(home, "users")
     if not (waiting or (job == "ingest" and attributes)):
         raise InputError(
             f"There is nothing to load. Name a file of ratings or transactions, or put one in {home.inbox}."
@@ -170,7 +169,7 @@ def _check_first(home: Home, settings: Settings, ops: dict[str, dict[str, Any]],
 
 
 def _require_one_readable(files: list[str], settings: Settings) -> None:
-    """One unreadable file among several must not block the rest, and is told of after the run."""
+    """Raise if no file can be read. One unreadable file among several is reported after the run instead."""
     errors = []
     for path in files:
         try:

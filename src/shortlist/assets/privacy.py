@@ -1,12 +1,13 @@
-"""What can be shared and analysed without showing who anyone is."""
+"""The tables that can be shared and analysed without showing who anyone is."""
 
 from collections.abc import Iterator
 
 import dagster as dg
 
-from shortlist.assets.resources import ShortlistResource, table_facts
+from shortlist.assets.preparation import EVENTS, GROUPS
+from shortlist.assets.steps import Step, StepEvent, step
 from shortlist.errors import ShortlistError
-from shortlist.pipeline.prepare import features
+from shortlist.pipeline.prepare.features import write_features
 from shortlist.pipeline.privacy.anonymise import recount, write_anonymised
 
 _DESCRIPTIONS = {
@@ -15,50 +16,60 @@ _DESCRIPTIONS = {
     "anonymised_transactions": "One row per event at a business with enough customers: a masked customer, their "
     "group, the weekday and a bin for the amount. Share it as an export.",
 }
+_K_ANONYMOUS = dg.AssetCheckSpec(
+    "k_anonymous",
+    asset="anonymised_transactions",
+    description="Recounted on the written table, every group has k customers, and every business enough.",
+)
 
 
-@dg.multi_asset(
-    specs=[
+@step(
+    *(
         dg.AssetSpec(
             table,
-            deps=["identities", "profile", "users"],
+            deps=["interactions", "identities", "item_profile", "users"],
             description=description,
             group_name="privacy",
             kinds={"spark", "deltalake"},
         )
         for table, description in _DESCRIPTIONS.items()
-    ],
-    check_specs=[
-        dg.AssetCheckSpec(
-            "k_anonymous",
-            asset="anonymised_transactions",
-            description="Recounted on the written table, every group has k customers, and every business enough.",
-            blocking=True,
-        )
-    ],
+    ),
+    checks=[_K_ANONYMOUS],
 )
-def anonymisation(shortlist: ShortlistResource) -> Iterator[dg.MaterializeResult[None] | dg.AssetCheckResult]:
-    with shortlist.step() as work:
-        figures = write_anonymised(work)
-        try:
-            check = dg.AssetCheckResult(passed=True, metadata=recount(work) or figures)
-        except ShortlistError as error:
-            yield dg.AssetCheckResult(passed=False, description=str(error))
-            raise
-        facts = {table: table_facts(work, table) if work.lake.exists(table) else {} for table in _DESCRIPTIONS}
+def anonymisation(step: Step) -> Iterator[StepEvent]:
+    figures = write_anonymised(step.work)
+    if reason := figures.get("skipped"):
+        for table in _DESCRIPTIONS:
+            yield step.absent(table, f"Anonymisation was skipped: {reason}.")
+        if step.work.settings.privacy.anonymise:  # it was wanted, and could not be done
+            yield _k_anonymous(f"Not checked, as there is no shareable table: {reason}.", dg.AssetCheckSeverity.WARN)
+        return
+    try:
+        counted = recount(step.work)
+    except ShortlistError as error:
+        for table in _DESCRIPTIONS:
+            yield step.absent(table, str(error))
+        yield _k_anonymous(str(error), dg.AssetCheckSeverity.ERROR)
+        raise
     for table in _DESCRIPTIONS:
-        yield dg.MaterializeResult(asset_key=table, metadata=facts[table] | figures)
-    yield check
+        yield step.written(table, figures)
+    yield dg.AssetCheckResult(asset_key=_K_ANONYMOUS.asset_key, passed=True, metadata=counted)
 
 
-@dg.asset(
-    deps=[*_DESCRIPTIONS, "catalogue"],
-    description="One row per pseudonym: histograms over weekday, postcode sector, category and top businesses, "
-    "and the attribute shares of the customer's group.",
-    group_name="privacy",
-    kinds={"numpy", "deltalake"},
+def _k_anonymous(fault: str, severity: dg.AssetCheckSeverity) -> dg.AssetCheckResult:
+    return dg.AssetCheckResult(asset_key=_K_ANONYMOUS.asset_key, passed=False, severity=severity, description=fault)
+
+
+@step(
+    dg.AssetSpec(
+        "customer_features",
+        deps=[*EVENTS, *GROUPS],
+        description="One row per pseudonym: histograms over weekday, postcode sector, category and top businesses, "
+        "and the attribute shares of the customer's group.",
+        group_name="privacy",
+        kinds={"numpy", "deltalake"},
+    )
 )
-def customer_features(shortlist: ShortlistResource) -> dg.MaterializeResult[None]:
-    with shortlist.step() as work:
-        features.write_features(work)
-        return dg.MaterializeResult(metadata=table_facts(work, "customer_features"))
+def customer_features(step: Step) -> Iterator[StepEvent]:
+    write_features(step.work)
+    yield step.written("customer_features")

@@ -1,40 +1,22 @@
-"""The champions and what they publish."""
+"""The champions, the published tables and the report. Runs, refreshes and rollbacks share these assets."""
 
 from collections.abc import Iterator
 from dataclasses import asdict
 
 import dagster as dg
 
-from shortlist.assets.resources import ShortlistResource, report_link, table_facts
-from shortlist.pipeline.measure.report import write_report
+from shortlist.assets import metadata
+from shortlist.assets.models import TRAINING_DATA
+from shortlist.assets.preparation import EVENTS, GROUPS
+from shortlist.assets.steps import REFRESH, ROLLBACK, Step, StepEvent, has_new_input, step
+from shortlist.pipeline.ingest.ledger import Ledger
+from shortlist.pipeline.measure.report import can_report, write_report
 from shortlist.pipeline.publish import publishing
 from shortlist.pipeline.publish.checks import CHECKS, ListCheck
+from shortlist.pipeline.publish.rollback import roll_back, rollback_target
 from shortlist.pipeline.train import rating_champion as ratings
 from shortlist.pipeline.train.champion import Champion, select_champion
-from shortlist.pipeline.workspace import Workspace
-
-_TABLE = {"spark", "deltalake"}
-
-
-def _origin(work: Workspace, champion: Champion) -> dict[str, dg.MetadataValue | str | int]:
-    return {
-        "model": champion.model,
-        "model_version": champion.model_version,
-        "interactions_delta_version": champion.interactions,
-        "mlflow_run": dg.MetadataValue.url(work.tracker.url(champion.mlflow_run)),
-    }
-
-
-@dg.asset(
-    deps=["leaderboard"],
-    description="The best model, refitted on all the data and registered in MLflow as a pyfunc.",
-    group_name="publish",
-    kinds={"numpy", "mlflow"},
-)
-def champion(shortlist: ShortlistResource) -> dg.MaterializeResult[None]:
-    with shortlist.step() as work:
-        return dg.MaterializeResult(metadata=_origin(work, select_champion(work, shortlist.accept)))
-
+from shortlist.storage.publications import Publications
 
 _PUBLISHED = {
     "recommendations": "One row per customer and rank: the item, its title and the reason. The checks run before the "
@@ -45,77 +27,133 @@ _PUBLISHED = {
 }
 
 
-@dg.multi_asset(
-    specs=[
-        dg.AssetSpec(
-            table, deps=[champion, "identities", "catalogue"], description=text, group_name="publish", kinds=_TABLE
-        )
-        for table, text in _PUBLISHED.items()
-    ],
-    check_specs=[dg.AssetCheckSpec(name, asset="recommendations", description=text) for name, text in CHECKS.items()],
+def _changes_the_lists(step: Step) -> bool:
+    return step.job == ROLLBACK or has_new_input(step)
+
+
+@step(
+    dg.AssetSpec(
+        "champion",
+        deps=["leaderboard", "customer_features", *TRAINING_DATA],
+        description="The model to publish: the best one, refitted on all the data and registered in MLflow as a "
+        "pyfunc. After a rollback, the earlier one.",
+        group_name="publish",
+        kinds={"numpy", "mlflow"},
+    ),
+    when=_changes_the_lists,
+    needs_input=False,  # a rollback usually prepares nothing
 )
-def publication(shortlist: ShortlistResource) -> Iterator[dg.MaterializeResult[None] | dg.AssetCheckResult]:
-    with shortlist.step() as work:
-        try:
-            published = publishing.publish(work, shortlist.accept)
-        except publishing.HeldBack as held:
-            yield from _check_results(held.findings)
-            raise
-        metadata = {table: table_facts(work, table) | _origin(work, published) for table in _PUBLISHED}
-    for table, facts in metadata.items():
-        checks = _check_results(published.findings) if table == "recommendations" else []
-        yield dg.MaterializeResult(asset_key=table, metadata=facts, check_results=checks)
+def champion(step: Step) -> Iterator[StepEvent]:
+    work = step.work
+    chosen = rollback_target(work) if step.job == ROLLBACK else select_champion(work, step.options.accept)
+    yield dg.MaterializeResult(
+        metadata=metadata.champion_metadata(chosen) | metadata.registered_model_metadata(work, chosen.mlflow_run)
+    )
 
 
-def _check_results(findings: list[ListCheck]) -> list[dg.AssetCheckResult]:
-    found = {name: ListCheck(name) for name in CHECKS} | {finding.check: finding for finding in findings}
+@step(
+    *(
+        dg.AssetSpec(
+            table,
+            deps=["champion", *EVENTS, *GROUPS],
+            description=description,
+            group_name="publish",
+            kinds={"spark", "deltalake"},
+        )
+        for table, description in _PUBLISHED.items()
+    ),
+    checks=[dg.AssetCheckSpec(name, asset="recommendations", description=text) for name, text in CHECKS.items()],
+    when=_changes_the_lists,
+)
+def publication(step: Step) -> Iterator[StepEvent]:
+    work = step.work
+    try:
+        if step.job == ROLLBACK:
+            roll_back(work)
+        elif step.job == REFRESH:
+            publishing.refresh(work, step.options.accept)
+        else:
+            publishing.publish(work, step.options.accept)
+    except publishing.HeldBack as rejection:
+        step.tag("not_published", ", ".join(check.check for check in rejection.findings if check.holds_back))
+        yield from _check_results(rejection.findings)
+        raise
+    live = Publications.open(work.lake).live
+    assert live
+    published = Champion(**live.details)
+    origin = metadata.publication_metadata(live) | metadata.mlflow_metadata(work, published.mlflow_run)
+    for table in _PUBLISHED:
+        yield step.written(table, origin | (_unchecked(published.findings) if table == "recommendations" else {}))
+    yield from _check_results(published.findings)
+
+
+def _check_results(checks: list[ListCheck]) -> list[dg.AssetCheckResult]:
     return [
         dg.AssetCheckResult(
             asset_key="recommendations",
-            check_name=name,
-            passed=not finding.fault,
-            description=finding.fault or None,
-            severity=dg.AssetCheckSeverity.WARN if finding.waived else dg.AssetCheckSeverity.ERROR,
+            check_name=check.check,
+            passed=not check.fault,
+            description=check.fault or None,
+            severity=dg.AssetCheckSeverity.WARN if check.waived else dg.AssetCheckSeverity.ERROR,
         )
-        for name, finding in found.items()
+        for check in checks
+        if not check.skipped
     ]
 
 
-@dg.asset(
-    deps=["recommendations"],
-    description="One self-contained page on the data, privacy, the models and the lists. It names no customer.",
-    group_name="publish",
-    kinds={"html"},
+def _unchecked(checks: list[ListCheck]) -> dict[str, str]:
+    """Why each check that was not made was not."""
+    reasons = dict.fromkeys(CHECKS, "there were no earlier lists to compare with")
+    reasons |= dict.fromkeys(("beats_popularity", "holds_up"), "models are compared when one is trained")
+    reasons |= {check.check: check.skipped for check in checks}
+    return {f"not checked: {name}": reason for name, reason in reasons.items() if reason}
+
+
+def _changes_the_report(step: Step) -> bool:
+    """A refused file changes nothing else, and the report lists it."""
+    if _changes_the_lists(step):
+        return True
+    return can_report(step.work.lake) and any(
+        load.run == step.work.run_id for load in Ledger.open(step.work.lake).loads
+    )
+
+
+@step(
+    dg.AssetSpec(
+        "report",
+        deps=[
+            *("ledger", "quarantine", "identities", "item_profile", "profile", "anonymised_transactions"),
+            *("splits", "leaderboard", "recommendations", "publications"),
+        ],
+        description="One self-contained page on the data, privacy, the models and the lists. It names no customer.",
+        group_name="publish",
+        kinds={"html"},
+    ),
+    when=_changes_the_report,
 )
-def report(shortlist: ShortlistResource) -> dg.MaterializeResult[None]:
-    with shortlist.step() as work:
-        page = write_report(work)
-        return dg.MaterializeResult(
-            metadata={"page": report_link(work.home, page), "path": dg.MetadataValue.path(page)}
+def report(step: Step) -> Iterator[StepEvent]:
+    home, page = step.work.home, write_report(step.work)
+    live = Publications.open(step.work.lake).live
+    about = metadata.publication_metadata(live) if live else {}
+    yield dg.MaterializeResult(
+        metadata={"page": metadata.report_link(home, page)} | about | metadata.file_metadata(home, page)
+    )
+
+
+@step(
+    dg.AssetSpec(
+        "rating_champion",
+        deps=[*EVENTS, *GROUPS],
+        description="The best predictor of ratings by validation RMSE, refitted on all of them and registered in "
+        "MLflow. It is built when a prediction is first asked for.",
+        group_name="on_demand",
+        kinds={"numpy", "mlflow"},
+    )
+)
+def rating_champion(step: Step) -> Iterator[StepEvent]:
+    if built := ratings.current(step.work) or ratings.build(step.work):
+        yield dg.MaterializeResult(
+            metadata=asdict(built) | metadata.registered_model_metadata(step.work, built.mlflow_run)
         )
-
-
-@dg.asset(
-    deps=["interactions", "items", "users", "recommendations"],
-    description="The published lists with newer events and customers folded in, without retraining.",
-    group_name="on_demand",
-    kinds=_TABLE,
-)
-def refreshed_recommendations(shortlist: ShortlistResource) -> dg.MaterializeResult[None]:
-    with shortlist.step() as work:
-        refreshed = publishing.refresh(work, shortlist.accept)
-        return dg.MaterializeResult(metadata=_origin(work, refreshed) if refreshed else {"left_out": "Nothing is new."})
-
-
-@dg.asset(
-    deps=["interactions", "items"],
-    description="The best predictor of ratings by validation RMSE, refitted on all of them and registered in MLflow.",
-    group_name="on_demand",
-    kinds={"numpy", "mlflow"},
-)
-def rating_champion(shortlist: ShortlistResource) -> dg.MaterializeResult[None]:
-    with shortlist.step() as work:
-        if (built := ratings.current(work) or ratings.build(work)) is None:
-            return dg.MaterializeResult(metadata={"left_out": "It needs ratings."})
-        link = dg.MetadataValue.url(work.tracker.url(built.mlflow_run))
-        return dg.MaterializeResult(metadata=asdict(built) | {"mlflow_run": link})
+    else:
+        yield step.absent("rating_champion", "It needs ratings, and the data has none.")

@@ -3,14 +3,14 @@
 from collections.abc import Mapping
 from typing import Any
 
-_PRIVATE = {"engine": ("config", "jars"), "automation": ("webhook",)}
+PRIVATE_SETTINGS = {"engine": ("config", "jars"), "automation": ("webhook",)}
 _PLAIN_CONNECT_OPTIONS = ("use_ssl=", "user_id=", "user_agent=")
 
 
 def recordable(overrides: Mapping[str, Any]) -> dict[str, Any]:
     """Spark's properties are left out whole, since a name does not always show that its value is a secret."""
     kept = dict(overrides)
-    for section, private in _PRIVATE.items():
+    for section, private in PRIVATE_SETTINGS.items():
         if section in kept:
             kept[section] = {name: value for name, value in kept[section].items() if name not in private}
     if kept.get("spark"):

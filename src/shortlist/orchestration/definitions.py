@@ -1,6 +1,5 @@
 """The code location: everything that Dagster shows and runs for one home."""
 
-import json
 from collections.abc import Mapping
 from datetime import timedelta
 from typing import Any
@@ -10,7 +9,6 @@ import dagster as dg
 from shortlist.assets import ingest, preparation, privacy, publishing
 from shortlist.assets.models import leaderboard_asset, model_asset
 from shortlist.assets.resources import ShortlistResource
-from shortlist.config.credentials import recordable, withheld
 from shortlist.orchestration import automation, jobs
 from shortlist.pipeline.train.candidates import candidates
 from shortlist.pipeline.unattended import with_absolute_paths
@@ -26,11 +24,8 @@ def build_definitions(home: Home, overrides: Mapping[str, Any] | None = None, **
     freshness = dg.FreshnessPolicy.time_window(fail_window=stale, warn_window=stale * 0.75)
     return dg.Definitions(
         assets=[
-            ingest.items,
-            ingest.users,
-            ingest.raw_interactions,
-            ingest.validation,
-            preparation.profile,
+            ingest.load_files,
+            preparation.profiles,
             preparation.catalogue,
             preparation.identities,
             preparation.encoding,
@@ -41,7 +36,6 @@ def build_definitions(home: Home, overrides: Mapping[str, Any] | None = None, **
             leaderboard_asset(specs),
             publishing.champion,
             publishing.report,
-            publishing.refreshed_recommendations,
             publishing.rating_champion,
             publishing.publication.map_asset_specs(lambda spec: spec.replace_attributes(freshness_policy=freshness)),
         ],
@@ -50,9 +44,8 @@ def build_definitions(home: Home, overrides: Mapping[str, Any] | None = None, **
         schedules=automation.schedules(home, settings.automation),
         resources={
             "shortlist": ShortlistResource(
-                home=str(home.root),
-                overrides=json.dumps(recordable(overrides)),
-                withheld=dg.ResourceDefinition.hardcoded_resource(withheld(overrides)),
+                default_home=dg.ResourceDefinition.hardcoded_resource(home),
+                flags=dg.ResourceDefinition.hardcoded_resource(dict(overrides)),
                 **resource,
             ),
             "io_manager": dg.InMemoryIOManager(),

@@ -11,15 +11,16 @@ _FAILURES = {dg.DagsterEventType.STEP_FAILURE, dg.DagsterEventType.RESOURCE_INIT
 
 
 def describe_failure(instance: dg.DagsterInstance, run: dg.DagsterRun) -> str:
+    """A sentence for the webhook: where the run failed, and why."""
     errors, explained = list(_errors(instance, run)), _names(ShortlistError)
-    where = ", ".join(step for step, _, _ in errors if step) or "its start or end"
+    where = ", ".join(step.removesuffix(".run") for step, _, _ in errors if step) or "its start or end"
     # Only Shortlist's own messages are known to quote no customer.
     reasons = dict.fromkeys(message if kind in explained else kind for _, kind, message in errors)
     return " ".join([f"The {run.job_name} run failed at {where}.", *reasons])
 
 
-def needs_a_person(instance: dg.DagsterInstance, run: dg.DagsterRun) -> bool:
-    """Whether the run failed on its input or its checks, as it would again."""
+def would_fail_again(instance: dg.DagsterInstance, run: dg.DagsterRun) -> bool:
+    """Whether the run failed on its input or its checks, which a retry does not change."""
     return any(kind in _names(InputError) | _names(HeldBack) for _, kind, _ in _errors(instance, run))
 
 
@@ -35,5 +36,5 @@ def _errors(instance: dg.DagsterInstance, run: dg.DagsterRun) -> Iterator[tuple[
 
 
 def _names(kind: type[Exception]) -> set[str]:
-    """Dagster records an error's class by name."""
+    """The names of a class and its subclasses, since Dagster records an error's class by name."""
     return {kind.__name__}.union(*map(_names, kind.__subclasses__()))

@@ -6,14 +6,14 @@ from typing import Any
 
 import dagster as dg
 
-from shortlist.assets.resources import fail_abandoned
+from shortlist.assets.abandoned_runs import fail_abandoned
 from shortlist.errors import ShortlistError
 from shortlist.orchestration import jobs
-from shortlist.orchestration.failures import needs_a_person
+from shortlist.orchestration.failures import would_fail_again
 from shortlist.pipeline.ingest.inbox import inbox_files
 from shortlist.pipeline.ingest.requests import reading_settings
 from shortlist.pipeline.train.champion import Champion
-from shortlist.pipeline.unattended import is_taken_up
+from shortlist.pipeline.unattended import is_inbox_published
 from shortlist.pipeline.workspace import Workspace, digest
 from shortlist.storage.home import Home
 
@@ -38,12 +38,12 @@ def inbox_sensor(home: Home) -> dg.SensorDefinition:
     def inbox(context: dg.SensorEvaluationContext) -> dg.RunRequest | dg.SkipReason:
         """Starts a run while the inbox has settled files that the published lists do not account for."""
         settings, instance = home.settings(), context.instance
-        files = [arrival for table in ("interactions", "items", "users") for arrival in inbox_files(home, table)]
-        states = [state for arrival in files if (state := arrival.state())]
+        files = [file for table in ("interactions", "items", "users") for file in inbox_files(home, table)]
+        states = [state for file in files if (state := file.state())]
         # What is there, not when it came: a copy can carry an old modification time.
         stamps = {stamp for stamp, age in states if age >= settings.ingest.settle_seconds}
-        # The cursor only saves work: it names an inbox that was found to be taken up.
-        contents = digest("taken up", sorted(stamps), reading_settings(settings))
+        # The cursor only saves work: it names an inbox that was found to need no run.
+        contents = digest(sorted(stamps), reading_settings(settings))
         if not stamps or contents == context.cursor:
             return dg.SkipReason(_NOTHING_NEW)
         close_unstarted_runs(instance, home, older_than=_START_SECONDS)
@@ -55,7 +55,7 @@ def inbox_sensor(home: Home) -> dg.SensorDefinition:
         if is_done:
             context.update_cursor(contents)
             return dg.SkipReason(_NOTHING_NEW)
-        if reason := _why_not_again(instance, attempts):
+        if reason := _reason_to_wait(instance, attempts):
             return dg.SkipReason(reason)
         job = jobs.refresh if is_published and settings.automation.on_arrival == "refresh" else jobs.publish
         return dg.RunRequest(job_name=job.name, run_config=unattended_config(home), tags=tags)
@@ -64,22 +64,22 @@ def inbox_sensor(home: Home) -> dg.SensorDefinition:
 
 
 def _progress(home: Home, stamps: set[str], attempts: Sequence[dg.RunRecord]) -> tuple[bool, bool]:
-    """Whether any lists are published, and whether the files are taken up."""
+    """Whether any lists are published, and whether they account for these files."""
     try:
         with Workspace(home) as work:
             # A copy of a loaded file gets no entry in the ledger, so a run that ended well also counts.
             ran = any(attempt.dagster_run.is_success for attempt in attempts)
-            return Champion.published(work) is not None, ran or is_taken_up(work, stamps)
+            return Champion.published(work) is not None, ran or is_inbox_published(work, stamps)
     except ShortlistError, OSError:  # the run meets the same fault, and reports it
         return False, False
 
 
-def _why_not_again(instance: dg.DagsterInstance, attempts: Sequence[dg.RunRecord]) -> str | None:
-    """`attempts` are the runs on these files and settings so far, latest first."""
+def _reason_to_wait(instance: dg.DagsterInstance, attempts: Sequence[dg.RunRecord]) -> str | None:
+    """Why no further attempt starts now, if none does. `attempts` are the earlier ones, latest first."""
     if not attempts:
         return None
     last = attempts[0]
-    if len(attempts) > len(_WAITS) or needs_a_person(instance, last.dagster_run):
+    if len(attempts) > len(_WAITS) or would_fail_again(instance, last.dagster_run):
         return f"Run {last.dagster_run.run_id} failed. The next waits for a change to the inbox or the settings."
     if (left := _WAITS[len(attempts) - 1] - _age(last)) > 0:
         return f"Run {last.dagster_run.run_id} did not finish. The next starts in {left:.0f} s."

@@ -1,5 +1,6 @@
 """The home's Dagster store, and running a job on it in this process."""
 
+import json
 import logging
 import os
 from collections.abc import Mapping
@@ -9,6 +10,7 @@ from typing import Any
 import dagster as dg
 import yaml
 
+from shortlist.config.credentials import recordable
 from shortlist.pipeline.workspace import log
 from shortlist.storage.home import Home, write_atomically
 from shortlist.storage.postgres import reachable_url
@@ -35,9 +37,6 @@ retention:
   sensor:
     purge_after_days: 7
 """
-
-# Dagster warns that the steps after a skipped check will go on without it, though they are skipped too.
-logging.getLogger("dagster").addHandler(logging.NullHandler())
 
 
 def open_instance(home: Home) -> dg.DagsterInstance:
@@ -70,14 +69,19 @@ def silent(_: dg.InitLoggerContext) -> logging.Logger:
 
 
 def execute(
-    home: Home, definitions: dg.Definitions, job: str, ops: Mapping[str, Mapping[str, Any]], run_id: str | None = None
+    home: Home,
+    definitions: dg.Definitions,
+    job: str,
+    ops: Mapping[str, Mapping[str, Any]],
+    run_id: str | None = None,
+    flags: Mapping[str, Any] | None = None,
 ) -> str:
     """Run a job to its end, where the UI will show it. Returns the run's id; a step's error is raised as it is."""
     quiet = dg.Definitions.merge(definitions, dg.Definitions(loggers={"console": silent}))
     run_config = {"ops": {name: {"config": dict(config)} for name, config in ops.items()}, "loggers": {"console": {}}}
+    tags = {"launched_by": "shortlist"} | ({"flags": json.dumps(recordable(flags), default=str)} if flags else {})
     with open_instance(home) as instance:
         try:
-            tags = {"launched_by": "shortlist"}
             return quiet.resolve_job_def(job).execute_in_process(run_config, instance, tags=tags, run_id=run_id).run_id
         except dg.DagsterResourceFunctionError as error:  # the home or its lake could not be opened
             failure = error.user_exception

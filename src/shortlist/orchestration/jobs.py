@@ -3,25 +3,34 @@
 import dagster as dg
 
 from shortlist.assets.resources import ShortlistResource
+from shortlist.assets.steps import REFRESH, ROLLBACK
 from shortlist.pipeline.maintenance import maintain
 
-_INGEST = dg.AssetSelection.groups("ingest")
-_USUAL = dg.AssetSelection.all() - dg.AssetSelection.groups("on_demand")
+_assets, _groups = dg.AssetSelection.assets, dg.AssetSelection.groups
+_INGEST, _PREPARE, _PUBLISH = _groups("ingest"), _groups("prepare"), _groups("publish")
+_USUAL = dg.AssetSelection.all() - _groups("on_demand")
 
 publish = dg.define_asset_job("publish", _USUAL, description="Take in new files, compare models, and publish lists.")
 refresh = dg.define_asset_job(
-    "refresh",
-    _INGEST | dg.AssetSelection.assets("refreshed_recommendations"),
+    REFRESH,
+    _INGEST | _PREPARE | (_PUBLISH - _assets("champion")),
     description="Take in new files, and fold them into the published model without retraining.",
+)
+rollback = dg.define_asset_job(
+    ROLLBACK, _PREPARE | _PUBLISH, description="Put back the lists that came before the live ones, with their model."
 )
 ingest = dg.define_asset_job("ingest", _INGEST, description="Take in new files.")
 retrain = dg.define_asset_job("retrain", _USUAL - _INGEST, description="Publish from the loaded data alone.")
 evaluate = dg.define_asset_job(
     "evaluate",
-    dg.AssetSelection.assets("leaderboard").upstream() - _INGEST,
+    (_assets("leaderboard").upstream() - _INGEST).required_multi_asset_neighbors(),
     description="Compare models on the loaded data, and publish nothing.",
 )
-ratings = dg.define_asset_job("ratings", ["rating_champion"], description="Choose and register the rating champion.")
+ratings = dg.define_asset_job(
+    "ratings",
+    (_PREPARE - _assets("profile", "item_profile")) | _assets("rating_champion"),
+    description="Choose and register the rating champion.",
+)
 
 
 @dg.op
@@ -35,4 +44,4 @@ def maintenance() -> None:
     compact_and_vacuum()
 
 
-ALL = (publish, refresh, ingest, retrain, evaluate, ratings, maintenance)
+ALL = (publish, refresh, rollback, ingest, retrain, evaluate, ratings, maintenance)

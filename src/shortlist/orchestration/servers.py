@@ -20,7 +20,7 @@ from shortlist.errors import InputError, ShortlistError
 from shortlist.orchestration.definitions import build_definitions
 from shortlist.orchestration.inbox import close_unstarted_runs
 from shortlist.orchestration.instance import open_instance
-from shortlist.orchestration.news import News
+from shortlist.orchestration.run_monitor import RunMonitor
 from shortlist.pipeline.workspace import log
 from shortlist.storage.home import Home
 from shortlist.storage.ownership import lake_of
@@ -29,7 +29,7 @@ from shortlist.tracking import Tracker, store_uri, tracking_server
 
 _START_SECONDS = 180
 _STOP_SECONDS = 20
-_NEWS_SECONDS = 2
+_POLL_SECONDS = 2
 
 
 class _QuietFiles(SimpleHTTPRequestHandler):
@@ -38,7 +38,7 @@ class _QuietFiles(SimpleHTTPRequestHandler):
 
 
 def serve(home: Home, host: str, dagster_port: int, mlflow_port: int, reports_port: int) -> None:
-    """Returns on Ctrl-C or SIGTERM, once everything that it started has ended."""
+    """Run the servers. Returns on Ctrl-C or SIGTERM, once they have all ended."""
     build_definitions(home)  # a mistake in the settings is told here, not in a server's log
     lake_of(home)
     ports = {"--port": dagster_port, "--mlflow-port": mlflow_port, "--reports-port": reports_port}
@@ -80,15 +80,15 @@ def serve(home: Home, host: str, dagster_port: int, mlflow_port: int, reports_po
                 raise ShortlistError(f"The servers did not start in time. See their logs in {home.work}.")
         print(f"Dagster  {dagster_url}\nMLflow   {mlflow_url}\nReports  {reports_url}", flush=True)
         log.info("Watching %s. Ctrl-C stops everything.", home.inbox)
-        news = News(home, stack.enter_context(open_instance(home)), dagster_url)
+        monitor = RunMonitor(home, stack.enter_context(open_instance(home)), dagster_url)
         while True:
-            _require_running(home, running, _NEWS_SECONDS)
+            _require_running(home, running, _POLL_SECONDS)
             with suppress(Exception):  # a store that is away for a while must not stop the servers
-                news.tell()
+                monitor.log_finished_runs()
 
 
 def _own_model_folders(home: Home) -> list[str]:
-    """The servers start in another folder, and must still find a model named as `module:Class` in this one."""
+    """The current folder, if a model is named as `module:Class`. The servers start elsewhere, and must find it."""
     live = Publications.open(lake_of(home)).live
     named = [*home.settings().models, *(live.details["options"].get("models", ()) if live else ())]
     return [str(Path.cwd())] if any(":" in split_spec(text)[0] for text in named) else []

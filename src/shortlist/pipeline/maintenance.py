@@ -31,7 +31,7 @@ def maintain(work: Workspace) -> dict[str, int]:
 
 
 def _unneeded_raw_rows(ledger: Ledger) -> str:
-    """Those of files that are out, and the leading rows of a grown file, which its earlier batch holds too."""
+    """A predicate for the rows of files that are out, and for those that a grown file repeats from its last load."""
     needed = batches(ledger.having("loaded", "landed", "withdrawing")) | {0}
     grown = [load for load in ledger.having("loaded") if load.details.skip]
     repeated = [f'(batch = {load.batch} AND "row" <= {load.details.skip})' for load in grown]

@@ -1,4 +1,4 @@
-"""Messages for `automation.webhook` about runs that failed or turned files away.
+"""Messages for `automation.webhook` about runs that failed, or that refused or held files.
 
 Commands and sensors share one outbox, which has at most one message for each run. So a run is reported once,
 whoever notices it first.
@@ -35,7 +35,7 @@ class Outbox:
 
     @classmethod
     def of(cls, home: Home, overrides: Mapping[str, Any] | None = None) -> Self | None:
-        """None without a webhook. The other settings are not checked, since a mistake in them is to be reported."""
+        """The home's outbox, or None without a webhook. It works with invalid settings, which are worth reporting."""
         written = {}
         with suppress(OSError, ValueError):
             written = tomllib.loads(home.config.read_text(encoding="utf-8-sig"))

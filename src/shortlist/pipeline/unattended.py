@@ -1,12 +1,14 @@
-"""What runs that nobody starts go by: the published lists' flags, and whether the inbox holds anything new."""
+"""What unattended runs need to know: the flags of the published lists, and the state of the inbox."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from shortlist.evaluation import SplitSpec
 from shortlist.models.registry import ModelSpec
-from shortlist.pipeline.ingest.ledger import TURNED_AWAY, Ledger
+from shortlist.pipeline.ingest.inbox import inbox_files
+from shortlist.pipeline.ingest.ledger import TURNED_AWAY, Ledger, Load
 from shortlist.pipeline.ingest.requests import reading_settings
 from shortlist.pipeline.prepare.recipe import current_recipe
 from shortlist.pipeline.train.champion import Champion
@@ -32,7 +34,21 @@ def with_absolute_paths(flags: Mapping[str, Any]) -> Mapping[str, Any]:
     return flags if "," in path else {**flags, "split": str(split.model_copy(update={"path": path}))}
 
 
-def is_taken_up(work: Workspace, stamps: set[str]) -> bool:
+def unresolved_files(work: Workspace, ledger: Ledger) -> list[Load]:
+    """The loads that this run refused or held, and the earlier such loads whose files are still in the inbox."""
+    if not (loads := [load for load in ledger.loads if load.status in TURNED_AWAY]):
+        return []
+    content_by_stamp = {load.details.stamp: load.sha256 for load in ledger.loads}
+    in_inbox = set()
+    for table in {load.table for load in loads}:
+        for file in inbox_files(work.home, table):
+            with suppress(FileNotFoundError):  # it was taken away just now
+                if latest := ledger.with_content(file.content(content_by_stamp), table):
+                    in_inbox.add(latest.batch)
+    return [load for load in loads if load.run == work.run_id or load.batch in in_inbox]
+
+
+def is_inbox_published(work: Workspace, stamps: set[str]) -> bool:
     """Whether the ledger has decided on the files with these stamps, and the lists rest on all that is loaded."""
     loads, settings = Ledger.open(work.lake).loads, reading_settings(work.settings)
     decided = {

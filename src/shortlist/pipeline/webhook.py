@@ -12,20 +12,24 @@ import urllib3
 _TIMEOUT = urllib3.Timeout(connect=3, read=10)
 _LONGEST_WAIT = 10
 """Seconds. A longer Retry-After is left to a later call, since Dagster gives a sensor one minute."""
-_PASSING = frozenset({408, 429, *range(500, 600)})
+_TRANSIENT = frozenset({408, 429, *range(500, 600)})
 
 _posting = ContextVar("posting", default=False)
-for _module in ("connection", "connectionpool", "poolmanager", "util.retry"):  # their records hold the URL's path
+for _module in ("connection", "connectionpool", "poolmanager", "util.retry"):  # their records quote the URL's path
     logging.getLogger(f"urllib3.{_module}").addFilter(lambda _: not _posting.get())
 
 
 class DeliveryError(Exception):
+    """The webhook did not take a message."""
+
     def __init__(self, reason: str, status: int | None = None, retry_after: float = 0) -> None:
         super().__init__(reason)
         self.status, self.retry_after = status, retry_after
 
 
 class _Retry(urllib3.Retry):
+    """Gives up at once when asked to wait long."""
+
     def sleep_for_retry(self, response: urllib3.BaseHTTPResponse) -> bool:
         if (seconds := self.get_retry_after(response) or 0) > _LONGEST_WAIT:
             raise DeliveryError(f"it answered {response.status}, and asks for {seconds:.0f} s", retry_after=seconds)
@@ -33,8 +37,8 @@ class _Retry(urllib3.Retry):
 
 
 def post(url: str, body: Mapping[str, Any], key: str) -> None:
-    """Raises `DeliveryError` unless the answer is 2xx. `key` lets a receiver spot a repeat whose answer was lost."""
-    retries = _Retry(3, allowed_methods=None, status_forcelist=_PASSING, backoff_factor=0.5, raise_on_status=False)
+    """Post a message, or raise `DeliveryError`. `key` lets a receiver spot a repeat whose answer was lost."""
+    retries = _Retry(3, allowed_methods=None, status_forcelist=_TRANSIENT, backoff_factor=0.5, raise_on_status=False)
     headers = {"Idempotency-Key": key}
     try:
         with _posting.set(True), _pool(url) as pool:
@@ -52,7 +56,7 @@ def post(url: str, body: Mapping[str, Any], key: str) -> None:
 
 
 def _pool(url: str) -> urllib3.PoolManager:
-    """Unlike the standard library, urllib3 does not read HTTPS_PROXY and NO_PROXY by itself."""
+    """A connection pool that obeys HTTPS_PROXY and NO_PROXY, which urllib3 does not read by itself."""
     parts = urlsplit(url)
     if not (proxy := getproxies().get(parts.scheme)) or proxy_bypass(parts.netloc):
         return urllib3.PoolManager()

@@ -5,8 +5,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from shortlist.models.dataset import Dataset
 from shortlist.models.events import Events
-from shortlist.models.retail.histograms import DIMENSIONS, FEATURES, histogram_table
+from shortlist.models.registry import ModelSpec
+from shortlist.models.retail.histograms import DIMENSIONS, FEATURES, StoredHistograms, histogram_table, histograms
 
 SHOPS = {"cafe": ("food", "AB1 2CD"), "deli": ("food", "ab12ef"), "gym": ("sport", "AB12 3CD"), "web": (None, None)}
 COLUMNS = pa.schema(
@@ -75,3 +77,23 @@ def test_shares_sum_to_one_and_depend_on_the_customers_own_events_alone(rows, by
         for name, shares in together.items():
             assert shares == pytest.approx(alone[name])
             assert not shares or (min(shares.values()) > 0 and sum(shares.values()) == pytest.approx(1))
+
+
+OTHERS = [("b", "gym", 9, 3), ("b", "deli", 4, 4), ("c", "cafe", 2, 5), ("c", "cafe", -2, 6), ("d", "deli", 1, 2)]
+
+
+@pytest.mark.parametrize("stored_as", [("count", 2, True), ("count", 1, False), ("spend", 2, True)])
+def test_stored_histograms_give_what_computing_them_does_whatever_they_were_stored_under(stored_as):
+    data, table = Dataset.from_events(events(TRAIL + OTHERS)), histogram_table(events(TRAIL + OTHERS), *stored_as[:2])
+    read = histograms(data, "count", 2, StoredHistograms(lambda: table.take([3, 1, 0, 2]), *stored_as))
+    for name, computed in histograms(data, "count", 2).items():
+        assert read[name].labels == computed.labels and (read[name].shares != computed.shares).nnz == 0
+
+
+@pytest.mark.parametrize("spec", ["customer-knn", "botticelli", "ensemble:members=popular+customer-knn"])
+def test_a_model_reads_stored_histograms_for_one_fit_only(spec):
+    model, data, reads = ModelSpec.parse(spec).build(), Dataset.from_events(events(TRAIL + OTHERS)), []
+    model.use_histograms(StoredHistograms(lambda: reads.append(1) or histogram_table(data.events), "count", 100))
+    for _ in range(2):
+        model.fit(data, 0)
+    assert reads == [1]

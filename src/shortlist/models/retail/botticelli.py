@@ -15,6 +15,7 @@ from shortlist.models.neighbours.contributions import largest_links
 from shortlist.models.neighbours.cooccurrence import Cooccurrence
 from shortlist.models.retail.businesses import tanimoto
 from shortlist.models.retail.customers import CustomerKnn, CustomerKnnConfig
+from shortlist.models.retail.histograms import HistogramModel
 
 
 class BotticelliConfig(CustomerKnnConfig):
@@ -28,11 +29,11 @@ class BotticelliConfig(CustomerKnnConfig):
     """As for `tanimoto`."""
 
 
-class Botticelli(ItemToItem[BotticelliConfig]):
+class Botticelli(HistogramModel, ItemToItem[BotticelliConfig]):
     """Businesses like those that the customer, and customers like them, go to.
 
-    The customer's wallet is filled out with the `customer-knn` scores of the businesses outside it, which a
-    fault in the original left at zero. Each business then passes its weight on, by its shares of Tanimoto similarity.
+    The customer's wallet is filled out with the `customer-knn` scores of the businesses outside it.
+    Each business then passes its weight on, by its shares of Tanimoto similarity.
     """
 
     name = "botticelli"
@@ -50,6 +51,7 @@ class Botticelli(ItemToItem[BotticelliConfig]):
         self.customers = CustomerKnn(
             CustomerKnnConfig(**config.model_dump(include=set(CustomerKnnConfig.model_fields)))
         )
+        self.customers.use_histograms(self.take_histograms())
         self.customers.fit(data, seed)
         self.wallets = self.customers.wallets(data)
         businesses = Cooccurrence.of(data.binary, tanimoto(data.popularity, config.shrinkage))
@@ -65,5 +67,5 @@ class Botticelli(ItemToItem[BotticelliConfig]):
         return own + self.config.borrowed * (theirs - theirs * data.binary[users])
 
     def explain(self, data: Dataset, users: np.ndarray, items: np.ndarray) -> np.ndarray:
-        """Among the customer's own businesses: those of the neighbours are not theirs to be told of."""
+        """The cause among the customer's own businesses alone, since the neighbours' are private."""
         return largest_links(self.wallets[users] * data.binary[users], self._link_rows, items)

@@ -19,7 +19,7 @@ from shortlist.models.kernels.threads import even_blocks, run_blocks
 from shortlist.models.kernels.top_k import Best
 from shortlist.models.neighbours.base import SparseModel
 from shortlist.models.retail.block_search import BlockSearch
-from shortlist.models.retail.histograms import TOP_BUSINESSES, Histogram, Measure, histograms, wallets
+from shortlist.models.retail.histograms import TOP_BUSINESSES, Histogram, HistogramModel, Measure, histograms, wallets
 from shortlist.models.retail.tree_search import TreeSearch
 
 _QUERIES_PER_BLOCK = 256
@@ -31,7 +31,7 @@ class CustomerKnnConfig(ModelConfig):
     by: Measure = "count"
     """Whether the histograms divide a customer's transactions or their spending."""
     power: float = Field(0.35, gt=0, le=1)
-    """Shares are raised to this power. Below 1, a customer's largest habits drown the others less."""
+    """Shares are raised to this power. Below 1, a customer's largest shares dominate less."""
     top_businesses: int = Field(TOP_BUSINESSES, ge=1, le=10_000)
     """How many businesses a customer's histogram keeps."""
     habits: float = Field(0.25, ge=0, le=100)
@@ -44,11 +44,11 @@ class CustomerKnnConfig(ModelConfig):
     """Matrix products or a vantage-point tree. Both are exact."""
 
 
-class CustomerKnn(SparseModel[CustomerKnnConfig]):
+class CustomerKnn(HistogramModel, SparseModel[CustomerKnnConfig]):
     """What the customers with the most similar habits and attributes buy.
 
     A score is the mean of the business's share in the neighbours' wallets, weighted by their cosines.
-    The original dropped the businesses in the neighbour's wallet, which is all of them; here the customer's own go.
+    A customer's wallet is their share of purchases at each business.
     """
 
     name = "customer-knn"
@@ -65,7 +65,7 @@ class CustomerKnn(SparseModel[CustomerKnnConfig]):
         businesses, traits = np.diff(data.counts.indptr), _traits(data)
         peers = np.sort(np.argsort(-businesses, kind="stable")[: min(self.config.peers, np.count_nonzero(businesses))])
         self.n_traits = traits.shape[1]
-        habits = self._histograms(data)
+        habits = histograms(data, self.config.by, self.config.top_businesses, self.take_histograms())
         self.labels = {name: histogram.labels for name, histogram in habits.items() if name != "business"}
         features = self._features(data, habits)
         self.peer_ids, self.peer_features = data.user_ids.take(peers), features[peers]
@@ -76,7 +76,8 @@ class CustomerKnn(SparseModel[CustomerKnnConfig]):
 
     def fold_in(self, data: Dataset) -> Self:
         model = copy(self)
-        model.weights = self._weights(data, self._features(data, self._histograms(data)))
+        habits = histograms(data, self.config.by, self.config.top_businesses)
+        model.weights = self._weights(data, self._features(data, habits))
         return model
 
     def scored(self, data: Dataset, users: np.ndarray) -> Iterator[SparseRow]:
@@ -88,9 +89,6 @@ class CustomerKnn(SparseModel[CustomerKnnConfig]):
     def wallets(self, data: Dataset) -> csr_array:
         shares = wallets(data, self.config.by)
         return as_shares(data.matrix(shares.data**self.config.power)).astype(np.float32)
-
-    def _histograms(self, data: Dataset) -> dict[str, Histogram]:
-        return histograms(data, self.config.by, self.config.top_businesses)
 
     def _features(self, data: Dataset, habits: dict[str, Histogram]) -> csr_array:
         """The weighted histograms side by side, in the columns of training, with rows of length 1."""

@@ -18,6 +18,7 @@ from shortlist.models.kernels.sparse.products import SparseRow
 from shortlist.models.kernels.top_k import Best
 from shortlist.models.neighbours.base import SparseModel
 from shortlist.models.registry import ModelSpec
+from shortlist.models.retail.histograms import HistogramModel
 from shortlist.models.rules.exclusions import as_bits
 
 MOST_MEMBERS = 16
@@ -27,7 +28,7 @@ class EnsembleConfig(ModelConfig):
     members: str = "als+tanimoto+conditional"
     """Models joined by `+`, each with any settings after slashes: `als/rank=64/iterations=5+tanimoto`."""
     method: Literal["votes", "ranks"] = "ranks"
-    """`votes` orders by how many lists hold an item, and then by its places. `ranks` sums 1 / (damping + place)."""
+    """`votes` orders by how many lists have an item, and then by its places. `ranks` sums 1 / (damping + place)."""
     depth: int = Field(100, ge=1, le=2000)
     """The length of each member's list."""
     damping: float = Field(3.0, ge=0, le=10_000)
@@ -49,7 +50,7 @@ def member_specs(members: str) -> list[ModelSpec]:
     return [ModelSpec.parse(member.replace("/", ":", 1).replace("/", ",")) for member in written]
 
 
-class Ensemble(SparseModel[EnsembleConfig]):
+class Ensemble(HistogramModel, SparseModel[EnsembleConfig]):
     """The items on which several models agree, by votes or by rank fusion (Cormack and others 2009)."""
 
     name = "ensemble"
@@ -63,7 +64,10 @@ class Ensemble(SparseModel[EnsembleConfig]):
 
     def fit(self, data: Dataset, seed: int) -> None:
         self.members = [spec.build() for spec in member_specs(self.config.members)]
+        stored = self.take_histograms()
         for member in self.members:
+            if isinstance(member, HistogramModel):
+                member.use_histograms(stored)
             require_learnable(member, data)
             member.fit(data, seed)
         self.unchosen = as_bits(data.popularity == 0)

@@ -1,5 +1,6 @@
-"""How each customer's custom divides among weekdays, postcode sectors, categories and businesses."""
+"""Histograms of each customer's purchases over weekdays, postcode sectors, categories and businesses."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -26,6 +27,8 @@ _BRITISH_POSTCODE = r"^([A-Z]{1,2}\d[A-Z\d]?)(\d[A-Z]{2})$"
 
 @dataclass(frozen=True)
 class Histogram:
+    """Each user's shares over the labels of one dimension."""
+
     labels: pa.Array
     shares: csr_array
     """Users by labels. A row sums to 1, or is empty if the data does not say."""
@@ -35,18 +38,58 @@ class Histogram:
         return _regrouped(self.shares, self.labels, labels)
 
 
-def histograms(data: Dataset, by: Measure = "count", top: int = TOP_BUSINESSES) -> dict[str, Histogram]:
+@dataclass(frozen=True)
+class StoredHistograms:
+    """A table of `FEATURES` that was computed earlier, and the settings that it was computed with."""
+
+    read: Callable[[], pa.Table]
+    by: Measure
+    top: int
+    in_utc: bool = True
+    """Whether its weekdays are those of UTC, as a model's are."""
+
+    def usable(self, by: Measure, top: int) -> set[str]:
+        """The dimensions that are the same under a model's settings."""
+        differs = {"weekday": not self.in_utc, "business": top != self.top}
+        return {name for name in DIMENSIONS if by == self.by and not differs.get(name)}
+
+
+class HistogramModel:
+    """A mixin for models that can be fitted on stored histograms."""
+
+    def use_histograms(self, stored: StoredHistograms | None) -> None:
+        """Give the next `fit` the histograms of exactly the events that it learns from."""
+        self._stored_histograms = stored
+
+    def take_histograms(self) -> StoredHistograms | None:
+        """What `use_histograms` gave, once only, so that it never serves a fit on other events."""
+        return vars(self).pop("_stored_histograms", None)
+
+
+def histograms(
+    data: Dataset, by: Measure = "count", top: int = TOP_BUSINESSES, stored: StoredHistograms | None = None
+) -> dict[str, Histogram]:
     """One histogram for each of `DIMENSIONS`. A user's rows depend on that user's events alone.
 
-    `business` keeps each user's `top` largest shares, which are not scaled up again.
+    `business` keeps each user's `top` largest shares, which are not scaled up again. Whatever `stored` has under
+    the same settings is read and not computed.
     """
-    wallet = wallets(data, by)
-    return {
-        "weekday": Histogram(_WEEKDAYS, _weekdays(data, wallet, by)),
-        "postcode_sector": _by_label(wallet, _sectors(_detail(data, "postcode"))),
-        "category": _by_label(wallet, _detail(data, "category")),
-        "business": Histogram(data.item_ids, largest(wallet, top)),
-    }
+    of_item = {"postcode_sector": _sectors(_detail(data, "postcode")), "category": _detail(data, "category")}
+    labels = {"weekday": _WEEKDAYS, **{name: _distinct(each) for name, each in of_item.items()}}
+    labels["business"] = data.item_ids
+    shares = {}
+    if stored and (usable := stored.usable(by, top)):
+        table = stored.read()
+        rows = table.take(pc.index_in(data.user_ids, table["customer"].combine_chunks()))
+        shares = {name: _from_maps(rows[name].combine_chunks(), labels[name]) for name in usable}
+    if missing := [name for name in DIMENSIONS if name not in shares]:
+        wallet = wallets(data, by)
+        for name in missing:
+            if name in of_item:
+                shares[name] = _by_label(wallet, of_item[name], labels[name])
+            else:
+                shares[name] = _weekdays(data, wallet, by) if name == "weekday" else largest(wallet, top)
+    return {name: Histogram(labels[name], shares[name]) for name in DIMENSIONS}
 
 
 def histogram_table(events: Events, by: Measure = "count", top: int = TOP_BUSINESSES) -> pa.Table:
@@ -91,11 +134,20 @@ def _sectors(postcodes: pa.Array) -> pa.Array:
     return pc.utf8_slice_codeunits(pc.replace_substring_regex(compact, _BRITISH_POSTCODE, r"\1 \2"), 0, -2)
 
 
-def _by_label(wallet: csr_array, label_of_item: pa.Array) -> Histogram:
-    labels = sorted_ids(label_of_item.filter(pc.not_equal(label_of_item, "")))
+def _distinct(label_of_item: pa.Array) -> pa.Array:
+    return sorted_ids(label_of_item.filter(pc.not_equal(label_of_item, "")))
+
+
+def _from_maps(maps: pa.MapArray, labels: pa.Array) -> csr_array:
+    """A row for each map from label to share."""
+    entries = (maps.items.to_numpy(), encode(maps.keys, labels), maps.offsets.to_numpy())
+    return csr_array(entries, shape=(len(maps), len(labels))).sorted_indices()
+
+
+def _by_label(wallet: csr_array, label_of_item: pa.Array, labels: pa.Array) -> csr_array:
     sums = _regrouped(wallet, label_of_item, labels)
     sums.sort_indices()
-    return Histogram(labels, as_shares(sums))
+    return as_shares(sums)
 
 
 def _regrouped(matrix: csr_array, label_of_column: pa.Array, labels: pa.Array) -> csr_array:

@@ -47,6 +47,8 @@ class Details(BaseModel):
     beside: list[int] = Field(default_factory=list)
     """Loaded batches that were named again, unchanged, together with this file."""
     retries: int | None = None
+    refused_by: str = ""
+    """The suite of expectations that refused it, if one did."""
     undone_by: int | None = None
     """For a named file of attributes, the Delta version that its table had before."""
     awaits_events: bool = False

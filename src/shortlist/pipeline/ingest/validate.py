@@ -121,6 +121,7 @@ class Validator:
                 if failure.critical and load.status == "landed":
                     fix = mismatches.get(load.batch) or (self._causes(load) if suite == "bad_rows" else "")
                     load.turn_away("refused", f"{load.file} was refused: {failure.message}. {fix}".strip())
+                    load.details.refused_by = suite
                 elif suite in _WARNED_OF:
                     load.details.warnings.append(failure.message)
         return reports

@@ -21,10 +21,14 @@ from shortlist.storage.lake import Lake, sql_text
 _SAMPLES, _SAMPLE_ROWS, _CURVE_POINTS, _MOST_FILES = 3, 8, 120, 20
 
 
+def can_report(lake: Lake) -> bool:
+    return all(map(lake.exists, ("leaderboard", "profile", "item_profile")))
+
+
 def write_report(work: Workspace) -> Path:
     """Write the page under `reports`, and attach it to the published model's MLflow run."""
     lake, champion = work.lake, Champion.published(work)
-    if not (lake.exists("leaderboard") and lake.exists("profile")):
+    if not can_report(lake):
         raise InputError("There is nothing to report on yet. `shortlist run` comes first.")
     board, objective = lake.get("leaderboard").sort_by("place").to_pylist(), lake.note("leaderboard")["objective"]
     loads = [load for load in Ledger.open(lake).loads if load.status != "retried"]

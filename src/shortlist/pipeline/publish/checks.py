@@ -46,6 +46,8 @@ class ListCheck:
     fault: str = ""
     """Empty if it passed."""
     waived: bool = False
+    skipped: str = ""
+    """Why it could not be checked, if it could not."""
 
     @property
     def holds_back(self) -> bool:
@@ -109,7 +111,7 @@ def check_rows(faults: Counter[str]) -> list[ListCheck]:
 def check_variety(tonight: ListCounts, before: ListCounts, eligible_items: int, n: int, waived: bool) -> ListCheck:
     """Whether a few items have taken over. Only regulars count, so that a flood of newcomers hides nothing."""
     if before.regulars < _USERS_TO_JUDGE_BY or eligible_items < _LISTS_OF_ITEMS_TO_JUDGE_BY * n:
-        return ListCheck("varied")
+        return ListCheck("varied", skipped="there are too few customers or items to judge by")
 
     def share_of_commonest(counts: ListCounts) -> float:
         places = int(counts.regulars_items.sum())
@@ -141,7 +143,7 @@ def check_against(
             fitted.drop()
     by_user = [score for score in scores if isinstance(score, PerUser)]
     if ours is None or not by_user or len(values := np.concatenate([score.values for score in by_user])) < 2:
-        return ListCheck(check)
+        return ListCheck(check, skipped=f"{called} could not be scored on validation data")
     theirs = fmean(score.overall for score in by_user)
     drop, error = metric.sign * (theirs - ours), np.nanstd(values) * np.sqrt(2 / len(values))
     if drop <= _CLEAR_DROP * abs(theirs) or drop <= _CLEAR_ERRORS * error:

@@ -12,7 +12,6 @@ from shortlist.models.policy import Policy
 from shortlist.models.recommender import Recommender
 from shortlist.models.registry import ModelSpec
 from shortlist.models.rules.business_rules import Rules
-from shortlist.pipeline.prepare.catalogue import write_catalogue
 from shortlist.pipeline.prepare.events import pseudonymous, read_events
 from shortlist.pipeline.prepare.identities import identities
 from shortlist.pipeline.prepare.recipe import current_recipe
@@ -55,16 +54,20 @@ def publish(work: Workspace, accept: bool) -> Champion:
     return publish_lists(work, champion, champion.recommender(work), "run", accept)
 
 
-def refresh(work: Workspace, accept: bool) -> Champion | None:
-    """Fold what is new into the published model. Returns None if nothing is."""
+def needs_refresh(work: Workspace) -> bool:
+    """Take on the published model's flags, and say whether the data or the rules have changed since its lists."""
     if (champion := Champion.published(work)) is None:
         raise InputError("There is no published model to refresh. `shortlist run` makes the first.")
     work.adopt(champion.options)
-    if (recipe := current_recipe(work)) in (champion.refreshed or champion.recipe, *champion.rejected):
-        log.info("Nothing is new, so the published lists stand")
+    return current_recipe(work) not in (champion.refreshed or champion.recipe, *champion.rejected)
+
+
+def refresh(work: Workspace, accept: bool) -> Champion | None:
+    """Fold what is new into the published model. Returns None if nothing is."""
+    if not (needs_refresh(work) and (champion := Champion.published(work))):
         return None
+    recipe = current_recipe(work)
     saved, training = champion.saved(work), work.settings.training
-    write_catalogue(work)
     events = pseudonymous(work, read_events(work))
     policy = Policy.for_events(events, training.min_per_user, training.min_per_item, work.settings.rules.repeat)
     recommender = Recommender.refreshed(saved, policy, events).with_rules(rules_for(work, events))

@@ -1,9 +1,7 @@
 """Puts earlier lists back."""
 
 from shortlist.errors import InputError
-from shortlist.pipeline.prepare.catalogue import write_catalogue
 from shortlist.pipeline.prepare.recipe import current_recipe
-from shortlist.pipeline.privacy.erasure import finish_erasure
 from shortlist.pipeline.publish.publishing import publication, publish_lists
 from shortlist.pipeline.publish.rules import rules_digest
 from shortlist.pipeline.train.champion import Champion, last_item_batch
@@ -12,29 +10,45 @@ from shortlist.storage.publications import Publication, Publications
 from shortlist.tracking import saved_model
 
 
-def roll_back(work: Workspace) -> Champion:
-    """Publish again the lists that came before the live ones, with their model."""
-    finish_erasure(work)
-    if work.finished and work.finished.action == "rollback":  # the user is repeating one that was interrupted
-        return Champion(**work.finished.details)
+def rollback_target(work: Workspace) -> Champion:
+    """The model that a rollback goes back to. Leaves the workspace under the flags that its lists will have."""
+    if finished := _just_finished(work):
+        return finished
     live, earlier = _live_and_earlier(work)
     current, previous = Champion(**live.details), Champion(**earlier.details)
     # The rules are today's. The next run may have the flags of either publication.
     rules = {key: value for key, value in current.options.items() if key == "rules"}
     flags = {key: value for key, value in previous.options.items() if key != "rules"} | rules
     rejected = [_recipe_under(work, options) for options in (current.options, flags)]
-    previous = previous.model_copy(update={"rejected": sorted({*current.rejected, *rejected}), "options": flags})
+    return previous.model_copy(update={"rejected": sorted({*current.rejected, *rejected}), "options": flags})
 
+
+def needs_new_lists(work: Workspace, previous: Champion) -> bool:
+    """Whether the rules or the stock have changed since a model's lists were made."""
     stock_changed = work.settings.rules.available and previous.item_batch != last_item_batch(work.lake)
-    if stock_changed or previous.rules != rules_digest(work.settings.rules, work.base):
+    return bool(stock_changed) or previous.rules != rules_digest(work.settings.rules, work.base)
+
+
+def roll_back(work: Workspace) -> Champion:
+    """Publish again the lists that came before the live ones, with their model."""
+    if finished := _just_finished(work):
+        return finished
+    previous = rollback_target(work)
+    Champion.discard_waiting(work)
+    if needs_new_lists(work, previous):
         log.info("The rules have changed since, so the earlier model makes its lists again under today's")
-        write_catalogue(work)
         recommender = previous.recommender(work).with_rules(previous.todays_rules(work))
         return publish_lists(work, previous.model_copy(update={"refreshed": ""}), recommender, "rollback", accept=True)
+    versions = _live_and_earlier(work)[1].versions
     with publication(work, previous, "rollback", previous.todays_rules(work)):
-        for table, version in earlier.versions.items():
+        for table, version in versions.items():
             work.lake.restore(table, version, {})
     return previous
+
+
+def _just_finished(work: Workspace) -> Champion | None:
+    """The model of an interrupted rollback that opening the home completed. The user is repeating that one."""
+    return Champion(**work.finished.details) if work.finished and work.finished.action == "rollback" else None
 
 
 def _live_and_earlier(work: Workspace) -> tuple[Publication, Publication]:

@@ -21,7 +21,9 @@ from shortlist.models.recommender import Recommender
 from shortlist.models.registry import ModelSpec
 from shortlist.models.rules.business_rules import Rules
 from shortlist.pipeline.ingest.ledger import Ledger
+from shortlist.pipeline.prepare.features import with_stored_histograms
 from shortlist.pipeline.publish.checks import ListCheck, check_against
+from shortlist.pipeline.train.candidates import MODEL_FAILURES, leave_out
 from shortlist.pipeline.train.placement import too_large_to_gather
 from shortlist.pipeline.train.training import bench, everything, lineage, rules_for
 from shortlist.pipeline.workspace import Workspace, log
@@ -67,6 +69,10 @@ class Champion(BaseModel):
             raise InputError("There is no champion yet. Materialise `champion` first, or use `shortlist run`.")
         return cls.model_validate_json(record.read_text())
 
+    @staticmethod
+    def discard_waiting(work: Workspace) -> None:
+        (work.home.work / "champion" / "champion.json").unlink(missing_ok=True)
+
     def saved(self, work: Workspace) -> Path:
         if not (folder := saved_model(work.home, self.mlflow_run)).exists():
             raise InputError("The published model was deleted by an erasure. `shortlist run` trains another.")
@@ -102,7 +108,8 @@ def select_champion(work: Workspace, accept: bool) -> Champion:
     bench(work).forget_holdouts()
     log.info("Fitting %s on all the data", spec)
     with work.tracker.run(f"champion {spec}", tags) as run:
-        recommender, version = fit_and_register(work, run, bench(work), spec.build(**settings), everything(work))
+        model = with_stored_histograms(work, spec.build(**settings))
+        recommender, version = fit_and_register(work, run, bench(work), model, everything(work))
     champion = Champion(
         model=str(spec),
         settings=settings,
@@ -152,7 +159,8 @@ def _compare(work: Workspace, rows: list[dict[str, Any]], waived: bool) -> list[
         except InputError:  # it was someone's own model, and has been uninstalled
             log.warning("The published model, %s, cannot be refitted for comparison", incumbent.model)
     measured = [(ModelSpec.parse(row["model"]).name, json.loads(row["settings"])) for row in rows]
-    objective, findings = work.lake.note("leaderboard")["objective"], []
+    objective = work.lake.note("leaderboard")["objective"]
+    findings = [] if "holds_up" in rivals else [ListCheck("holds_up", skipped="no published model could be refitted")]
     for check, (called, spec, settings) in rivals.items():
         rival = spec.build(**settings)
         # The champion has already beaten whatever is on the leaderboard.
@@ -160,7 +168,14 @@ def _compare(work: Workspace, rows: list[dict[str, Any]], waived: bool) -> list[
         can_fit = (has_mllib(work.settings) or not rival.needs_spark) and not too_large_to_gather(
             rival, everything(work)
         )
-        if not beaten and can_fit:
+        if rows[0].get(f"validation_{objective}") is None:
+            findings.append(ListCheck(check, skipped="there is too little data to validate on"))
+        elif beaten or not can_fit:
+            findings.append(ListCheck(check, skipped="" if beaten else f"{called} cannot be fitted in this run"))
+        else:
             log.info("Comparing %s with %s", rows[0]["model"], called)
-            findings.append(check_against(check, rival, called, rows[0], bench(work), objective, waived))
+            try:
+                findings.append(check_against(check, rival, called, rows[0], bench(work), objective, waived))
+            except MODEL_FAILURES as error:
+                findings.append(ListCheck(check, skipped=f"{called} failed: {leave_out(spec, error, is_named=False)}"))
     return findings

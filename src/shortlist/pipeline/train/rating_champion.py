@@ -16,9 +16,8 @@ from shortlist.evaluation.tuning.search import Search
 from shortlist.models.base import Model
 from shortlist.models.recommender import Recommender
 from shortlist.models.registry import ModelSpec
-from shortlist.pipeline.prepare.catalogue import write_catalogue
 from shortlist.pipeline.prepare.events import pseudonymous, read_events
-from shortlist.pipeline.prepare.identities import pseudonyms, require_interactions
+from shortlist.pipeline.prepare.identities import pseudonyms
 from shortlist.pipeline.prepare.recipe import current_recipe
 from shortlist.pipeline.train.candidates import MODEL_FAILURES, leave_out, rating_candidates
 from shortlist.pipeline.train.champion import fit_and_register
@@ -51,8 +50,6 @@ def current(work: Workspace) -> RatingChampion | None:
 
 def build(work: Workspace) -> RatingChampion | None:
     """Choose by RMSE on validation data, refit on all of it, and register. None if the data has no ratings."""
-    require_interactions(work)
-    write_catalogue(work)
     events, split = read_events(work), SplitSpec.parse(_SPLIT)
     if events.rating is None:
         return None

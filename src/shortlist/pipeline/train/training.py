@@ -75,7 +75,7 @@ def lineage(work: Workspace) -> dict[str, Any]:
 
 def measure(work: Workspace, key: str, spec: ModelSpec) -> Measured:
     """Tune and measure one model, track it, and leave its results for the leaderboard."""
-    folder = _results(work, key)
+    folder = results_folder(work, key)
     rmtree(folder, ignore_errors=True)
     log.info("Measuring %s", spec)
     with work.tracker.run(str(spec), {"model": spec.name, "stage": "evaluation", **lineage(work)}) as run:
@@ -111,7 +111,7 @@ def write_leaderboard(work: Workspace, specs: dict[str, ModelSpec]) -> list[dict
     splits = work.lake.version("splits")
     results, runs = {}, {}
     for key, spec in specs.items():
-        origin_file = _results(work, key) / "origin.json"
+        origin_file = results_folder(work, key) / "origin.json"
         origin = json.loads(origin_file.read_text()) if origin_file.exists() else {}
         if origin and origin["splits"] == splits and (result := Assessment.load(origin_file.parent)).model == str(spec):
             results[result.model], runs[result.model] = result, origin["run"]
@@ -128,5 +128,5 @@ def write_leaderboard(work: Workspace, specs: dict[str, ModelSpec]) -> list[dict
     return rows
 
 
-def _results(work: Workspace, key: str) -> Path:
+def results_folder(work: Workspace, key: str) -> Path:
     return work.home.work / "models" / key

@@ -1,4 +1,4 @@
-"""Tells the terminal of `shortlist ui` what its runs have done."""
+"""Logs what each finished run did, to the terminal of `shortlist ui`."""
 
 import dagster as dg
 
@@ -12,14 +12,16 @@ _ENDED = [dg.DagsterRunStatus.SUCCESS, dg.DagsterRunStatus.FAILURE]
 _LATEST_RUNS, _MOST_FILES = 5, 10
 
 
-class News:
+class RunMonitor:
+    """Watches a Dagster instance for runs that end."""
+
     def __init__(self, home: Home, instance: dg.DagsterInstance, dagster_url: str) -> None:
         self._home, self._instance, self._url = home, instance, dagster_url
-        self._told = {run.run_id for run in self._ended()}
+        self._logged = {run.run_id for run in self._ended()}
 
-    def tell(self) -> None:
-        """Of the runs that have ended since the last call."""
-        for run in reversed([run for run in self._ended() if run.run_id not in self._told]):
+    def log_finished_runs(self) -> None:
+        """Log the files and the outcome of each run that has ended since the last call."""
+        for run in reversed([run for run in self._ended() if run.run_id not in self._logged]):
             lake = lake_of(self._home)
             for load in [load for load in Ledger.open(lake).loads if load.run == run.run_id][-_MOST_FILES:]:
                 (log.warning if load.status in TURNED_AWAY else log.info)(load.describe())
@@ -27,7 +29,7 @@ class News:
                 log.warning("The %s run failed: %s/runs/%s", run.job_name, self._url, run.run_id)
             elif any(row.run == run.run_id for row in Publications.open(lake).rows):
                 log.info("The %s run published new lists", run.job_name)
-            self._told.add(run.run_id)
+            self._logged.add(run.run_id)
 
     def _ended(self) -> list[dg.DagsterRun]:
         return list(self._instance.get_runs(dg.RunsFilter(statuses=_ENDED), limit=_LATEST_RUNS))
