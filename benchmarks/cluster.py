@@ -13,6 +13,7 @@ import pyarrow.parquet as pq
 import shortlist
 from benchmarks.als import MODEL, lists_from
 from benchmarks.data import Sample, Size, as_codes, generate
+from benchmarks.driver_memory import use_cluster
 from benchmarks.measuring import Measured, command, in_processes
 from benchmarks.mllib import as_array, fit_warm
 from benchmarks.plain_pyspark import RANK, TOP
@@ -26,17 +27,6 @@ from shortlist.pipeline.prepare.events import read_events
 from shortlist.pipeline.workspace import Workspace
 from shortlist.storage.home import Home
 from shortlist.storage.lake import Lake
-
-_SETTINGS = """
-spark = "{url}"
-[engine]
-distribute = "always"
-[engine.config]
-"spark.driver.memory" = "1g"
-"spark.executor.memory" = "3g"
-"spark.executor.extraJavaOptions" = "-XX:+UseParallelGC"
-"spark.executorEnv.OPENBLAS_NUM_THREADS" = "1"
-"""
 
 
 def races(size: Size, threads: int) -> Iterator[Race]:
@@ -55,9 +45,7 @@ def races(size: Size, threads: int) -> Iterator[Race]:
 def _loaded_home(folder: Path, sample: Sample, cluster: Cluster) -> Home:
     pq.write_table(sample.train.to_arrow().select(["user_id", "item_id"]), file := folder.with_suffix(".parquet"))
     shortlist.ingest(file, home=folder)
-    config = folder / "shortlist.toml"
-    head, _, tables = _SETTINGS.format(url=cluster.url).partition("[engine]")
-    config.write_text(f"{head}{config.read_text()}\n[engine]{tables}")
+    use_cluster(folder, cluster.url)
     return Home.at(folder)
 
 
