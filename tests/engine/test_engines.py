@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,6 +9,7 @@ import shortlist
 from shortlist.engine import start_engine
 from shortlist.models.buckets import Buckets
 from shortlist.models.factorisation.mllib import MllibAlsConfig
+from shortlist.spark_jobs.buckets.backend import SparkBackend
 from shortlist.spark_jobs.mllib import train
 from shortlist.storage.home import Home
 
@@ -32,6 +35,20 @@ def test_mllib_learns_from_text_ids(files, tmp_path):
     board = shortlist.evaluate(files / "ratings.csv", models=models, spark="local", split="pairs", home=tmp_path)
     assert board.model.tolist() == models[::-1]
     assert board["map@20"][0] > 2 * board["map@20"][1]
+
+
+def test_mllib_leaves_the_users_factors_in_their_buckets(tmp_path):
+    home, ratings = Home.at(tmp_path).create(), np.outer([1, 0, 2, 1.5], [1, 2, 2.5, 1]).astype(np.float32)
+    config, spans = (
+        MllibAlsConfig(implicit=False, rank=2, regularisation=0.001),
+        [slice(0, 1), slice(1, 2), slice(2, 4)],
+    )
+    with start_engine(home, home.settings({"spark": "local"})) as tables, tables.lake.scratch() as folder:
+        backend = SparkBackend(tables.spark, tables.lake, folder, embedded=False)
+        values = Buckets(backend, [partial(csr_array, ratings[span]) for span in spans], spans)
+        shards, items = train(tables, values, ratings.size, config, seed=0)
+        assert [len(shard) for shard in shards] == [1, 1, 2]
+        assert np.concatenate(list(shards)) @ items.T == pytest.approx(ratings, abs=0.05)
 
 
 def test_mllib_survives_500_iterations(tmp_path):

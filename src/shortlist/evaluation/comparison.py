@@ -1,4 +1,4 @@
-"""Puts models in order, and says how sure their differences are."""
+"""Ranks models on a leaderboard, with bootstrap intervals for their differences."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -10,7 +10,7 @@ from shortlist.evaluation.results import Assessment
 
 RESAMPLES = 2000
 GROUPS = 1000
-"""Users are dealt into this many groups, which are then resampled: the same spread at a cost that does not grow."""
+"""Users are divided into this many groups, which are then resampled: the same spread at a cost that does not grow."""
 
 
 def leaderboard(assessments: Iterable[Assessment], objective: str | None = None) -> list[dict[str, Any]]:

@@ -14,6 +14,7 @@ from scipy.sparse import csr_array, vstack
 
 from shortlist.models.buckets import Backend, Buckets, Task
 from shortlist.models.kernels.compiled import kernel
+from shortlist.models.kernels.pairs import sort_pairs_by_time
 from shortlist.storage.schema import EVENT_COLUMNS, NO_TIME, EventColumn
 
 __all__ = ["NO_TIME", "Events", "count_codes", "encode", "followed_by_others", "sorted_by_code", "sorted_ids"]
@@ -197,7 +198,7 @@ class Events:
         positions = np.arange(len(self), dtype=np.int32 if len(self) < 2**31 else np.int64)
         order = sorted_by_code(self.user, self.n_users, sorted_by_code(self.item, self.n_items, positions))
         if self.time is not None:
-            _sort_pairs_by_time(order, self.user[order], self.item[order], self.time)
+            sort_pairs_by_time(order, self.user[order], self.item[order], self.time)
         return order
 
 
@@ -291,20 +292,3 @@ def sorted_by_code(keys: np.ndarray, n_keys: int, positions: np.ndarray) -> np.n
         ordered[starts[key]] = position
         starts[key] += 1
     return ordered
-
-
-@kernel
-def _sort_pairs_by_time(order: np.ndarray, user: np.ndarray, item: np.ndarray, time: np.ndarray) -> None:
-    start, rising = 0, True
-    for at in range(1, len(order) + 1):
-        if at < len(order) and user[at] == user[start] and item[at] == item[start]:
-            rising = rising and time[order[at - 1]] <= time[order[at]]
-            continue
-        if not rising:
-            # Loops, because indexing by an array takes Numba seconds to compile.
-            run, moments = order[start:at].copy(), np.empty(at - start, np.int64)
-            for place, position in enumerate(run):
-                moments[place] = time[position]
-            for place, source in enumerate(np.argsort(moments, kind="mergesort")):
-                order[start + place] = run[source]
-        start, rising = at, True

@@ -83,7 +83,10 @@ class Recommender:
 
         Its own pairs are not read, so users who have left the data are gone.
         """
-        model, trained = storage.load(folder, "model"), storage.load(folder, "data", "item_ids")
+        model, trained = (
+            storage.load(folder, "model", mapped=events.stored is not None),
+            storage.load(folder, "data", "item_ids"),
+        )
         data = Dataset.under(policy, events.recoded(followed_by_others(trained, events.item_ids)))
         return cls.folded(model, data, Fallback(**storage.load(folder, "fallback")).refreshed(data))
 

@@ -65,8 +65,8 @@ def replace(folder: Path, key: str, value: Any) -> list[Path]:
     return [*(folder / f"table-{number + 1}.arrow" for number in range(last, writer.tables)), folder / MANIFEST]
 
 
-def load(folder: Path, *keys: str) -> Any:
-    """The value, or only what some keys lead to within it."""
+def load(folder: Path, *keys: str, mapped: bool = False) -> Any:
+    """The value, or only what some keys lead to within it. `mapped` arrays are read only if they are used."""
     if not (folder / MANIFEST).is_file():
         raise InputError(f"{folder} holds no saved model: it has no {MANIFEST}.")
     try:
@@ -76,7 +76,7 @@ def load(folder: Path, *keys: str) -> Any:
                 f"The model in {folder} has format {manifest['format']}, and this version of Shortlist "
                 f"reads format {FORMAT}. Train it again, or use the version that saved it."
             )
-        return _Reader(folder).read(reduce(lambda entry, key: entry["fields"][key], keys, manifest["value"]))
+        return _Reader(folder, mapped).read(reduce(lambda entry, key: entry["fields"][key], keys, manifest["value"]))
     except (FileNotFoundError, EOFError, ValueError, KeyError, TypeError) as error:
         raise InputError(f"The model in {folder} is damaged or incomplete. Copy or train it again.") from error
 
@@ -147,8 +147,8 @@ class _Writer:
 
 
 class _Reader:
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
+    def __init__(self, folder: Path, mapped: bool) -> None:
+        self.folder, self.mapped = folder, mapped
         self.arrays: dict[int, np.ndarray] = {}
 
     def read(self, entry: Any) -> Any:
@@ -161,7 +161,8 @@ class _Reader:
                 return {key: self.read(part) for key, part in fields.items()}
             case {"array": int(number)}:
                 if number not in self.arrays:
-                    self.arrays[number] = np.load(self.folder / f"array-{number}.npy", allow_pickle=False)
+                    file = self.folder / f"array-{number}.npy"
+                    self.arrays[number] = np.asarray(np.load(file, "c" if self.mapped else None, allow_pickle=False))
                 return self.arrays[number]
             case {"scalar": number}:
                 return self.read({"array": number})[()]

@@ -62,7 +62,7 @@ def latest_of_each_user(
 
     `hashes` break ties in time. Identical events stay together.
     """
-    held = np.zeros(len(user), np.bool_)
+    latest = np.zeros(len(user), np.bool_)
     rows, keys = np.empty(0, np.int64), np.empty(0, np.int64)
     end = 0
     while end < len(user):
@@ -86,8 +86,8 @@ def latest_of_each_user(
             tied += time[at] == last_time
         last_hash = select(keys, tied, kept - 1)
         for at in rows[:size]:
-            held[at] = (time[at] > last_time) | ((time[at] == last_time) & (np.int64(hashes[at]) > last_hash))
-    return held
+            latest[at] = (time[at] > last_time) | ((time[at] == last_time) & (np.int64(hashes[at]) > last_hash))
+    return latest
 
 
 @kernel

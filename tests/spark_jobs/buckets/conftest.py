@@ -1,3 +1,4 @@
+import warnings
 from functools import partial
 
 import numpy as np
@@ -5,7 +6,7 @@ import pyarrow as pa
 import pytest
 
 from shortlist.engine import embedded_session
-from shortlist.models.buckets import even_spans
+from shortlist.models.buckets import Backend, even_spans
 from shortlist.models.events import Events, encode
 from shortlist.spark_jobs.buckets.backend import SparkBackend
 from shortlist.storage.lake import Lake
@@ -19,6 +20,7 @@ def lake(tmp_path_factory):
 @pytest.fixture(scope="package")
 def backend(lake):
     """Sail, with the work divided as for a cluster of three slots."""
+    warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas")
     with embedded_session() as spark, lake.scratch() as folder:
         sail = SparkBackend(spark, lake, folder, embedded=True)
         sail.slots = 3
@@ -26,18 +28,24 @@ def backend(lake):
 
 
 @pytest.fixture(scope="package")
-def both_ways(backend):
-    """A table of events in memory, and stored in buckets."""
+def on_sail(backend):
+    return partial(in_memory_and_in_buckets, backend)
 
-    def read(table, buckets=5):
-        whole = Events.from_arrow(table)
-        user = encode(table["user_id"], whole.user_ids)
-        parts = [table.filter((user >= s.start) & (user < s.stop)) for s in even_spans(np.bincount(user), buckets)]
-        items, columns = whole.item_ids, list(whole.columns)
-        tasks = [partial(lambda rows: Events.from_arrow(rows, item_ids=items).with_gaps(columns), p) for p in parts]
-        return whole, Events.from_buckets(backend, tasks, items, columns)
 
-    return read
+@pytest.fixture(scope="package")
+def both_ways():
+    """Buckets that are worked on in this process, as a task does it. That is far quicker than a Spark job."""
+    (three_slots := Backend()).slots = 3
+    return partial(in_memory_and_in_buckets, three_slots)
+
+
+def in_memory_and_in_buckets(backend, table, buckets=5):
+    whole = Events.from_arrow(table)
+    user = encode(table["user_id"], whole.user_ids)
+    parts = [table.filter((user >= s.start) & (user < s.stop)) for s in even_spans(np.bincount(user), buckets)]
+    items, columns = whole.item_ids, list(whole.columns)
+    tasks = [partial(lambda rows: Events.from_arrow(rows, item_ids=items).with_gaps(columns), part) for part in parts]
+    return whole, Events.from_buckets(backend, tasks, items, columns)
 
 
 @pytest.fixture(scope="session")

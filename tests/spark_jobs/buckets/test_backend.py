@@ -120,11 +120,13 @@ def test_only_a_job_that_lost_its_machines_is_worth_another_try(said, kind, mess
 @pytest.mark.parametrize(
     "name", ["als:rank=8,iterations=2", "als-explicit:rank=7,iterations=2", "sgd:rank=8,iterations=2"]
 )
-def test_a_fit_leaves_the_users_factors_in_shards_and_nothing_else(both_ways, clubs, lake, name):
-    data = Dataset.from_events(both_ways(clubs)[1])
+def test_a_fit_leaves_the_users_factors_in_shards_and_nothing_else(on_sail, both_ways, clubs, lake, name):
+    data = Dataset.from_events(on_sail(clubs)[1])
     before, model = files_in(lake), ModelSpec.parse(name).build()
     model.fit(data, 0)
     assert len(model.user_factors) == 0 and sum(map(len, model.user_shards)) == data.n_users
     assert len(files_in(lake) - before) == len(data.buckets)
+    (here := ModelSpec.parse(name).build()).fit(Dataset.from_events(both_ways(clubs)[1]), 0)
+    assert np.array_equal(model.user_shards.concatenate(), here.user_shards.concatenate())
     model.user_shards.drop()
     assert files_in(lake) == before

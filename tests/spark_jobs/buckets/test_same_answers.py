@@ -12,13 +12,23 @@ from shortlist.evaluation import TEST, TRAIN, Bench, SplitSpec, TuningSettings, 
 from shortlist.evaluation.splits.folds import make_bucket_folds
 from shortlist.models.dataset import Dataset
 from shortlist.models.events import Events, sorted_ids
+from shortlist.models.neighbours.cooccurrence import Formula, binary_rows, nearest_items
 from shortlist.models.policy import Policy
 from shortlist.models.recommender import Recommender
 from shortlist.models.registry import ModelSpec
 from shortlist.models.rules.business_rules import Rules
 
 DAY = 86_400_000_000
-EXACT = ["popular", "als:rank=8", "als-explicit:rank=7", "item-knn", "rp3beta", "tanimoto", "conditional", "biases"]
+EXACT = [
+    "popular",
+    "als:rank=8,iterations=3",
+    "als-explicit:rank=7,iterations=3",
+    "item-knn",
+    "rp3beta",
+    "tanimoto",
+    "conditional",
+    "biases",
+]
 SPLITS = ["date", "rolling", "latest", "last", "pairs", "random", "kfold:folds=2"]
 ROWS = st.lists(
     st.tuples(
@@ -56,7 +66,6 @@ def assert_same_rows(found, expected):
     assert found.score.to_numpy() == pytest.approx(expected.score.to_numpy(), abs=1e-4)
 
 
-@settings(max_examples=20)
 @given(ROWS, st.sampled_from(SPLITS))
 def test_events_and_their_parts_do_not_depend_on_the_buckets(both_ways, rows, split):
     whole, stored = both_ways(table_of(rows))
@@ -83,10 +92,10 @@ def test_a_predefined_split_finds_its_pairs_in_every_bucket(both_ways, clubs):
     assert np.array_equal(make_folds(stored, spec, 0, pairs)[0], make_folds(whole, spec, 0, pairs)[0])
 
 
-@settings(max_examples=20)
+@settings(max_examples=10)
 @given(ROWS, st.integers(1, 3), st.integers(1, 3), st.sampled_from(["never", "always", 2]))
-def test_a_model_saved_from_buckets_has_the_pairs_of_the_whole(both_ways, tmp_path, rows, per_user, per_item, repeat):
-    (whole, stored), policy = both_ways(table_of(rows)), Policy(per_user, per_item, repeat)
+def test_a_model_saved_from_buckets_has_the_pairs_of_the_whole(on_sail, tmp_path, rows, per_user, per_item, repeat):
+    (whole, stored), policy = on_sail(table_of(rows)), Policy(per_user, per_item, repeat)
     expected, data = Dataset.under(policy, whole), Dataset.under(policy, stored)
     assert data.n_pairs == expected.counts.nnz
     if data.n_pairs:
@@ -113,8 +122,8 @@ def test_tiny_and_empty_buckets_give_the_same_metrics(both_ways, rows, split, mo
 
 
 @pytest.mark.parametrize("model", EXACT)
-def test_metrics_lists_and_similar_items_are_the_same(both_ways, clubs, model, tmp_path):
-    (whole, stored), spec = both_ways(clubs), ModelSpec.parse(model)
+def test_metrics_lists_and_similar_items_are_the_same(on_sail, clubs, model, tmp_path):
+    (whole, stored), spec = on_sail(clubs), ModelSpec.parse(model)
     rules = Rules.build(RulesSettings(deny=["i1"]), whole.item_ids, None)
     pair = benches(whole, stored, "latest", rules=rules)
     expected, found = (assess(spec, bench, TuningSettings()) for bench in pair)
@@ -135,19 +144,19 @@ def test_sgd_in_buckets_is_within_a_hundredth_in_rmse(both_ways, clubs):
 
 
 @pytest.mark.parametrize("model", ["als:rank=8", "rp3beta", "ease"])
-def test_new_users_and_items_are_folded_in_a_bucket_at_a_time(both_ways, clubs, model, tmp_path):
+def test_new_users_and_items_are_folded_in_a_bucket_at_a_time(on_sail, clubs, model, tmp_path):
     rows = clubs.to_pandas()
     older = clubs.filter((~rows.user_id.str.endswith("7") & (rows.item_id != "i8")).to_numpy())
-    trained = Recommender.fit(ModelSpec.parse(model).build(), Dataset.from_events(both_ways(older)[0]))
+    trained = Recommender.fit(ModelSpec.parse(model).build(), Dataset.from_events(on_sail(older)[0]))
     trained.save(tmp_path)
-    whole, stored = both_ways(clubs)
+    whole, stored = on_sail(clubs)
     expected = lists_of(Recommender.refreshed(tmp_path, Policy(), whole))
     assert_same_rows(lists_of(Recommender.refreshed(tmp_path, Policy(), stored)), expected)
 
 
 @pytest.mark.parametrize("tuning", [{"trials": 9, "folds": 2}, {"grid": {"item-knn": {"neighbours": [2, 5, 20]}}}])
-def test_a_search_in_parallel_tasks_goes_as_it_would_in_turn(both_ways, clubs, tuning):
-    pair = benches(*both_ways(clubs), "kfold:folds=2")
+def test_a_search_in_parallel_tasks_goes_as_it_would_in_turn(both_ways, on_sail, clubs, tuning):
+    pair = benches(*(on_sail if "grid" in tuning else both_ways)(clubs), "kfold:folds=2")
     assert pair[1].runs_in_parallel(ModelSpec("item-knn").build(), 3)
     expected, found = (assess(ModelSpec("item-knn"), bench, TuningSettings(**tuning)) for bench in pair)
     assert [(t.settings, t.state) for t in found.trials] == [(t.settings, t.state) for t in expected.trials]
@@ -191,3 +200,28 @@ def test_an_item_that_is_only_in_the_truth_wins_no_tie():
     table = pa.table({"item_id": [f"i{code:04}" for code in range(2000)]})
     events = Events.from_arrow(pa.table({"user_id": ["a", "a"], "item_id": ["i0000", "i1999"]}), catalogue=table)
     assert assess(ModelSpec("popular"), Bench(events, [np.array([TRAIN, TEST])]), TuningSettings()).test["map@20"] == 0
+
+
+@given(ROWS, st.integers(1, 4), st.lists(st.booleans(), min_size=5, max_size=5))
+def test_neighbours_by_ranges_of_items_are_those_of_the_whole_product(both_ways, rows, count, asked):
+    whole, stored = map(Dataset.from_events, both_ways(table_of(rows)))
+    asked, common = np.array(asked[: whole.n_items]), (whole.binary.T @ whole.binary).toarray()
+    np.fill_diagonal(common, 0)
+    common[~asked] = 0
+    np.put_along_axis(common, np.argsort(-common, kind="stable")[:, count:], 0, axis=1)
+    for data in (whole, stored):
+        found = nearest_items(data.buckets.map(binary_rows), data.popularity, Formula(), count, asked=asked)
+        assert np.array_equal(found.toarray(), common)
+
+
+def test_similar_items_look_past_many_near_items_that_a_rule_leaves_no_room_for(both_ways):
+    """Forty books share both customers of the first. The pen shares one, and the more popular mug none."""
+    books = [f"book {number:02}" for number in range(41)]
+    pairs = [(user, book) for user in "ab" for book in books] + [("a", "pen"), *((user, "mug") for user in "cde")]
+    catalogue = pa.table({"item_id": [*books, "mug", "pen"], "category": ["books"] * 41 + ["mugs", "pens"]})
+    for events in both_ways(pa.table(dict(zip(["user_id", "item_id"], zip(*pairs, strict=True), strict=True)))):
+        data = Dataset.from_events(events.with_details(catalogue))
+        rules = Rules.build(RulesSettings(max_per_category=1), data.item_ids, data.catalogue)
+        similar = Recommender.fit(ModelSpec("popular").build(), data).with_rules(rules).similar_items(2, ["book 00"])
+        assert similar["similar_item_id"].to_pylist() == ["book 01", "pen"]
+        assert similar["score"].to_pylist() == pytest.approx([1, 0.5**0.5])

@@ -126,7 +126,7 @@ class RandomSplit(SplitSpec):
 
 
 class KFoldSplit(SplitSpec):
-    """Distinct pairs dealt into folds, each of which is the test part once."""
+    """Distinct pairs divided into folds, each of which is the test part once."""
 
     kind = "kfold"
     folds: int = Field(default=5, ge=2, le=MAX_FOLDS)

@@ -29,7 +29,7 @@ class AlsConfig(ModelConfig):
     iterations: int = Field(10, ge=1, le=10_000)
     """How many times the items and then the users are solved."""
     regularisation: float = Field(0.8, ge=1e-4, le=100)
-    """How hard the vectors are pulled to zero. It is relative to the data: near 1 suits any size."""
+    """The penalty on the vectors' lengths. It is relative to the data: near 1 suits any size."""
     alpha: float = Field(0.4, ge=1e-3, le=1000)
     """The weight of what users chose against what they did not. It is relative to the data's density."""
     trend: float = Field(3.0, ge=0, le=1000)
@@ -41,7 +41,7 @@ class AlsConfig(ModelConfig):
 class Als(FactorModel[AlsConfig]):
     """Matrix factorisation of who chose what, by alternating least squares.
 
-    Every score is pulled to 0 with weight 1, and a chosen pair's also to 1, with a weight that grows with
+    Every score is fitted to 0 with weight 1, and a chosen pair's also to 1, with a weight that grows with
     repeats, the rating and recency.
     """
 
@@ -119,7 +119,7 @@ class Als(FactorModel[AlsConfig]):
         return self._histories(data, self._strength(data) * np.float32(self.weight_scale))
 
     def _strength(self, data: Dataset) -> np.ndarray:
-        """How much each pair says that the user likes the item."""
+        """Each pair's strength as evidence that the user likes the item."""
         strength = np.log(data.counts.data)
         strength += 1
         if self.rating_scale and self.rating_scale[0] < self.rating_scale[2]:

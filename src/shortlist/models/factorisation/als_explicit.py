@@ -23,7 +23,7 @@ class ExplicitAlsConfig(ModelConfig):
     iterations: int = Field(10, ge=1, le=10_000)
     """How many times the users and the items are solved."""
     regularisation: float = Field(0.85, ge=1e-4, le=1e4)
-    """How hard vectors and biases are pulled to zero. It is scaled by the root of each one's number of ratings."""
+    """The penalty on vectors and biases. It is scaled by the root of each one's number of ratings."""
     nonnegative: bool = False
     """Keep the vectors at or above zero. The biases may still be negative."""
 

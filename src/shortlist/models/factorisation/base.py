@@ -53,7 +53,8 @@ class FactorModel[ConfigT: ModelConfig](Model[ConfigT]):
 
     def solve_buckets(self, data: Dataset) -> Buckets[np.ndarray]:
         """`solve_users` for each bucket."""
-        return data.buckets.map(partial(_solve_users, self.with_users(self.item_factors[:0]))).cache()
+        model = self if data.stored is None else self.with_users(self.item_factors[:0])  # tasks get no former users
+        return data.buckets.map(partial(_solve_users, model)).cache()
 
     def with_users(self, factors: np.ndarray) -> Self:
         model = copy(self)

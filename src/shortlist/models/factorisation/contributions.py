@@ -5,7 +5,7 @@ Gramian and each entry has a target t, a weight w and factors y. So the score of
 
     z'x = sum of (t - w y'x) z' (G + ridge)^-1 y
 
-with one term for each item of the history: how hard it pulls on the user, times how alike the two items are.
+with one term for each item of the history: its weight in the user's vector, times how alike the two items are.
 Like the split of Hu, Koren and Volinsky (2008) the terms add up to the score, but no matrix is inverted per user.
 """
 
@@ -64,12 +64,12 @@ def _largest(
                     history[entry, at] = factors[item, at]
             np.dot(history[:count], asked.T, products[:count])
             for entry in range(count):
-                item, pull = (
+                item, influence = (
                     indices[start + entry],
                     targets[start + entry] - weights[start + entry] * products[entry, n],
                 )
                 for place in range(n):
-                    term = pull * products[entry, place]
+                    term = influence * products[entry, place]
                     causes[row, place] = item if term > largest[place] else causes[row, place]
                     largest[place] = max(term, largest[place])
     return causes

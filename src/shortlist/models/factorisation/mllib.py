@@ -93,8 +93,8 @@ class MllibAls(FactorModel[MllibAlsConfig], RatingModel[MllibAlsConfig]):
             shared = gramian(items) if config.implicit else None
             solve_nonnegative(rows, items, users, config.rank, TO_CONVERGENCE, shared)
         elif config.implicit:
-            turn = solve_implicit(rows, items, users, config.rank, TO_CONVERGENCE)
-            users = users @ turn.T
+            rotation = solve_implicit(rows, items, users, config.rank, TO_CONVERGENCE)
+            users = users @ rotation.T
         else:
             solve_rows(rows, items, users, TO_CONVERGENCE)
         return users[:, : config.rank]

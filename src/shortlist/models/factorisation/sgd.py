@@ -32,7 +32,7 @@ class SgdConfig(ModelConfig):
     learning_rate: float = Field(0.03, gt=0, le=10)
     """The size of a step in the first pass. It falls evenly towards zero over the passes."""
     regularisation: float = Field(0.05, ge=1e-6, le=100)
-    """How hard each rating pulls its user's and its item's vector to zero."""
+    """The penalty that each rating puts on the lengths of its user's and its item's vector."""
 
 
 class _Side(NamedTuple):
@@ -150,10 +150,10 @@ def descend_block(
             prefetch(item_factors, items[ahead], at)
             lanes = lanes + load(user_factors, user, at) * load(item_factors, item, at)
         step = rate * (values[entry] - user_terms[user, 0] - item_terms[item, 0] - total(lanes))
-        user_pull, item_pull = min(rate * user_terms[user, 1], one), min(rate * item_terms[item, 1], one)
-        user_terms[user, 0] += step - user_pull * bias_share * user_terms[user, 0]
-        item_terms[item, 0] += step - item_pull * bias_share * item_terms[item, 0]
+        user_decay, item_decay = min(rate * user_terms[user, 1], one), min(rate * item_terms[item, 1], one)
+        user_terms[user, 0] += step - user_decay * bias_share * user_terms[user, 0]
+        item_terms[item, 0] += step - item_decay * bias_share * item_terms[item, 0]
         for at in range(0, width, LANES):
             p, q = load(user_factors, user, at), load(item_factors, item, at)
-            store(user_factors, user, at, splat(one - user_pull) * p + splat(step) * q)
-            store(item_factors, item, at, splat(one - item_pull) * q + splat(step) * p)
+            store(user_factors, user, at, splat(one - user_decay) * p + splat(step) * q)
+            store(item_factors, item, at, splat(one - item_decay) * q + splat(step) * p)

@@ -57,19 +57,19 @@ class GridLayout:
         side, width = self.side, self.side * len(self.groups)
         cuts = np.searchsorted(ratings.indptr, np.arange(side + 1) * ratings.nnz // side)
 
-        def deal(line: int) -> list[Cell]:
+        def cells_of(line: int) -> list[Cell]:
             first, indptr = cuts[line], ratings.indptr[cuts[line] : cuts[line + 1] + 1]
-            *parts, ends = _deal(
+            *parts, ends = _shuffle_into_cells(
                 indptr, ratings.indices, ratings.data, first, self.rows, self.columns, width, seeds[line]
             )
             return list(zip(*(np.split(part, ends[:-1]) for part in parts), strict=True))
 
-        lines = run_blocks(deal, range(side))
+        lines = run_blocks(cells_of, range(side))
         return [Grid([line[start : start + side] for line in lines]) for start in range(0, width, side)]
 
 
 @kernel
-def _deal(
+def _shuffle_into_cells(
     indptr: np.ndarray,
     indices: np.ndarray,
     values: np.ndarray,
@@ -86,14 +86,14 @@ def _deal(
     for column in range(width):
         starts[column + 1] += starts[column]
     ends, count = starts[:width].copy(), starts[width]
-    users, items, dealt = np.empty(count, np.int32), np.empty(count, np.int32), np.empty(count, np.float32)
+    users, items, ratings = np.empty(count, np.int32), np.empty(count, np.int32), np.empty(count, np.float32)
     np.random.seed(seed)  # Numba keeps a generator for each thread
     for row in range(len(indptr) - 1):
         for at in range(indptr[row], indptr[row + 1]):
             column = columns[indices[at]]
             end = ends[column]
             place = starts[column] + int(np.random.random() * (end + 1 - starts[column]))
-            users[end], items[end], dealt[end] = users[place], items[place], dealt[place]
-            users[place], items[place], dealt[place] = first_user + row, item_rows[indices[at]], values[at]
+            users[end], items[end], ratings[end] = users[place], items[place], ratings[place]
+            users[place], items[place], ratings[place] = first_user + row, item_rows[indices[at]], values[at]
             ends[column] += 1
-    return users, items, dealt, ends
+    return users, items, ratings, ends

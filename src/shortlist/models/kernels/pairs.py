@@ -59,3 +59,21 @@ def resolve_pairs(
         if len(amount):
             amounts[pair] = spent - refunded
     return indptr, items, counts, ratings, amounts, times
+
+
+@kernel
+def sort_pairs_by_time(order: np.ndarray, user: np.ndarray, item: np.ndarray, time: np.ndarray) -> None:
+    """Sort, in place, each run of `order` with one user and item. `user` and `item` are in that order already."""
+    start, rising = 0, True
+    for at in range(1, len(order) + 1):
+        if at < len(order) and user[at] == user[start] and item[at] == item[start]:
+            rising = rising and time[order[at - 1]] <= time[order[at]]
+            continue
+        if not rising:
+            # Loops, because indexing by an array takes Numba seconds to compile.
+            run, moments = order[start:at].copy(), np.empty(at - start, np.int64)
+            for place, position in enumerate(run):
+                moments[place] = time[position]
+            for place, source in enumerate(np.argsort(moments, kind="mergesort")):
+                order[start + place] = run[source]
+        start, rising = at, True
