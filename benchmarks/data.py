@@ -98,5 +98,5 @@ def generate(size: Size, seed: int = 0) -> Sample:
     rating = np.round(stars + random.normal(0, 0.6, wanted)).clip(1, 5).astype(np.float32)
 
     user_ids, item_ids = as_ids(size.users), as_ids(size.items)
-    events, held = Events(user_ids, item_ids, user, item, rating), random.random(wanted) < HELD_OUT
-    return Sample(events.select(~held), events.select(held))
+    events, held_out = Events(user_ids, item_ids, user, item, rating), random.random(wanted) < HELD_OUT
+    return Sample(events.select(~held_out), events.select(held_out))

@@ -42,7 +42,7 @@ def in_this_process(work: Callable[[], Any]) -> Measured:
 
 
 def in_processes(work: Callable[[], Any], roots: Iterable[int]) -> Measured:
-    """The peak is all that the processes with the ids `roots` and their descendants held at once, by sampling."""
+    """The peak is all that the processes with the ids `roots` and their descendants used at once, by sampling."""
     processes, done = [psutil.Process(root) for root in roots], Event()
 
     def watch() -> int:

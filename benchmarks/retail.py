@@ -63,9 +63,9 @@ def generate(size: Size, seed: int = 0) -> Sample:
     order = np.argsort(crowds, kind="stable")
     for rows in np.split(order, np.flatnonzero(np.diff(crowds[order])) + 1):
         who, shops = user[rows[0]], places[market[rows[0]]]
-        pull = (national if market[rows[0]] == towns else draw)[shops] * appeal[stage[who], shops]
-        pull *= np.where(style[shops] == taste[who], 6, 1)
-        item[rows] = random.choice(shops, len(rows), p=pull / pull.sum())
+        weight = (national if market[rows[0]] == towns else draw)[shops] * appeal[stage[who], shops]
+        weight *= np.where(style[shops] == taste[who], 6, 1)
+        item[rows] = random.choice(shops, len(rows), p=weight / weight.sum())
     visits = np.concatenate([np.arange(len(user)), random.integers(len(user), size=size.rows - len(user))])
     user, item = user[visits], item[visits]
 
@@ -82,8 +82,8 @@ def generate(size: Size, seed: int = 0) -> Sample:
     events = Events.from_arrow(pa.table(transactions), user_ids=user_ids, item_ids=item_ids, catalogue=catalogue)
     grouping = group_customers(_attributes(random, stage, home), k=10)
     events = replace(events, traits=traits(grouping.description, grouping.group))
-    held = make_folds(events, SplitSpec.parse("pairs"), seed)[0] == TEST
-    return Sample(events.select(~held), _distinct_pairs(events.select(held)))
+    held_out = make_folds(events, SplitSpec.parse("pairs"), seed)[0] == TEST
+    return Sample(events.select(~held_out), _distinct_pairs(events.select(held_out)))
 
 
 def _attributes(random: np.random.Generator, stage: np.ndarray, home: np.ndarray) -> pa.Table:

@@ -34,9 +34,9 @@ PEERS: dict[str, type[irspack.BaseRecommender]] = {
 def time_peers(file: Path, split: str, trials: int) -> dict[str, float]:
     """The seconds of each search, with irspack's own ranges. Reading, splitting and a last fit are not counted."""
     events = events_of(pd.read_csv(file, dtype=str), None, Settings())
-    held = make_folds(events, SplitSpec.parse(split), seed=0)[0] == TEST
-    train = events.select(~held)
-    holdout = Holdout.build(train, events.select(held), 0, Policy())
+    held_out = make_folds(events, SplitSpec.parse(split), seed=0)[0] == TEST
+    train = events.select(~held_out)
+    holdout = Holdout.build(train, events.select(held_out), 0, Policy())
     truth = csr_matrix(holdout.truths[0].pairs, dtype=float)
     truth.data[:] = 1
     truth = csr_matrix(truth.multiply(holdout.data.per_user[:, None] > 0))

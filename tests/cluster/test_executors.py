@@ -39,7 +39,7 @@ def home(tmp_path):
 
 
 def ask_tasks(home, url, model="popular", **engine):
-    """Start an engine, and return what six tasks say after running a compiled kernel."""
+    """Start an engine, and return what six tasks report after running a compiled kernel."""
 
     def report(batches):
         import numpy as np
@@ -51,7 +51,7 @@ def ask_tasks(home, url, model="popular", **engine):
 
         list(batches)  # Spark replaces a Python process whose task left input unread
         kernel(np.zeros(1, np.uint64))
-        facts = {
+        details = {
             "worker": os.environ.get("SHORTLIST_WORKER"),
             "process": os.getpid(),
             "python": sys.prefix,
@@ -62,11 +62,11 @@ def ask_tasks(home, url, model="popular", **engine):
             "loaded": sum(kernel.stats.cache_hits.values()),
             "answer": getattr(ModelSpec.parse(model).model_class, "answer", None),
         }
-        yield pa.record_batch({"facts": [json.dumps(facts)]})
+        yield pa.record_batch({"details": [json.dumps(details)]})
 
     with start_engine(home, home.settings({"spark": url, "models": [model], "engine": engine})) as tables:
-        rows = tables.spark.range(6, numPartitions=6).mapInArrow(report, "facts string").collect()
-    return pd.DataFrame([json.loads(row.facts) for row in rows])
+        rows = tables.spark.range(6, numPartitions=6).mapInArrow(report, "details string").collect()
+    return pd.DataFrame([json.loads(row.details) for row in rows])
 
 
 def packed(python, archive):

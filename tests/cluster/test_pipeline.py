@@ -14,13 +14,13 @@ COMPARED = {
 
 @pytest.fixture(scope="module")
 def tables_from(tmp_path_factory):
-    town = generate_transactions(tmp_path_factory.mktemp("town"), customers=200, merchants=80)
+    shop = generate_transactions(tmp_path_factory.mktemp("shop"), customers=200, merchants=80)
 
     def run(**options):
         home = shortlist.init(tmp_path_factory.mktemp("a home"))
         (home / "secret").write_text("the same for every home")
-        source = {"item": ["merchant", "town"], "users": town.customers}
-        shortlist.run(town.transactions, **source, models=["popular", "als"], home=home, **options)
+        source = {"item": ["merchant", "town"], "users": shop.customers}
+        shortlist.run(shop.transactions, **source, models=["popular", "als"], home=home, **options)
         tables = {name: shortlist.table(name, home=home) for name in COMPARED}
         return {name: table.sort_values(COMPARED[name], ignore_index=True) for name, table in tables.items()}
 

@@ -62,9 +62,9 @@ def test_a_model_that_learns_beats_popularity_beyond_doubt(tastes):
 def test_rating_metrics_cover_every_held_out_rating(tastes):
     bench = bench_of(tastes)
     result = assessed("sgd", bench, objective="rmse")
-    held = tastes.select(bench.folds[0][0] == TEST)
+    held_out = tastes.select(bench.folds[0][0] == TEST)
     recommender = bench.fit(ModelSpec("sgd").build(), bench.test(0).data)
-    errors = recommender.predict_codes(held.user, held.item) - held.rating
+    errors = recommender.predict_codes(held_out.user, held_out.item) - held_out.rating
     assert result.test["rmse"] == pytest.approx(np.sqrt(np.mean(errors**2))) == result.per_user.overall
     assert result.test["nmae"] == pytest.approx(np.abs(errors).mean() / 4)
     assert result.test["train_rmse"] < result.test["rmse"]

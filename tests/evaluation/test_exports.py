@@ -10,7 +10,7 @@ RATED = ("user_id", "item_id", "rating")
 
 
 def test_a_split_file_reads_back_as_the_same_test_part(events_of, tmp_path, monkeypatch):
-    monkeypatch.setattr(exports, "_BLOCK", 7)
+    monkeypatch.setattr(exports, "VALUES_PER_WRITE", 7)
     events = events_of([(f"0{n % 9}", f'é "{n % 23}"', n) for n in range(400)])
     [fold] = make_folds(events, SplitSpec.parse("pairs"), 0)
     write_split_file(events, fold, tmp_path / "split.txt")
@@ -28,7 +28,7 @@ def test_an_id_that_would_break_a_line_is_refused(events_of, tmp_path):
 
 
 def test_similarities_are_truncated_cosines_in_the_order_of_numeric_ids(events_of, tmp_path, monkeypatch):
-    monkeypatch.setattr(exports, "_BLOCK", 8)
+    monkeypatch.setattr(exports, "VALUES_PER_WRITE", 8)
     rows = [("1", "a", 3), ("1", "b", 4), ("2", "a", 1), ("2", "b", 1), ("10", "b", -2), ("3", "a", 0)]
     data = Dataset.from_events(events_of(rows, RATED))
     assert write_similarity_file(data, "user", tmp_path / "users.txt").to_pylist() == ["1", "2", "3", "10"]

@@ -46,10 +46,10 @@ def test_more_factors_than_ratings_and_the_least_regularisation_stay_finite(data
 @pytest.mark.parametrize("spec", FACTORISATIONS)
 def test_the_rating_scale_does_not_matter(planted, spec):
     stars = planted.dataset()
-    marks = replace(stars, rating=stars.rating * 250 - 500)
+    points = replace(stars, rating=stars.rating * 250 - 500)
     users = np.arange(1, 30)
-    in_stars, in_marks = (fit(spec, data).model.score(data, users) for data in (stars, marks))
-    assert (in_marks if spec.startswith("als:") else (in_marks + 500) / 250) == pytest.approx(in_stars, abs=0.02)
+    in_stars, in_points = (fit(spec, data).model.score(data, users) for data in (stars, points))
+    assert (in_points if spec.startswith("als:") else (in_points + 500) / 250) == pytest.approx(in_stars, abs=0.02)
 
 
 def test_nonnegative_bounds_the_factors_and_not_the_biases(planted):

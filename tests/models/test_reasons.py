@@ -16,14 +16,14 @@ def test_als_names_the_largest_of_terms_that_add_up_to_the_score(large):
     items = Recommender(model, large).top(users, 10).items
     causes, rows, factors = (
         model.explain(large, users, items),
-        model._equations(large),
+        model.equations(large),
         model.item_factors.astype(float),
     )
     for user, listed, found in zip(users, items, causes, strict=True):
         history, vector = rows.weights[[user]], model.user_factors[user]
-        pulls = history.data * (1 - factors[history.indices] @ vector)
+        influences = history.data * (1 - factors[history.indices] @ vector)
         alike = factors[listed] @ np.linalg.inv(factors.T @ factors + rows.ridge[user] * np.eye(12))
-        terms = alike @ factors[history.indices].T * pulls
+        terms = alike @ factors[history.indices].T * influences
         assert terms.sum(axis=1) == pytest.approx(factors[listed] @ vector, rel=0.01)
         assert found.tolist() == history.indices[terms.argmax(axis=1)].tolist()
 
@@ -75,7 +75,7 @@ def test_similar_items_are_the_nearest_by_cosine(planted, spec):
 
 
 def test_a_large_catalogue_finds_similar_items_by_customers_in_common(planted, monkeypatch):
-    monkeypatch.setattr("shortlist.models.factorisation.base._MOST_ITEMS_TO_COMPARE", 10)
+    monkeypatch.setattr("shortlist.models.factorisation.base.MOST_ITEMS_TO_COMPARE", 10)
     data = planted.dataset()
     assert fit("als:rank=8", data).similar_items(3) == fit("popular", data).similar_items(3)
 

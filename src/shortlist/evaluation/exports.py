@@ -14,7 +14,7 @@ from shortlist.models.events import Events
 
 MAX_SIMILARITY_ROWS = 20_000
 """The file is a full square, so this many rows already take from 0.8 to 2.4 GB."""
-_BLOCK = 1_000_000
+VALUES_PER_WRITE = 1_000_000
 
 
 def write_split_file(events: Events, fold: np.ndarray, path: Path) -> None:
@@ -27,8 +27,8 @@ def write_split_file(events: Events, fold: np.ndarray, path: Path) -> None:
         if pc.match_substring_regex(ids, r"[\t\r\n]").to_numpy(zero_copy_only=False)[codes].any():
             raise InputError("An id holds a tab or a line break, which a split file cannot. Export the table 'splits'.")
     with path.open("w", encoding="utf-8", newline="\n") as file:
-        for start in range(0, len(user), _BLOCK):
-            rows = slice(start, start + _BLOCK)
+        for start in range(0, len(user), VALUES_PER_WRITE):
+            rows = slice(start, start + VALUES_PER_WRITE)
             lines = pc.binary_join_element_wise(user_ids.take(user[rows]), item_ids.take(item[rows]), "\t")
             file.write("\n".join(lines.to_pylist()) + "\n")
 
@@ -54,7 +54,7 @@ def write_similarity_file(data: Dataset, side: Literal["user", "item"], path: Pa
     vectors = (matrix if side == "user" else matrix.T.tocsr())[order]
     norms, columns = np.sqrt(vectors.multiply(vectors).sum(axis=1)), vectors.T.tocsr()
     norms[norms == 0] = 1
-    step = max(_BLOCK // max(len(ids), 1), 1)
+    step = max(VALUES_PER_WRITE // max(len(ids), 1), 1)
     with path.open("w", encoding="ascii", newline="\n") as file:
         for start in range(0, len(ids), step):
             rows = slice(start, start + step)

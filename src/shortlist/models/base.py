@@ -33,7 +33,7 @@ type SearchSpace = Mapping[str, Range | tuple[object, ...]]
 
 
 def on_buckets[Fit: Callable[..., None]](fit: Fit) -> Fit:
-    """Mark a `fit` that reads its data through `data.buckets`, and so never needs all the pairs in one process.
+    """Declare a `fit` that reads its data through `data.buckets`, and so never needs all the pairs in one process.
 
     The model keeps nothing for each user but a `FactorModel`'s factors, and `unsuited` ignores the size of the data.
     """
@@ -58,12 +58,15 @@ class Model[ConfigT: ModelConfig](ABC):
     """False for a baseline that does not try to learn who likes what, which the conformance suite then excuses."""
     needs_spark: ClassVar[bool] = False
     """Whether it trains on Apache Spark alone."""
+    items_only: ClassVar[bool] = False
+    """Whether it keeps nothing for any user, so that a task can score a bucket from that bucket's pairs alone."""
     reason: ClassVar[str] = "Matches this customer's history"
     """Why an item is on a list. It must be true of every item that the model scores."""
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
         cls.name = vars(cls).get("name", cls.__name__)
+        cls.items_only = vars(cls).get("items_only", False)  # a subclass may keep more than its parent does
 
     def __init__(self, config: ConfigT) -> None:
         self.config = config

@@ -11,8 +11,13 @@ from shortlist.models.events import Events, worth_leaving_out
 
 
 def fits_on_buckets(model: Model[Any]) -> bool:
-    """Whether its `fit` is marked `on_buckets`. That of a subclass with a `fit` of its own is not."""
+    """Whether its `fit` is declared `on_buckets`. That of a subclass with a `fit` of its own is not."""
     return getattr(type(model).fit, "on_buckets", False)
+
+
+def scores_on_buckets(model: Model[Any]) -> bool:
+    """Whether, once fitted, it scores a bucket's users without the pairs of any others."""
+    return model.items_only or fits_on_buckets(model)
 
 
 def refusal(model: Model[Any], data: Dataset) -> str | None:

@@ -21,7 +21,7 @@ from shortlist.models.buckets import Backend, Buckets
 from shortlist.models.dataset import Dataset
 from shortlist.models.events import Events, encode, followed_by_others, sorted_ids
 from shortlist.models.factorisation.base import FactorModel
-from shortlist.models.fitting import fits_on_buckets, items_to_train_on, require_learnable
+from shortlist.models.fitting import fits_on_buckets, items_to_train_on, require_learnable, scores_on_buckets
 from shortlist.models.ids import Ids, as_codes, as_text
 from shortlist.models.kernels.threads import even_blocks, one_blas_thread, run_blocks
 from shortlist.models.neighbours.similar_items import similar_items
@@ -65,14 +65,16 @@ class Recommender:
         view = given.of_first_items(items_to_train_on(model, given))
         with one_blas_thread:
             model.fit(view, seed)
-        fitted = cls(model, given, Fallback.of(given, with_ratings=model.predicts_ratings, trained=view.n_items))
-        fitted._view = view
+        fallback = Fallback.of(given, with_ratings=model.predicts_ratings, trained=view.n_items)
+        fitted = cls(model, data if scores_on_buckets(model) else given, fallback)
+        if fitted.data is given:
+            fitted._view = view
         return fitted._scored_where(data)
 
     @classmethod
     def folded(cls, model: Model[Any], data: Dataset, fallback: Fallback, rules: Rules | None = None) -> Self:
         """A model that was fitted on other users, for those of `data`."""
-        folded = cls(model, data if fits_on_buckets(model) else data.gathered(), fallback, rules)
+        folded = cls(model, data if scores_on_buckets(model) else data.gathered(), fallback, rules)
         with one_blas_thread:
             folded.model = model.fold_in(folded._view)
         return folded._scored_where(data)
@@ -91,9 +93,10 @@ class Recommender:
         return cls.folded(model, data, Fallback(**storage.load(folder, "fallback")).refreshed(data))
 
     def _scored_where(self, data: Dataset) -> Self:
-        """Leave the scoring to the backend of stored data, even if the model needed that data gathered."""
+        """Score gathered data by the buckets that it came from: in tasks, unless only one could run at a time."""
         if data.stored is not None and self.data.stored is None:
-            self._gathered_from = data.stored.backend, data.stored.spans
+            backend = data.stored.backend
+            self._gathered_from = backend if backend.slots > 1 else Backend(), data.stored.spans
         return self
 
     @property
@@ -101,9 +104,14 @@ class Recommender:
         """The users by bucket. A task gets only its own users' pairs and factors, unless the data was gathered."""
         if self.data.stored is None:
             backend, spans = self._gathered_from or (Backend(), [slice(0, self.data.n_users)])
-            return Buckets(backend, [partial(UserRange, self, span) for span in spans], spans)
+            served = self if backend.in_memory else self._without_events()
+            return Buckets(backend, [partial(UserRange, served, span) for span in spans], spans)
         shards = [self.model.user_shards] if isinstance(self.model, FactorModel) and self.model.user_shards else []
         return self.data.stored.map(partial(_serve_bucket, self.model, self.fallback, self.rules), *shards)
+
+    def _without_events(self) -> Recommender:
+        """What tasks need to score gathered data. The events and the derived matrices would double its size."""
+        return Recommender(self.model, replace(self.data, events=None), self.fallback, self.rules)
 
     def drop(self) -> None:
         """Delete the users' factors if they are in stored shards. The recommender must not be used afterwards."""

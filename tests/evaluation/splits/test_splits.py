@@ -174,7 +174,7 @@ def test_the_default_is_by_date_only_where_known_users_come_back_for_new_items(e
         return str(default_split(events_of(rows)))
 
     assert default(lambda user, n: n) == "date"
-    assert default(lambda user, n: 100 * user + n) == "latest"  # each user comes for one sitting
+    assert default(lambda user, n: 100 * user + n) == "latest"  # each user comes for one session
     assert default(lambda user, n: n, item_of=lambda n: str(n % 3)) == "latest"  # and these only repeat themselves
     assert default(lambda user, n: 0) == "latest"
     assert default(lambda user, n: None) == "pairs"

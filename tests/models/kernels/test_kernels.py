@@ -105,7 +105,7 @@ def test_als_takes_a_pair_without_a_time_to_be_of_median_age():
     table = pa.table({"user_id": list("abcd"), "item_id": ["x"] * 4, "timestamp": times})
     model, data = Als(AlsConfig()), Dataset.from_events(Events.from_arrow(table))
     model.rating_scale = None
-    oldest, median, newest, undated = model._weigh(Clock(1000, 500), data)[0].data
+    oldest, median, newest, undated = model.pair_weights(Clock(1000, 500), data)[0].data
     assert oldest < median == undated < newest
 
 
@@ -141,6 +141,6 @@ def test_a_bar_holds_for_its_own_user_alone_anywhere_in_a_large_catalogue():
     best.fresh(1).exclude(np.arange(400, dtype=np.int32).reshape(4, -1))
     best.exclude(np.array([[width - 1], [-1], [7], [1024]], np.int32))
     best.offer(np.ones((4, width)), np.arange(4), np.arange(width))
-    barred = seen[users] & (users >= 0)[:, None] | banned
-    barred[[0, 2, 3], [width - 1, 7, 1024]] = True
-    assert [row[row >= 0].tolist() for row in best.lists()[0]] == [np.flatnonzero(~row).tolist() for row in barred]
+    excluded = seen[users] & (users >= 0)[:, None] | banned
+    excluded[[0, 2, 3], [width - 1, 7, 1024]] = True
+    assert [row[row >= 0].tolist() for row in best.lists()[0]] == [np.flatnonzero(~row).tolist() for row in excluded]

@@ -45,8 +45,8 @@ def test_it_learns_tastes_that_biases_miss(fit, dataset_of, predict_all, tastes,
 @pytest.mark.parametrize("spec", SPECS)
 def test_the_scale_of_the_ratings_does_not_matter(fit, dataset_of, predict_all, table, spec):
     shift = 0 if spec.startswith("bpmf") else 64  # a shift rounds differently, and the draws then go another way
-    stars, marks = (predict_all(fit(spec, dataset_of(cells, shelves(14)))) for cells in (table, 32 * table - shift))
-    assert np.allclose(stars, (marks + shift) / 32, atol=0.01, equal_nan=True)
+    stars, points = (predict_all(fit(spec, dataset_of(cells, shelves(14)))) for cells in (table, 32 * table - shift))
+    assert np.allclose(stars, (points + shift) / 32, atol=0.01, equal_nan=True)
 
 
 @pytest.mark.filterwarnings("error")

@@ -100,7 +100,7 @@ def test_a_failure_is_reported_as_what_it_was(backend, error, kind, message, sta
 
 
 @pytest.mark.parametrize(
-    ("said", "kind", "message"),
+    ("text", "kind", "message"),
     [
         (
             "Task 0 failed 4 times: ExecutorLostFailure (executor 1 exited) Reason: worker lost",
@@ -108,12 +108,13 @@ def test_a_failure_is_reported_as_what_it_was(backend, error, kind, message, sta
             "worker lost",
         ),
         ("ExecutorLostFailure Reason: Container killed for exceeding memory limits", JobFailed, "ran out of memory"),
+        ("ExecutorLostFailure (executor 0 exited) Reason: Command exited with code 52", JobFailed, "ran out of memory"),
         ("Job aborted\njava.lang.OutOfMemoryError: Java heap space\n\tat x", JobFailed, "Java heap space"),
         ("Traceback:\n  File x\nModuleNotFoundError: No module named 'mine'", JobFailed, "No module named 'mine'"),
     ],
 )
-def test_only_a_job_that_lost_its_machines_is_worth_another_try(said, kind, message):
-    error = failures.of_job(Exception(said))
+def test_only_a_job_that_lost_its_machines_is_worth_another_try(text, kind, message):
+    error = failures.of_job(Exception(text))
     assert type(error) is kind and message in str(error)
 
 

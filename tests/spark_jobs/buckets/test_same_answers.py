@@ -28,6 +28,7 @@ EXACT = [
     "tanimoto",
     "conditional",
     "biases",
+    "ease",
 ]
 SPLITS = ["date", "rolling", "latest", "last", "pairs", "random", "kfold:folds=2"]
 ROWS = st.lists(
@@ -134,6 +135,24 @@ def test_metrics_lists_and_similar_items_are_the_same(on_sail, clubs, model, tmp
     assert_same_rows(many.similar_items(3).to_pandas(), one.similar_items(3).to_pandas())
     many.save(tmp_path)
     assert_same_rows(Recommender.load(tmp_path).recommend(n=5).to_pandas(), lists_of(one))
+
+
+@pytest.mark.parametrize("model", ["ease", "transitions", "trending"])
+def test_a_model_of_items_alone_is_scored_from_each_buckets_own_pairs(both_ways, clubs, model, tmp_path):
+    whole, stored = (Recommender.fit(ModelSpec(model).build(), Dataset.from_events(e)) for e in both_ways(clubs))
+    pairs = [bucket.recommender.data.n_pairs for bucket in stored.buckets]
+    assert max(pairs) < sum(pairs) == whole.data.n_pairs
+    assert_same_rows(lists_of(stored), lists_of(whole))
+    stored.save(tmp_path)
+    assert Recommender.load(tmp_path).recommend(n=5) == whole.recommend(n=5)
+
+
+def test_a_subclass_of_such_a_model_may_keep_something_for_each_user(both_ways, clubs):
+    class Own(ModelSpec("trending").model_class):
+        pass
+
+    data = Dataset.from_events(both_ways(clubs)[1])
+    assert Recommender.fit(Own(Own.Config()), data).buckets[0].recommender.data.n_users == data.n_users
 
 
 def test_sgd_in_buckets_is_within_a_hundredth_in_rmse(both_ways, clubs):

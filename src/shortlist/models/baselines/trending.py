@@ -32,6 +32,7 @@ class Trending(Popular):
 
     name = "trending"
     Config = TrendingConfig
+    items_only = True
     space: ClassVar[SearchSpace] = {"half_life": Range(0.005, 2.0, log=True)}
     scores_cold_items = False
     reason = "One of the most popular items of late"

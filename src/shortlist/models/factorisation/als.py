@@ -61,7 +61,7 @@ class Als(FactorModel[AlsConfig]):
         config, per_user, ratings, timed = self.config, data.per_user, data.rating_stats, data.time is not None
         self.rating_scale = [ratings.lowest, ratings.mean, ratings.highest] if ratings.count else None
         clock = Clock.of(_sample_pair_times(data)) if timed and config.trend else None
-        weights, sums = data.buckets.map(partial(self._weigh, clock)).unzip()
+        weights, sums = data.buckets.map(partial(self.pair_weights, clock)).unzip()
         mean_strength, mean_boost = (float(total) / data.n_pairs for total in np.sum(sums, axis=0))
         mean_weight = config.alpha / _density(per_user, data.popularity)
         self.weight_scale = mean_weight / mean_strength
@@ -87,7 +87,7 @@ class Als(FactorModel[AlsConfig]):
             items.solve(by_item, users, config.rank, steps)
         by_item.drop()
         del by_item
-        users.solve(data.buckets.map(self._equations) if timed else by_user, items, config.rank, _LAST_STEPS)
+        users.solve(data.buckets.map(self.equations) if timed else by_user, items, config.rank, _LAST_STEPS)
         unpadded = itemgetter(np.s_[:, : config.rank])
         self.keep_shards(data, users.shards.map(unpadded), unpadded(items.matrix()))
         by_user.drop()
@@ -95,13 +95,13 @@ class Als(FactorModel[AlsConfig]):
 
     def solve_users(self, data: Dataset) -> np.ndarray:
         rank, users = self.config.rank, aligned_zeros(data.n_users, self.config.rank)
-        rotation = solve_implicit(self._equations(data), padded(self.item_factors), users, rank, TO_CONVERGENCE)
+        rotation = solve_implicit(self.equations(data), padded(self.item_factors), users, rank, TO_CONVERGENCE)
         return (users @ rotation.T)[:, :rank]
 
     def explain(self, data: Dataset, users: np.ndarray, items: np.ndarray) -> np.ndarray:
-        return self._contributions.largest(self._equations(data.of_users(users)), self.user_factors[users], items)
+        return self._contributions.largest(self.equations(data.of_users(users)), self.user_factors[users], items)
 
-    def _weigh(self, clock: Clock | None, data: Dataset) -> tuple[csr_array, tuple[float, float]]:
+    def pair_weights(self, clock: Clock | None, data: Dataset) -> tuple[csr_array, tuple[float, float]]:
         """The pairs' strengths with the boost of the trend, and the sums of the strengths and of the boosts."""
         strength = self._strength(data)
         total = float(strength.sum(dtype=np.float64))
@@ -115,7 +115,8 @@ class Als(FactorModel[AlsConfig]):
         weights.data *= np.float32(scale)
         return self._rows(weights, mean_row_weight)
 
-    def _equations(self, data: Dataset) -> Regressions:
+    def equations(self, data: Dataset) -> Regressions:
+        """The weighted regression that gives each user's vector."""
         return self._histories(data, self._strength(data) * np.float32(self.weight_scale))
 
     def _strength(self, data: Dataset) -> np.ndarray:

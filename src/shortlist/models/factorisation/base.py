@@ -15,7 +15,7 @@ from shortlist.models.kernels.max_inner_product import MaxInnerProduct
 from shortlist.models.kernels.threads import even_blocks, one_blas_thread, run_blocks
 from shortlist.models.kernels.top_k import Best
 
-_MOST_ITEMS_TO_COMPARE = 100_000  # the work is quadratic, and that of counting common customers is not
+MOST_ITEMS_TO_COMPARE = 100_000  # the work is quadratic, and that of counting common customers is not
 
 
 class FactorModel[ConfigT: ModelConfig](Model[ConfigT]):
@@ -79,7 +79,7 @@ class FactorModel[ConfigT: ModelConfig](Model[ConfigT]):
 
     def offer_similar(self, data: Dataset, items: np.ndarray, best: Best) -> None:
         learnt = [others for others, _, longest in self._longest_first.tiles if longest > 0]
-        if not self.predicts_ratings and sum(map(len, learnt)) <= _MOST_ITEMS_TO_COMPARE:
+        if not self.predicts_ratings and sum(map(len, learnt)) <= MOST_ITEMS_TO_COMPARE:
             rows, directions = np.arange(len(items)), self._directions[items]
             for others in learnt:
                 best.offer(directions @ self._directions[others].T, rows, others)

@@ -18,7 +18,7 @@ PRIOR_RATINGS = 50
 
 
 class BiasedFactors[ConfigT: ModelConfig](FactorModel[ConfigT], RatingModel[ConfigT]):
-    """Learns on standardised ratings, so that the same settings suit five stars and marks out of 100.
+    """Learns on standardised ratings, so that the same settings suit five stars and scores out of 100.
 
     While training, a side is a padded matrix of factors followed by one column of biases over `BIAS_FEATURE`.
     Afterwards the biases and the mean are two more columns of the factors, so a rating is one dot product.

@@ -41,6 +41,7 @@ class Ease(FromHistory[EaseConfig]):
 
     name = "ease"
     Config = EaseConfig
+    items_only = True
     space: ClassVar[SearchSpace] = {
         "regularisation": Range(0.1, 20.0, log=True),
         "damping": Range(0.0, 1.0),

@@ -37,6 +37,7 @@ class Transitions(FromHistory[TransitionsConfig]):
 
     name = "transitions"
     Config = TransitionsConfig
+    items_only = True
     reason = "Others chose it close in time to items that this customer chose"
     space: ClassVar[SearchSpace] = {
         "window": Range(2, 100, log=True),

@@ -11,7 +11,8 @@ from shortlist.errors import JobFailed, ShortlistError, Unreachable, is_passing
 _LOST = re.compile(
     r"(ExecutorLostFailure|FetchFailed|StatusCode\.UNAVAILABLE|(OS|Timeout|Connection\w*)Error: |Unreachable: ).*"
 )
-_OUT_OF_MEMORY = re.compile(r".*(OutOfMemory|exceeding (physical )?memory limits|OOMKilled).*")
+# An executor exits with code 52 when its heap is full.
+_OUT_OF_MEMORY = re.compile(r".*(OutOfMemory|exceeding (physical )?memory limits|OOMKilled|exited with code 52\b).*")
 _CAUSE = re.compile(r"Python worker exited unexpectedly.*|^[\w.]*(Error|Exception): .*", re.MULTILINE)
 _LONGEST_CAUSE = 300
 
