@@ -1,5 +1,6 @@
 import os
 import shutil
+import socket
 import subprocess
 import sys
 
@@ -43,6 +44,21 @@ def _no_ambient_services():
     """A developer's own lake and stores must never be written to."""
     for setting in ServicesSettings.model_fields:
         os.environ.pop(variable(setting), None)
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _no_way_to_aws():
+    """No test finds a developer's credentials, or reaches AWS or a cloud's metadata service."""
+    with pytest.MonkeyPatch.context() as patch, socket.socket() as deaf:
+        for name in [name for name in os.environ if name.startswith("AWS_")]:
+            patch.delenv(name)
+        patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+        for name in ("AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE", "BOTO_CONFIG"):
+            patch.setenv(name, os.devnull)
+        deaf.bind(("127.0.0.1", 0))  # it never listens, so a client that ignores the above is refused here
+        for name in ("AWS_ENDPOINT_URL", "AWS_EC2_METADATA_SERVICE_ENDPOINT", "AWS_METADATA_ENDPOINT"):
+            patch.setenv(name, f"http://127.0.0.1:{deaf.getsockname()[1]}")
+        yield
 
 
 @pytest.fixture

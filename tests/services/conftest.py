@@ -8,9 +8,8 @@ from tests.services import servers
 @pytest.fixture(scope="session", autouse=True)
 def _no_ambient_credentials():
     with pytest.MonkeyPatch.context() as patch:
-        for name in [name for name in os.environ if name.startswith(("AWS_", "PG", "MLFLOW_TRACKING_"))]:
+        for name in [name for name in os.environ if name.startswith(("PG", "MLFLOW_TRACKING_"))]:
             patch.delenv(name)
-        patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
         yield
 
 
@@ -41,3 +40,17 @@ def bucket(storage, setenv):
     name = storage.new_bucket(versioned=True)
     setenv(**storage.environment(f"{name}/team/lake"))
     return name
+
+
+@pytest.fixture
+def profile(bucket, monkeypatch, tmp_path_factory):
+    """Takes the keys out of the environment, and names a profile that has them or the given lines."""
+
+    def use(lines=f"aws_access_key_id = {servers.KEY_ID}\naws_secret_access_key = {servers.SECRET_KEY}"):
+        (config := tmp_path_factory.mktemp("aws") / "config").write_text(f"[profile shop]\n{lines}\n")
+        monkeypatch.delenv("AWS_ACCESS_KEY_ID")
+        monkeypatch.delenv("AWS_SECRET_ACCESS_KEY")
+        monkeypatch.setenv("AWS_CONFIG_FILE", str(config))
+        monkeypatch.setenv("AWS_PROFILE", "shop")
+
+    return use

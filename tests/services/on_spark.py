@@ -11,7 +11,7 @@ from shortlist.pipeline.workspace import Workspace
 from shortlist.storage.home import Home
 
 ratings, home, customer, repository = sys.argv[1:]
-options = {"spark": "local", "engine": {"config": {"spark.jars.repositories": repository}}}
+options = {"spark": "local", "engine": {"distribute": "always", "config": {"spark.jars.repositories": repository}}}
 shortlist.run(ratings, home=home, models=["popular"], privacy={"anonymise": False}, **options)
 log = (Home.at(home).work / "spark.log").read_text()  # the next start empties it
 assert "//me:***@" in log and repository not in log, log

@@ -74,6 +74,14 @@ class Storage:
             self.client.put_bucket_versioning(Bucket=name, VersioningConfiguration={"Status": "Enabled"})
         return name
 
+    def put(self, url, content):
+        bucket, key = url.removeprefix("s3://").split("/", 1)
+        self.client.put_object(Bucket=bucket, Key=key, Body=content)
+
+    def upload(self, folder, url):
+        for path in filter(Path.is_file, folder.rglob("*")):
+            self.put(f"{url}/{path.relative_to(folder).as_posix()}", path.read_bytes())
+
     def objects(self, bucket):
         """The name and the bytes of every version of every object."""
         for found in self.client.get_paginator("list_object_versions").paginate(Bucket=bucket).search("Versions"):

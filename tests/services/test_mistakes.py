@@ -49,9 +49,9 @@ def website():
 @pytest.mark.parametrize(
     ("variable", "value", "told"),
     [
-        ("AWS_SECRET_ACCESS_KEY", WRONG, "(SignatureDoesNotMatch). Check AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY"),
-        ("AWS_ACCESS_KEY_ID", WRONG, "(InvalidAccessKeyId). Check AWS_ACCESS_KEY_ID"),
-        ("AWS_ACCESS_KEY_ID", "", "needs AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY in the environment"),
+        ("AWS_SECRET_ACCESS_KEY", WRONG, "(SignatureDoesNotMatch). Check the AWS credentials"),
+        ("AWS_ACCESS_KEY_ID", WRONG, "(InvalidAccessKeyId). Check the AWS credentials"),
+        ("AWS_ACCESS_KEY_ID", "", "S3 needs AWS credentials, and none were found"),
         ("SHORTLIST_LAKE", "s3://no-such-bucket/lake", "Make the bucket"),
         ("SHORTLIST_LAKE", "bucket/lake", "use s3://BUCKET/FOLDER"),
         ("SHORTLIST_LAKE", "s3://bucket/../other", "use s3://BUCKET/FOLDER"),

@@ -17,6 +17,7 @@ from shortlist.pipeline.train.candidates import candidates, check_settings, tuni
 from shortlist.pipeline.workspace import log
 from shortlist.readers import column_names, find_files, has_event_values
 from shortlist.storage.home import Home, PathLike, merged, write_atomically
+from shortlist.storage.locations import Location
 
 _ABOUT_THE_DATA = {*ABOUT_LOADING, "rules"}
 
@@ -79,7 +80,7 @@ def _on_files(
     check_settings(settings, home.root)
     files = [*files, *_test_file_with_values(settings)]
     borrowed = settings.model_dump(mode="json", exclude_unset=True, exclude={"services"})
-    if not _is_from_the_same_source(find_files(files)[0], settings):
+    if not _is_from_the_same_source(find_files(files, home.root)[0], settings):
         borrowed = merged({key: value for key, value in borrowed.items() if key not in _ABOUT_THE_DATA}, changes)
     with tempfile.TemporaryDirectory(prefix="shortlist-") as folder:
         scratch = Home(Home.at(folder).root, throwaway=True).create()
@@ -106,7 +107,7 @@ def _test_file_with_values(settings: Settings) -> list[str]:
     return [file] if has_event_values(file, settings.source) else []
 
 
-def _is_from_the_same_source(file: Path, settings: Settings) -> bool:
+def _is_from_the_same_source(file: Location, settings: Settings) -> bool:
     source = settings.source
     if not source.columns:
         return True

@@ -16,6 +16,7 @@ from shortlist.pipeline.train.champion import Champion
 from shortlist.pipeline.workspace import Workspace
 from shortlist.readers import read_pairs
 from shortlist.storage.home import Home, PathLike
+from shortlist.storage.locations import locate
 from shortlist.storage.ownership import lake_of
 from shortlist.storage.publications import Publications
 
@@ -47,7 +48,7 @@ def predict_file(pairs: PathLike, out: PathLike, *, home: PathLike | None = None
     require_not_an_input(Path(out), place, Path(pairs))
     # A sheet or an archive's member is a part of the source's files, and not of this one.
     own = {key: options.get(key) for key in ("sheet", "member")}
-    wanted = read_pairs(pairs, settings.source.model_copy(update=own))
+    wanted = read_pairs(locate(pairs, place.root), settings.source.model_copy(update=own))
     return write_rows(predictions(wanted, place, changes), Path(out), private=True)
 
 

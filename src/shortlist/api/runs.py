@@ -11,12 +11,13 @@ from shortlist.api.tables import table
 from shortlist.config.settings import Settings
 from shortlist.errors import InputError, WrongColumns
 from shortlist.expectations import worker_process
-from shortlist.pipeline.ingest.inbox import inbox_files, named_files
+from shortlist.pipeline.ingest.inbox import inbox_files, is_for_executors, named_files
 from shortlist.pipeline.ingest.ledger import TURNED_AWAY, Ledger, Load
-from shortlist.pipeline.ingest.requests import find_loaded, open_source
+from shortlist.pipeline.ingest.requests import find_loaded, may_be_pairs
 from shortlist.pipeline.notifications import notifying
-from shortlist.readers import read_items, read_users
+from shortlist.readers import open_events, read_items, read_users
 from shortlist.storage.home import Home, PathLike
+from shortlist.storage.locations import locate
 from shortlist.storage.ownership import lake_of
 from shortlist.storage.publications import Publications
 
@@ -131,7 +132,7 @@ def _execute(
     with notifying(home, job, changes) as run_id:
         lake = lake_of(home)
         request: dict[str, Any] = {
-            kind: [str(file.path) for file in named_files(as_paths(given))]
+            kind: [str(file.path) for file in named_files(as_paths(given), home.root)]
             for kind, given in {"events": files, "items": items, "users": users}.items()
         }
         request |= {"replace": as_paths(replace), "withdraw": as_paths(withdraw), "reload": reload}
@@ -147,17 +148,17 @@ def _execute(
 
 def _check_request(home: Home, settings: Settings, request: dict[str, Any], job: str) -> None:
     """Raise for the mistakes that can be seen before anything is written."""
-    _require_one_readable(request["events"], settings)
+    _require_one_readable(request["events"], settings, home)
     for path in request["items"]:
-        read_items(path, settings.items, home.root)
+        read_items(locate(path, home.root), settings.items, home.root)
     for path in request["users"]:
-        read_users(path, settings.users)
+        read_users(locate(path, home.root), settings.users)
     from shortlist.pipeline.train.candidates import check_settings
 
     check_settings(settings, home.root)
     ledger = Ledger.open(lake_of(home))
     for name in request["replace"] + request["withdraw"]:
-        find_loaded(ledger, name)
+        find_loaded(ledger, name, home.root)
     if (request["replace"] or (request["reload"] and not request["items"])) and not request["events"]:
         raise InputError("--replace and --reload need a file to load. To take one out, use --withdraw.")
     waiting = request["events"] or ledger.having("loaded", "landed") or inbox_files(home)
@@ -168,12 +169,14 @@ def _check_request(home: Home, settings: Settings, request: dict[str, Any], job:
         )
 
 
-def _require_one_readable(files: list[str], settings: Settings) -> None:
+def _require_one_readable(names: list[str], settings: Settings, home: Home) -> None:
     """Raise if no file can be read. One unreadable file among several is reported after the run instead."""
-    errors = []
-    for path in files:
+    if settings.spark and is_for_executors(settings, named_files(names, home.root)):
+        return  # opening a file can take a pass over all of it
+    errors, pairs = [], may_be_pairs(settings.source, settings)
+    for name in names:
         try:
-            with open_source(Path(path), settings.source, settings):
+            with open_events(locate(name, home.root), settings.source, may_be_pairs=pairs):
                 return
         except InputError as error:
             errors.append(error)

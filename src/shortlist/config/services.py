@@ -29,9 +29,9 @@ class ServicesSettings(Section):
     lake: str | None = None
     """Keep the tables on S3-compatible storage, at `s3://BUCKET/FOLDER`."""
     s3_endpoint: str | None = None
-    """The storage's URL, such as `https://s3.eu-west-2.amazonaws.com`. A lake on S3 needs it."""
-    s3_region: str = "us-east-1"
-    """The bucket's region. Most servers other than Amazon's accept the default."""
+    """The storage's URL, such as `https://s3.eu-west-2.amazonaws.com`. A lake on S3 needs it, and files do not."""
+    s3_region: str | None = None
+    """The bucket's region. If unset: `us-east-1` with an `s3_endpoint`, and else what AWS's configuration says."""
     dagster_store: str | None = None
     """Keep Dagster's runs in PostgreSQL, at `postgresql://USER@HOST:PORT/DATABASE`."""
     mlflow_store: str | None = None

@@ -120,7 +120,7 @@ class EngineSettings(Section):
     wait_seconds: Annotated[float, Field(gt=0, le=86_400)] = 600
     """How long to wait for a cluster's first executor."""
     distribute: Literal["auto", "always", "never"] = "auto"
-    """Whether models are trained and scored in parts on the executors. `auto` decides by the number of events."""
+    """Whether files are read, and models trained and scored, on the executors. `auto` decides by the data's size."""
 
 
 class AutomationSettings(Section):

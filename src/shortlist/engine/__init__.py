@@ -13,6 +13,7 @@ from shortlist.config.settings import Settings
 from shortlist.engine.executors import prepare_executors
 from shortlist.engine.jvm import Connect, check_engine, has_mllib, start_jvm
 from shortlist.errors import InputError
+from shortlist.storage.aws import environment
 from shortlist.storage.home import Home
 from shortlist.storage.lake import STAGING
 from shortlist.storage.ownership import lake_of
@@ -57,7 +58,7 @@ def start_engine(home: Home, settings: Settings, connect: Connect = plain_sessio
             spark = connect({"spark.remote": settings.spark, **_EVERY_ENGINE, **s3a, **settings.engine.config})
         else:
             if s3:
-                stack.enter_context(_environment(s3.options()))
+                stack.enter_context(environment(s3.service.sail_variables()))
             else:  # Sail cannot open a path with a space or an accent in it
                 (scratch / "lake").symlink_to(home.lake)
                 location = str(scratch / "lake")
@@ -96,20 +97,6 @@ def s3a_package() -> str:
 
 
 @contextmanager
-def _environment(variables: Mapping[str, str]) -> Iterator[None]:
-    before = {name: os.environ.get(name) for name in variables}
-    os.environ.update(variables)
-    try:
-        yield
-    finally:
-        for name, value in before.items():
-            if value is None:
-                del os.environ[name]
-            else:
-                os.environ[name] = value
-
-
-@contextmanager
 def _sail_server() -> Iterator[str]:
     os.environ.setdefault("RUST_LOG", "off")
     from pysail.spark import SparkConnectServer
@@ -131,7 +118,7 @@ def _require_shared_lake(tables: SparkLake) -> None:
             probe.collect()
     except Exception as error:
         remedy = (
-            "Every worker needs hadoop-aws, a route to services.s3_endpoint, and the AWS keys in its environment."
+            "Every worker needs hadoop-aws, a route to services.s3_endpoint, and AWS credentials."
             if isinstance(tables.lake.root, S3Folder)
             else "Mount the home at that path on every worker, or keep the lake on S3 with services.lake."
         )

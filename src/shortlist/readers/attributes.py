@@ -18,7 +18,9 @@ from shortlist.readers.roles.finder import ColumnFinder, Given, as_list, as_sett
 from shortlist.readers.roles.names import CATALOGUE, EMAILS, SESSIONS, candidates, plain
 from shortlist.readers.table import NO_TEXT, Table, bytes_of, to_mask, trimmed
 from shortlist.readers.tags import Tags, read_links, tags_in_column
-from shortlist.readers.values.cells import TOTAL, Problems, Values
+from shortlist.readers.values.cells import Problems, Values
+from shortlist.readers.values.questions import TOTAL
+from shortlist.storage.locations import Location
 from shortlist.storage.schema import ITEM_DETAILS
 
 _TEXT = pa.string()
@@ -41,15 +43,15 @@ class AttributeFile[Settings: (ItemTableSettings, UserTableSettings)]:
     learned: Settings
 
 
-def read_users(path: str | Path, settings: UserTableSettings) -> AttributeFile[UserTableSettings]:
+def read_users(path: str | Location, settings: UserTableSettings) -> AttributeFile[UserTableSettings]:
     """Read a customer table as `USER_SCHEMA`."""
-    with open_table(Path(path), settings, "users") as table:
+    with open_table(path, settings, "users") as table:
         return _Rows(table, settings, "user", published_tables.headerless_users).finish({}, USER_SCHEMA)
 
 
-def read_items(path: str | Path, settings: ItemTableSettings, base: Path) -> AttributeFile[ItemTableSettings]:
+def read_items(path: str | Location, settings: ItemTableSettings, base: Path) -> AttributeFile[ItemTableSettings]:
     """Read a catalogue as `ITEM_SCHEMA`. Paths in the settings are relative to `base`."""
-    with open_table(Path(path), settings, "items") as table:
+    with open_table(path, settings, "items") as table:
         rows = _Rows(table, settings, "item", published_tables.headerless_items)
         finder = rows.finder
         if settings.tags is None and finder.columns[5:] == published_tables.MOVIELENS_GENRES:

@@ -1,9 +1,10 @@
 """A file of ratings or transactions, as events."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
 from itertools import chain, islice
-from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -11,14 +12,15 @@ import pyarrow.compute as pc
 from shortlist.config.source import SourceSettings
 from shortlist.errors import InputError
 from shortlist.readers.formats import open_table
-from shortlist.readers.orders import fill_order_cells, order_column
+from shortlist.readers.orders import OrderFiller, order_column
 from shortlist.readers.roles.events import IDS_ALONE, ROLES, find_roles, settings_for
 from shortlist.readers.roles.finder import as_list, as_setting
 from shortlist.readers.roles.money import MONEY
 from shortlist.readers.roles.positions import name_by_position
 from shortlist.readers.roles.sample import Sample
-from shortlist.readers.table import Chunk, Table, in_parallel, trimmed
+from shortlist.readers.table import CannotSplit, Chunk, Part, Table, in_parallel, trimmed
 from shortlist.readers.values.cells import Problems, Values
+from shortlist.storage.locations import Location
 from shortlist.storage.schema import EVENT_FIELDS, ITEM_DETAILS
 
 EVENT_SCHEMA = pa.schema({"line": pa.int64(), **EVENT_FIELDS, "raw": pa.string(), "problem": pa.string()})
@@ -82,6 +84,39 @@ class EventReader:
         return pc.if_else(pc.less(quantity, 0).fill_null(False), returned, amount)
 
 
+@dataclass
+class EventPart:
+    """A run of a file's events, which can be pickled and read on another machine."""
+
+    reader: EventReader
+    new_filler: Callable[[], OrderFiller]
+    own: Part
+    before: Part | None
+    lines: int = 0
+    """How many of the file's lines it has, once it is read."""
+
+    def batches(self) -> Iterator[pa.RecordBatch]:
+        """As `EventFile.batches`, with lines numbered from its start. May raise `CannotSplit` or `Unanswered`."""
+        filler = None
+        for chunk in self.own():
+            self.lines = chunk.last_line
+            if len(chunk):
+                filler = filler or self._filler_for(chunk)
+                yield self.reader.read(filler.fill(chunk))
+
+    def _filler_for(self, first: Chunk) -> OrderFiller:
+        """A filler that has seen the part before, if an order with blanks may have begun there."""
+        (trial := self.new_filler()).fill(first)
+        filler, orders_ended = self.new_filler(), False
+        if trial.start_has_gaps and self.before:
+            for chunk in filter(len, self.before()):
+                filler.fill(chunk)
+                orders_ended |= not filler.is_one_order
+            if not orders_ended:
+                raise CannotSplit
+        return filler
+
+
 class EventFile:
     """An open file of events: `columns` are its own, and `mapping` says which were used for each role."""
 
@@ -93,15 +128,17 @@ class EventFile:
         self._roles, self._corrected = found.roles, found.corrected
         self.mapping = {role: " + ".join(columns) for role, columns in self._roles.items()}
         self._reader = EventReader(table, self.columns, self._roles, settings, "source")
+        self._new_filler = partial(OrderFiller, self.columns, self._roles, order_column(self.columns))
+        self.questions = self._reader.values.questions
         # Read now, so that doubtful dates or numbers refuse the file before anything is done with it.
-        self._first_batch = self._reader.read(next(self._filled([first])))
+        self._first_batch = self._reader.read(self._new_filler().fill(first))
+        self.first_row: str = self._first_batch["raw"][0].as_py()
 
     @property
     def learned(self) -> SourceSettings:
         """The given settings, with the gaps that this file has filled."""
-        values = self._reader.values
         found: dict[str, object] = {"columns": self.columns}
-        found |= {"decimal": values.proved_decimal(), "date_order": values.proved_order}
+        found |= {"decimal": self.questions.proved_decimal(), "date_order": self.questions.proved_order}
         # What is named becomes required, and a later file is as good without the extras.
         extras = {*ITEM_DETAILS, "event_id", *(["quantity"] if "amount" in self._roles else [])}
         # A later file may be too small to show again what this one's values did.
@@ -124,33 +161,40 @@ class EventFile:
         yield self._first_batch
         chunks = self._table.chunks()
         if len(start := list(islice(chunks, 2))) > 1:
-            yield from in_parallel(self._reader.read, islice(self._filled(chain(start, chunks)), 1, None))
+            filled = map(self._new_filler().fill, chain(start, chunks))
+            yield from in_parallel(self._reader.read, islice(filled, 1, None))
 
-    def _filled(self, chunks: Iterable[Chunk]) -> Iterator[Chunk]:
-        return fill_order_cells(chunks, self.columns, self._roles, order_column(self.columns))
+    def split(self, size: int) -> list[EventPart]:
+        """The file in parts of about so many bytes. There are none if its format cannot be split."""
+        parts = self._table.split(size) if self._table.split else []
+        return [EventPart(self._reader, self._new_filler, *pair) for pair in zip(parts, [None, *parts], strict=False)]
 
 
 @contextmanager
-def open_events(path: str | Path, settings: SourceSettings, *, may_be_pairs: bool = False) -> Iterator[EventFile]:
+def open_events(path: str | Location, settings: SourceSettings, *, may_be_pairs: bool = False) -> Iterator[EventFile]:
     """Open a file of events. Whatever refuses the whole file raises `InputError`, mostly now, else when read.
 
     With `may_be_pairs`, a file of two named columns need not have the other columns that the settings name.
     """
-    with open_table(Path(path), settings, "source") as table:
-        if may_be_pairs and table.has_header and len(table.columns) == 2:
-            settings = settings.model_copy(update=IDS_ALONE)
-        yield EventFile(table, settings)
+    with open_table(path, settings, "source") as table:
+        yield events_in(table, settings, may_be_pairs=may_be_pairs)
 
 
-def column_names(path: str | Path, settings: SourceSettings) -> list[str]:
+def events_in(table: Table, settings: SourceSettings, *, may_be_pairs: bool) -> EventFile:
+    """As `open_events`, for an open table."""
+    is_pairs = may_be_pairs and table.has_header and len(table.columns) == 2
+    return EventFile(table, settings.model_copy(update=IDS_ALONE) if is_pairs else settings)
+
+
+def column_names(path: str | Location, settings: SourceSettings) -> list[str]:
     """A file's header or, if it has none, the source's columns where their number fits."""
-    with open_table(Path(path), settings, "source") as table:
+    with open_table(path, settings, "source") as table:
         return _names(table, settings) or table.columns
 
 
-def has_event_values(path: str | Path, settings: SourceSettings) -> bool:
+def has_event_values(path: str | Location, settings: SourceSettings) -> bool:
     """Whether a file holds the source's kind of events, as opposed to bare pairs."""
-    with open_table(Path(path), settings, "source") as table:
+    with open_table(path, settings, "source") as table:
         if len(table.columns) <= 2:
             return False
         named = {role for role in ROLES if getattr(settings, role)}
@@ -162,10 +206,10 @@ def has_event_values(path: str | Path, settings: SourceSettings) -> bool:
     return len(roles) > 2 and named - {*ITEM_DETAILS} <= roles
 
 
-def read_pairs(path: str | Path, settings: SourceSettings | None = None) -> pa.Table:
+def read_pairs(path: str | Location, settings: SourceSettings | None = None) -> pa.Table:
     """The `user_id` and `item_id` of every row, in order, under the names in `settings` or else the usual ones."""
     settings = settings or SourceSettings()
-    with open_table(Path(path), settings, "source") as table:
+    with open_table(path, settings, "source") as table:
         return pairs_in(table, settings)
 
 

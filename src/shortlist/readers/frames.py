@@ -12,7 +12,7 @@ from shortlist.config.source import SourceSettings
 from shortlist.errors import InputError
 from shortlist.readers.events import EVENT_SCHEMA, EventReader
 from shortlist.readers.formats.columnar import plain_cells
-from shortlist.readers.orders import fill_order_cells, order_column
+from shortlist.readers.orders import OrderFiller, order_column
 from shortlist.readers.roles import sample
 from shortlist.readers.roles.events import find_roles, settings_for
 from shortlist.readers.roles.finder import ColumnFinder, Given, as_list
@@ -50,7 +50,7 @@ class Frame:
     def roles(self, settings: SourceSettings) -> dict[str, list[str]]:
         """The columns of each role of an event."""
         settings = settings.model_copy(update=dict.fromkeys((*ITEM_DETAILS, "event_id"), False))
-        return find_roles(_NAME, self.names, Sample(self._parts), settings, "").roles
+        return find_roles(_NAME, self.names, Sample(self._start, self._values), settings, "").roles
 
     def settings_from(self, source: SourceSettings) -> SourceSettings:
         """The settings of other data, for this frame's names."""
@@ -79,11 +79,11 @@ class Frame:
                 raise InputError(f"Some of the ids are unusable ({reasons[0]}). Correct them or leave them out.")
         return pa.chunked_array(parts, pa.string()).combine_chunks()
 
-    def _parts(self, name: str) -> Iterator[pa.Array]:
-        column = self.column(name)
-        yield plain_cells(column.slice(0, sample.ROWS))
-        for start in range(sample.ROWS, len(self), _CHUNK_ROWS):
-            yield plain_cells(column.slice(start, _CHUNK_ROWS))
+    def _start(self, name: str) -> pa.Array:
+        return plain_cells(self.column(name).slice(0, sample.ROWS))
+
+    def _values(self, name: str) -> Iterator[set[str]]:
+        return (sample.two_values(chunk.cells[0]) for chunk in self.chunks([name]))
 
     def _column(self, name: str) -> pa.Array | pa.ChunkedArray:
         position = self.names.index(name)
@@ -111,7 +111,7 @@ def frame_to_events(frame: Any, settings: SourceSettings) -> pa.Table:
     used = list(dict.fromkeys(name for columns in (*roles.values(), as_list(order)) for name in columns))
     table = Table(_NAME, used, partial(source.chunks, used))
     reader = EventReader(table, used, roles, settings, "")
-    chunks = fill_order_cells(table.read(), used, roles, order)
+    chunks = map(OrderFiller(used, roles, order).fill, table.read())
     events = pa.Table.from_batches(in_parallel(partial(reader.read, schema=_SCHEMA), chunks), _SCHEMA)
     if not len(events):
         raise InputError(f"{_NAME} has no rows.")

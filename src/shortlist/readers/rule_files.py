@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -17,6 +16,7 @@ from shortlist.readers.formats.text.decoding import Text
 from shortlist.readers.roles.names import SELLERS, among, candidates, is_usual, plain, ranked
 from shortlist.readers.table import Table, trimmed
 from shortlist.readers.values.cells import Problems, Values
+from shortlist.storage.locations import Location
 
 _SECTION = "rules"
 _SETTINGS = SourceSettings(missing_ids=[])
@@ -25,7 +25,7 @@ _BRACKETED = re.compile(r"\s*\[\s*[\w\"'][^\[\]]*\]?\s*")
 _PLACE = re.compile(r"(store|shop|branch|location|warehouse|region)(id|no|number|code)?|rank|position|row|index")
 
 
-def read_item_ids(path: Path, known: set[str]) -> list[str]:
+def read_item_ids(path: Location, known: set[str]) -> list[str]:
     """The ids in a list with one on each line, or in a table's item column. `known` are the items that exist."""
     with _open_text(path) as text:
         if _BRACKETED.fullmatch(text.start) and known.isdisjoint(text.start.splitlines()):
@@ -36,7 +36,7 @@ def read_item_ids(path: Path, known: set[str]) -> list[str]:
             return _item_column(table, known)
 
 
-def read_exclusions(path: Path, known: set[str]) -> pa.Table:
+def read_exclusions(path: Location, known: set[str]) -> pa.Table:
     """`user_id, item_id`, under usual names or else in that order. There may be none."""
     with _open_text(path) as text:
         if not re.search(r"\w", text.start):
@@ -62,7 +62,7 @@ def read_exclusions(path: Path, known: set[str]) -> pa.Table:
 
 
 @contextmanager
-def _open_text(path: Path) -> Iterator[Text]:
+def _open_text(path: Location) -> Iterator[Text]:
     """A rule file has no setting for its encoding, so the message offers none."""
     try:
         with ExitStack() as cleanup, refusing_damage(str(path)):

@@ -30,6 +30,8 @@ class Chunk:
     cells: Sequence[pa.Array]
     problem: pa.Array | None = None
     text: pa.Array | None = None
+    last_line: int = 0
+    """The last line that was read, blank ones included. Formats that can be split say it."""
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -39,6 +41,16 @@ class Chunk:
         if self.text is not None:
             return self.text
         return pc.binary_join_element_wise(*map(_csv_field, self.cells), ",", null_handling="replace")
+
+
+type Part = Callable[[], Iterator[Chunk]]
+"""Reads a run of a file's rows, with lines numbered from its own start. It can be pickled for another machine."""
+type Probe = Callable[[Chunk], set[str]]
+"""Notes what a chunk shows, for a question about the whole file. It can be pickled too."""
+
+
+class CannotSplit(Exception):
+    """A part cannot be read without the rest of its file, so the file has to be read whole."""
 
 
 @dataclass(frozen=True)
@@ -51,6 +63,10 @@ class Table:
     has_header: bool = True
     # How far the format itself says that 1.234 is a little over one.
     decimal_point: Literal["certain", "likely", "unknown"] = "likely"
+    split: Callable[[int], list[Part]] | None = None
+    """Cuts the file into parts of about so many bytes, if its format allows."""
+    probe_elsewhere: Callable[[Table, Probe], Iterable[set[str]]] | None = None
+    """Takes over `probe`, so that the whole file need not be read here."""
 
     def __post_init__(self) -> None:
         check_width(self.name, len(self.columns))
@@ -68,6 +84,23 @@ class Table:
     def chunks(self) -> Iterator[Chunk]:
         """A file of one chunk is read only once."""
         return iter(self._start) if len(self._start) < 2 else filter(len, self.read())
+
+    def probe(self, probe: Probe) -> Iterable[set[str]]:
+        """What the probe notes in each stretch of the file. It reads only as far as it is iterated."""
+        return self.probe_elsewhere(self, probe) if self.probe_elsewhere else map(probe, self.chunks())
+
+
+def runs_of[T](pieces: Iterable[T], sizes: Iterable[int], limit: int) -> list[list[T]]:
+    """Consecutive pieces, in runs that end once their sizes reach the limit."""
+    runs: list[list[T]] = []
+    filled = limit
+    for piece, size in zip(pieces, sizes, strict=True):
+        if filled >= limit:
+            runs.append([])
+            filled = 0
+        runs[-1].append(piece)
+        filled += size
+    return runs
 
 
 def no_rows(name: str) -> InputError:

@@ -14,6 +14,7 @@ from shortlist.readers.roles.finder import ColumnFinder
 from shortlist.readers.roles.names import USUAL, plain
 from shortlist.readers.table import Chunk, Table, trimmed
 from shortlist.readers.values.cells import Problems, Values
+from shortlist.storage.locations import Location, locate
 
 type Tags = dict[str, float]
 
@@ -43,7 +44,7 @@ def _split(cell: str, separator: str) -> list[str]:
 
 def read_links(settings: TagTableSettings, base: Path) -> tuple[str, dict[str, Tags]]:
     """The name of the link table's item column, and each item's tags with their summed, positive weights."""
-    with open_table(base / Path(settings.path).expanduser(), settings, _SECTION) as table:
+    with open_table(locate(settings.path, base, relative_to=base), settings, _SECTION) as table:
         columns = _names(table, settings)
         finder = ColumnFinder(table.name, columns, settings, _SECTION, _LINK_NAMES)
         for find in (finder.take_named, finder.take_usual):
@@ -54,7 +55,7 @@ def read_links(settings: TagTableSettings, base: Path) -> tuple[str, dict[str, T
         values = Values(table, columns, settings, _SECTION, finder.roles.get("weight", []))
         links = pa.concat_tables(_links(table, chunk, values, finder.roles) for chunk in table.chunks())
     if settings.names:
-        ids, names = _read_names(base / Path(settings.names).expanduser(), settings)
+        ids, names = _read_names(locate(settings.names, base, relative_to=base), settings)
         named = names.take(pc.index_in(links["tag"], ids))
         if named.null_count == len(named):
             raise InputError(f"{settings.names}: it names none of the tags in {settings.path}. Check {_SECTION}.tag.")
@@ -83,7 +84,7 @@ def _links(table: Table, chunk: Chunk, values: Values, roles: dict[str, list[str
     return pa.table(links).drop_null().filter(pc.field("weight") > 0)
 
 
-def _read_names(path: Path, link: TagTableSettings) -> tuple[pa.Array, pa.Array]:
+def _read_names(path: Location, link: TagTableSettings) -> tuple[pa.Array, pa.Array]:
     settings = FileSettings(encoding=link.encoding)
     with open_table(path, settings, _SECTION) as table:
         if len(table.columns) < 2:

@@ -272,7 +272,7 @@ class Lake:
         return DeltaTable(f"{self.root}/{table}", version, storage_options=self._options())
 
     def _options(self) -> dict[str, str] | None:
-        return self.root.options() if isinstance(self.root, S3Folder) else None
+        return self.root.service.delta_options() if isinstance(self.root, S3Folder) else None
 
 
 def sql_text(value: str) -> str:

@@ -1,52 +1,37 @@
-"""A folder on S3-compatible storage, and how each library is pointed at it.
+"""The lake's folder on S3-compatible storage."""
 
-Every client is given the endpoint, the region and the environment's keys, so none goes looking for them.
-"""
-
-import os
-from base64 import b64encode
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from functools import lru_cache
-from hashlib import md5
 from itertools import batched
-from typing import Any, NamedTuple
+from typing import Any
 
 from pyarrow.fs import FileSystem, SubTreeFileSystem
 
-from shortlist.config.redaction import redact
-from shortlist.errors import InputError, ShortlistError, Unreachable
+from shortlist.errors import InputError, ShortlistError
+from shortlist.storage.aws import DEFAULT_REGION, S3Service
 
-_CONNECT_SECONDS = 5
 _DELETES_PER_REQUEST = 1000
-_KEYS_FROM_ENVIRONMENT = "software.amazon.awssdk.auth.credentials.EnvironmentVariableCredentialsProvider"
-_CHECK_KEYS = "Check AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, and what they may do in this bucket."
+_USUAL_CHAIN = "software.amazon.awssdk.auth.credentials.DefaultCredentialsProvider"
 _ADVICE = {
-    **dict.fromkeys(("AccessDenied", "InvalidAccessKeyId", "SignatureDoesNotMatch", "403"), _CHECK_KEYS),
-    **dict.fromkeys(("ExpiredToken", "InvalidToken"), "Renew AWS_SESSION_TOKEN."),
-    **dict.fromkeys(("AuthorizationHeaderMalformed", "PermanentRedirect"), "Check services.s3_region."),
     **dict.fromkeys(("PreconditionFailed", "ConditionalRequestConflict"), "Another home is using this lake."),
     "NoSuchBucket": "Make the bucket, or correct services.lake.",
 }
 
 
-class _Keys(NamedTuple):
-    id: str
-    secret: str
-    token: str | None
-
-
 @dataclass(frozen=True)
 class S3Folder:
-    """It holds no credentials: each process takes them from its own environment."""
+    """A folder of a bucket. It holds no credentials: each process finds its own."""
 
     url: str
     endpoint: str
-    region: str
+    region: str | None
 
     def __str__(self) -> str:
         return self.url
+
+    @property
+    def service(self) -> S3Service:
+        return S3Service(self.endpoint, self.region)
 
     @property
     def bucket(self) -> str:
@@ -59,29 +44,14 @@ class S3Folder:
     def files(self) -> FileSystem:
         return _Files(self)
 
-    def options(self) -> dict[str, str]:
-        """For Rust's object_store: delta-rs takes these as they are, and Sail as environment variables."""
-        keys = _keys()
-        return {
-            # Each has several names, and one left to the environment could win.
-            **dict.fromkeys(("AWS_ENDPOINT", "AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3"), self.endpoint),
-            **dict.fromkeys(("AWS_REGION", "AWS_DEFAULT_REGION"), self.region),
-            "AWS_ALLOW_HTTP": str(self.endpoint.startswith("http:")).lower(),
-            "AWS_VIRTUAL_HOSTED_STYLE_REQUEST": "false",
-            "AWS_EC2_METADATA_DISABLED": "true",
-            "AWS_ACCESS_KEY_ID": keys.id,
-            "AWS_SECRET_ACCESS_KEY": keys.secret,
-            **({"AWS_SESSION_TOKEN": keys.token} if keys.token else {}),
-        }
-
     def hadoop_properties(self) -> dict[str, str]:
         """For S3A, and for this bucket alone. The keys stay out of them, since Spark shows its properties."""
         properties = {
             "endpoint": self.endpoint,
-            "endpoint.region": self.region,
+            "endpoint.region": self.region or DEFAULT_REGION,
             "path.style.access": "true",
             "connection.ssl.enabled": str(self.endpoint.startswith("https:")).lower(),
-            "aws.credentials.provider": _KEYS_FROM_ENVIRONMENT,
+            "aws.credentials.provider": _USUAL_CHAIN,
         }
         return {f"fs.s3a.bucket.{self.bucket}.{name}": value for name, value in properties.items()}
 
@@ -143,81 +113,16 @@ class S3Folder:
                         "right to delete objects and their versions, and no lock on them."
                     )
 
-    @contextmanager
-    def _client(self) -> Iterator[Any]:
-        try:
-            from botocore.exceptions import BotoCoreError, ClientError
-            from botocore.parsers import ResponseParserError
-        except ImportError:
-            raise InputError("A lake on S3 needs boto3. Install Shortlist with its `s3` extra.") from None
-        try:
-            yield _boto_client(self.endpoint, self.region, _keys())
-        except ClientError as error:
-            code = error.response["Error"].get("Code", "")
-            if error.response["ResponseMetadata"]["HTTPStatusCode"] >= 500:
-                raise Unreachable(f"The storage at {self.endpoint} failed ({code}).") from None
-            advice = _ADVICE.get(code, "Check services.s3_endpoint.")
-            raise InputError(f"{self.endpoint} refused {error.operation_name} on {self} ({code}). {advice}") from None
-        except (BotoCoreError, ResponseParserError) as error:
-            reason = redact(str(error)).partition("\n")[0].rstrip(".")
-            raise Unreachable(
-                f"No S3 storage answers at {self.endpoint}. Check services.s3_endpoint. {reason}."
-            ) from None
+    def _client(self) -> AbstractContextManager[Any]:
+        return self.service.client(self, _ADVICE)
 
 
 class _Files(SubTreeFileSystem):
     """Arrow's file system, less its batch deletes, which cannot be given a Content-MD5."""
 
     def __init__(self, folder: S3Folder) -> None:
-        super().__init__(folder.url.removeprefix("s3://"), _arrow_client(folder.endpoint, folder.region, _keys()))
+        super().__init__(folder.url.removeprefix("s3://"), folder.service.arrow_files())
         self._folder = folder
 
     def delete_dir(self, path: str) -> None:
         self._folder.remove_folder(path)
-
-
-def _keys() -> _Keys:
-    names = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY")
-    if not all(map(os.environ.get, names)):
-        raise InputError(f"A lake on S3 needs {' and '.join(names)} in the environment, here and on Spark's workers.")
-    # Amazon's libraries otherwise ask the cloud's metadata service for a region, even when they are given one.
-    os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
-    return _Keys(os.environ[names[0]], os.environ[names[1]], os.environ.get("AWS_SESSION_TOKEN") or None)
-
-
-@lru_cache(maxsize=4)
-def _arrow_client(endpoint: str, region: str, keys: _Keys) -> FileSystem:
-    from pyarrow.fs import S3FileSystem
-
-    return S3FileSystem(
-        endpoint_override=endpoint,
-        region=region,
-        access_key=keys.id,
-        secret_key=keys.secret,
-        session_token=keys.token,
-        connect_timeout=_CONNECT_SECONDS,
-        request_timeout=60,
-    )
-
-
-@lru_cache(maxsize=4)
-def _boto_client(endpoint: str, region: str, keys: _Keys) -> Any:
-    import boto3
-    from botocore.config import Config
-
-    config = Config(
-        connect_timeout=_CONNECT_SECONDS,
-        read_timeout=3 * _CONNECT_SECONDS,
-        retries={"mode": "standard", "total_max_attempts": 2},
-        s3={"addressing_style": "path"},
-        request_checksum_calculation="when_required",  # not every server knows Amazon's newer checksums
-    )
-    client = boto3.Session(*keys, region_name=region).client("s3", endpoint_url=endpoint, config=config)
-    client.meta.events.register("before-sign.s3.DeleteObjects", _add_content_md5)
-    return client
-
-
-def _add_content_md5(request: Any, **_: Any) -> None:
-    """Older MinIO refuses a batch delete without it, and botocore now sends a CRC32 alone."""
-    del request.headers["Content-MD5"]  # a retry is signed again
-    request.headers["Content-MD5"] = b64encode(md5(request.body, usedforsecurity=False).digest()).decode()

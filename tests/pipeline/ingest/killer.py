@@ -15,10 +15,10 @@ import great_expectations  # noqa: F401
 
 from shortlist.pipeline.ingest.attributes import load_attributes
 from shortlist.pipeline.ingest.commit import validate_and_commit
-from shortlist.pipeline.ingest.inbox import RowDigest
 from shortlist.pipeline.ingest.load_raw import load_raw
 from shortlist.pipeline.ingest.requests import Request
 from shortlist.pipeline.workspace import Workspace
+from shortlist.readers.checksums import RunningChecksum
 from shortlist.storage.home import Home
 from shortlist.storage.lake import Lake
 from shortlist.storage.spark_lake import SparkLake
@@ -44,7 +44,7 @@ def die_at(point):
 
         return wrapper
 
-    for owner, name in ((Lake, "put"), (SparkLake, "write"), (Home, "remember"), (RowDigest, "value")):
+    for owner, name in ((Lake, "put"), (SparkLake, "write"), (Home, "remember"), (RunningChecksum, "add")):
         setattr(owner, name, fatal(getattr(owner, name)))
 
 

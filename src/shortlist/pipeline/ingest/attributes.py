@@ -22,6 +22,7 @@ from shortlist.pipeline.privacy.forgotten import Forgotten
 from shortlist.pipeline.workspace import Workspace, log
 from shortlist.readers import ITEM_SCHEMA, USER_SCHEMA, AttributeFile, read_items, read_users
 from shortlist.storage.home import Home
+from shortlist.storage.locations import Location
 from shortlist.storage.schema import ITEM_DETAILS, QUARANTINE
 
 Table = Literal["items", "users"]
@@ -31,7 +32,7 @@ _REPEATED = "its id comes again later in the file"
 _FEWEST_TITLES_COMPARED, _MOST_TITLES_COMPARED, _UNRELATED_SHARE = 50, 1000, 0.7
 
 
-def read_attributes(table: Table, path: Path, settings: Settings, base: Path) -> AttributeFile[Any]:
+def read_attributes(table: Table, path: Location, settings: Settings, base: Path) -> AttributeFile[Any]:
     return read_items(path, settings.items, base) if table == "items" else read_users(path, settings.users)
 
 
@@ -48,24 +49,24 @@ def load_attributes(
     work.lake.ensure("quarantine", QUARANTINE)
     finish_interrupted_load(work)
     ledger, entered = Ledger.open(work.lake), []
-    content_by_stamp = {load.details.stamp: load.sha256 for load in ledger.loads}
+    content_by_stamp = ledger.hashes_by_stamp()
     inbox = settled(inbox_files(work.home, table), work.settings.ingest.settle_seconds)
-    inbox.sort(key=lambda arrival: arrival.path.stat().st_mtime_ns)
-    for arrival in [*inbox, *named_files(files)]:
-        details = Details(path=str(arrival.path), stamp=arrival.stamp(), settings=reading_settings(work.settings))
-        load = Load(batch=ledger.next_batch, table=table, file=arrival.path.name, run=work.run_id, details=details)
-        load.sha256 = arrival.content(content_by_stamp)
-        if not (arrival.named or _is_new(work.home, ledger, load)):
+    inbox.sort(key=InputFile.modified)
+    for file in [*inbox, *named_files(files, work.base)]:
+        details = Details(path=str(file.path), stamp=file.stamp, settings=reading_settings(work.settings))
+        load = Load(batch=ledger.next_batch, table=table, file=file.path.name, run=work.run_id, details=details)
+        load.sha256 = file.content(content_by_stamp)
+        if not (file.named or _is_new(work.home, ledger, load)):
             continue
         earlier = ledger.with_content(load.sha256, table)
         ledger.loads.append(load)
-        if arrival.named:
+        if file.named:
             details.undone_by, details.awaits_events = work.lake.version(table), with_events
         if details.awaits_events:
             ledger.save()  # before the table changes, so that the run after a crash can undo it
-        _load(work, table, arrival, load, earlier, insist and arrival.named)
+        _load(work, table, file, load, earlier, insist and file.named)
         details.awaits_events &= load.status == "loaded"
-        if arrival.named and earlier and earlier.status == load.status == "loaded" and not load.kept:
+        if file.named and earlier and earlier.status == load.status == "loaded" and not load.kept:
             log.info("%s: already loaded", load.file)
             ledger.loads.pop()
         else:
@@ -91,14 +92,14 @@ def _is_new(home: Home, ledger: Ledger, load: Load) -> bool:
     return not applied or (latest not in applied and any(other in versions for other in applied))
 
 
-def _load(work: Workspace, table: Table, arrival: InputFile, load: Load, earlier: Load | None, insist: bool) -> None:
+def _load(work: Workspace, table: Table, file: InputFile, load: Load, earlier: Load | None, insist: bool) -> None:
     try:
-        file = read_attributes(table, arrival.path, work.settings, work.base)
+        opened = read_attributes(table, file.path, work.settings, work.base)
     except InputError as error:
         load.turn_away("refused", str(error))
         return
-    key, rows = _KEYS[table], file.table
-    load.rows, load.details.mapping = rows.num_rows, file.mapping
+    key, rows = _KEYS[table], opened.table
+    load.rows, load.details.mapping = rows.num_rows, opened.mapping
     if table == "users" and (forgotten := Forgotten(work.home)):
         rows = rows.filter(pc.invert(pc.or_(forgotten.own_rows(rows), forgotten.mentions(rows, "problem"))))
         load.forgotten = load.rows - rows.num_rows
@@ -110,7 +111,7 @@ def _load(work: Workspace, table: Table, arrival: InputFile, load: Load, earlier
         load.turn_away(
             "refused",
             f"{load.file} was refused: {share:.0%} of its rows are bad. Commonest causes: {commonest}. "
-            f"Check that '{file.mapping['id']}' is the id column ({table}.id), or raise validation.max_bad_share.",
+            f"Check that '{opened.mapping['id']}' is the id column ({table}.id), or raise validation.max_bad_share.",
         )
     elif table == "items" and work.settings.validation.one_data_set and not insist and _names_other_things(work, rows):
         sign = "it gives the ids of known items to quite other titles"
@@ -122,13 +123,13 @@ def _load(work: Workspace, table: Table, arrival: InputFile, load: Load, earlier
         load.status, load.set_aside = "loaded", causes.total()
         load.kept = _upsert(work, table, good, load)
         load.already_loaded = load.rows - load.kept - load.forgotten - load.set_aside
-        load.details.learned = file.learned.model_dump(mode="json", exclude_defaults=True)
+        load.details.learned = opened.learned.model_dump(mode="json", exclude_defaults=True)
         adds_nothing = earlier is not None and earlier.status == "loaded" and not load.kept
         if adds_nothing or not load.details.awaits_events:
             remember_table(work, load)
         if adds_nothing:
             return
-        log.info("%s: %s", load.file, ", ".join(f"{role} = {name}" for role, name in file.mapping.items()))
+        log.info("%s: %s", load.file, ", ".join(f"{role} = {name}" for role, name in opened.mapping.items()))
     _quarantine(work, load, rows.append_column("reason", reasons).filter(reasons.is_valid()), earlier)
 
 

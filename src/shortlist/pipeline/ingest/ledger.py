@@ -36,8 +36,10 @@ class Details(BaseModel):
     mapping: dict[str, str] = Field(default_factory=dict)
     learned: dict[str, Any] = Field(default_factory=dict)
     first_row: str = ""
-    digest: str = ""
+    checksum: str = ""
     """Of all rows in order, whatever the container."""
+    digest: str = ""
+    """What format 1 kept in place of `checksum`."""
     begins_with: list[int] = Field(default_factory=list)
     """The batches whose rows are this file's first rows."""
     continues: int | None = None
@@ -129,6 +131,10 @@ class Ledger:
 
     def having(self, *statuses: Status, table: str = "interactions") -> list[Load]:
         return [load for load in self.loads if load.table == table and load.status in statuses]
+
+    def hashes_by_stamp(self) -> dict[str, str]:
+        """The hash of each file as it was. One that could not be read has only its stamp, and is left out."""
+        return {load.details.stamp: load.sha256 for load in self.loads if load.sha256 != load.details.stamp}
 
     def with_content(self, sha256: str, table: str) -> Load | None:
         return next((load for load in reversed(self.loads) if (load.sha256, load.table) == (sha256, table)), None)

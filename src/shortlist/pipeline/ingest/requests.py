@@ -1,6 +1,5 @@
 """What a run was asked to take in or out, and which files and loads that means."""
 
-from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -10,7 +9,7 @@ from shortlist.errors import InputError
 from shortlist.pipeline.ingest.inbox import InputFile
 from shortlist.pipeline.ingest.ledger import Ledger, Load
 from shortlist.pipeline.workspace import digest
-from shortlist.readers import EventFile, open_events
+from shortlist.storage.locations import locate
 
 
 @dataclass(frozen=True)
@@ -28,19 +27,21 @@ def reading_settings(settings: Settings) -> str:
     return digest(settings.model_dump(include=set(ABOUT_LOADING)))
 
 
-def open_source(path: Path, source: SourceSettings, settings: Settings) -> AbstractContextManager[EventFile]:
-    """Open a file of events. Beside ratings, a bare list of pairs, such as a wish list, is implicit feedback."""
-    joins_ratings = bool(source.rating) and len(source.columns) > 2 and settings.ingest.mode == "append"
-    return open_events(path, source, may_be_pairs=joins_ratings)
+def may_be_pairs(source: SourceSettings, settings: Settings) -> bool:
+    """Whether a file may be a bare list of pairs. Beside ratings, such as a wish list, that is implicit feedback."""
+    return bool(source.rating) and len(source.columns) > 2 and settings.ingest.mode == "append"
 
 
-def find_loaded(ledger: Ledger, name: str) -> list[Load]:
-    """The loads of the one file that a user means by a batch number, a path or a file name."""
+def find_loaded(ledger: Ledger, name: str, base: Path) -> list[Load]:
+    """The loads of the one file that a user means by a batch number, a path, a URL or a file name."""
     loaded = ledger.having("loaded", "landed")
-    found = [load for load in loaded if str(load.batch) == name]
-    if not found and Path(name).is_file():
-        content = InputFile(Path(name), named=True).sha256()
-        found = [load for load in loaded if load.sha256 == content]
+    if not (found := [load for load in loaded if str(load.batch) == name]):
+        file = InputFile(locate(name, base).resolve(), named=True)
+        if file.path.is_file() and any(load.details.size == file.size for load in loaded):
+            content = file.content(ledger.hashes_by_stamp())
+            found = [load for load in loaded if load.sha256 == content]
+        if not found and name != Path(name).name:  # a bare name may be that of files in several folders
+            found = [load for load in loaded if load.details.path == str(file.path)]
     found = found or [load for load in loaded if load.file == Path(name).name]
     if not found and any(name in (o.file, str(o.batch)) for o in ledger.loads if o.table != "interactions"):
         raise InputError(f"'{name}' is a table of items or customers, which cannot be taken out. Load one over it.")
@@ -55,6 +56,7 @@ def find_loaded(ledger: Ledger, name: str) -> list[Load]:
 
 
 def removable(ledger: Ledger, load: Load) -> list[Load]:
+    """All the loads of a file, unless another file depends on them."""
     loads = ledger.whole_file(load)
     if longer := ledger.continuation(loads):
         raise InputError(

@@ -5,11 +5,11 @@ from pathlib import Path
 
 from shortlist.config.settings import ABOUT_LOADING
 from shortlist.evaluation import SplitSpec
-from shortlist.pipeline.ingest.inbox import InputFile
 from shortlist.pipeline.ingest.ledger import Ledger
 from shortlist.pipeline.prepare.identities import secret_fingerprint
 from shortlist.pipeline.publish.rules import rules_digest
 from shortlist.pipeline.workspace import Workspace, digest
+from shortlist.readers.content import sha256_of
 
 
 def current_recipe(work: Workspace, *, ratings: bool = False) -> str:
@@ -22,7 +22,7 @@ def current_recipe(work: Workspace, *, ratings: bool = False) -> str:
     return digest(
         [(load.batch, load.kept) for load in loads],
         settings.model_dump(exclude=unrelated),
-        InputFile(Path(split_file), named=True).sha256() if split_file else None,
+        sha256_of(Path(split_file)) if split_file else None,
         rules_digest(settings.rules, work.base),
         secret_fingerprint(work),
         version("shortlist"),

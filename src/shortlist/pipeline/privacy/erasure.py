@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.dataset as ds
 
-from shortlist.errors import InputError
+from shortlist.errors import ShortlistError
 from shortlist.evaluation import SplitSpec
 from shortlist.pipeline.ingest.inbox import InputFile, inbox_files
 from shortlist.pipeline.ingest.ledger import TURNED_AWAY, Ledger
@@ -23,6 +23,7 @@ from shortlist.pipeline.privacy.forgotten import Forgotten
 from shortlist.pipeline.workspace import Workspace, log
 from shortlist.readers import open_events, read_exclusions, read_pairs, read_users
 from shortlist.storage.lake import Lake, sql_text
+from shortlist.storage.locations import Location, locate
 from shortlist.storage.publications import Publications
 from shortlist.storage.schema import DERIVED_FROM_CUSTOMERS, RESTRICTED, as_stored
 
@@ -155,29 +156,28 @@ def _rows_per_batch(lake: Lake, table: str) -> dict[int, int]:
 def files_naming(work: Workspace, user_ids: Iterable[str], batches: Iterable[int]) -> list[str]:
     """The user's own files that still name these customers, or may. Shortlist changes none of them."""
     ledger, wanted = Ledger.open(work.lake), Forgotten(work.home).only(user_ids)
-    tables: dict[Path, str] = {Path(load.details.path): load.table for load in ledger.loads if load.table != "items"}
-    tables |= {arrival.path: table for table in ("interactions", "users") for arrival in inbox_files(work.home, table)}
-    split = SplitSpec.parse(work.settings.split).file if work.settings.split else None
-    exclusions = work.settings.rules.exclusions_file
-    if split:
-        tables[Path(split).resolve()] = "split"
-    if exclusions:
-        tables[(work.base / exclusions).resolve()] = "exclusions"
-    had_them = {Path(ledger[batch].details.path): ledger[batch].sha256 for batch in batches}
-    found = []
-    for path, table in tables.items():
+    tables: dict[str, str] = {load.details.path: load.table for load in ledger.loads if load.table != "items"}
+    tables |= {str(file.path): table for table in ("interactions", "users") for file in inbox_files(work.home, table)}
+    if work.settings.split and (split := SplitSpec.parse(work.settings.split).file):
+        tables[str(Path(split).resolve())] = "split"
+    if exclusions := work.settings.rules.exclusions_file:
+        tables[exclusions if "://" in exclusions else str((work.base / exclusions).resolve())] = "exclusions"
+    had_them = {ledger[batch].details.path: ledger[batch].sha256 for batch in batches}
+    hashes, found = ledger.hashes_by_stamp(), []
+    for name, table in tables.items():
         try:
-            is_as_loaded = path in had_them and path.exists() and InputFile(path, named=True).sha256() == had_them[path]
-            if is_as_loaded or (path.exists() and _names(work, path, table, wanted)):
-                found.append(str(path))
-            elif path in had_them:
-                found.append(f"{path} (since changed or removed: look for copies)")
-        except InputError:
-            found.append(f"{path} (it cannot be read: look through it yourself)")
+            file = InputFile(locate(name, work.base).resolve(), named=True)
+            is_as_loaded = name in had_them and file.path.exists() and file.content(hashes) == had_them[name]
+            if is_as_loaded or (file.path.exists() and _names(work, file.path, table, wanted)):
+                found.append(name)
+            elif name in had_them:
+                found.append(f"{name} (since changed or removed: look for copies)")
+        except ShortlistError, OSError:
+            found.append(f"{name} (it cannot be read: look through it yourself)")
     return found
 
 
-def _names(work: Workspace, path: Path, table: str, wanted: Forgotten) -> bool:
+def _names(work: Workspace, path: Location, table: str, wanted: Forgotten) -> bool:
     if table == "split":
         return _has_them(read_pairs(path), wanted)
     if table == "exclusions":

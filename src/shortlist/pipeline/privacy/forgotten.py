@@ -4,8 +4,9 @@ import hmac
 import json
 import re
 import secrets
-from collections.abc import Iterable
-from functools import lru_cache
+from collections.abc import Callable, Iterable
+from functools import cached_property, lru_cache
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -25,6 +26,8 @@ _SHORT_NUMBER = re.compile(r"\d{1,4}")
 
 
 class Forgotten:
+    """A home's list of forgotten customers. It can be pickled for executors."""
+
     def __init__(self, home: Home) -> None:
         self._path = home.root / "forgotten.json"
         saved = json.loads(self._path.read_text()) if self._path.exists() else {}
@@ -35,9 +38,13 @@ class Forgotten:
         self._lengths: set[int] = set(saved.get("lengths", _ANY_LENGTH if self._hashes else ()))
         self.unfinished: bool = saved.get("unfinished", False)
         """An erasure began and has not ended."""
-        self._hash = lru_cache(maxsize=1 << 20)(
-            lambda text: hmac.new(self._salt.encode(), text.encode(), "sha256").hexdigest()
-        )
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_hash"}
+
+    @cached_property
+    def _hash(self) -> Callable[[str], str]:
+        return lru_cache(1 << 20)(lambda text: hmac.new(self._salt.encode(), text.encode(), "sha256").hexdigest())
 
     def __len__(self) -> int:
         return len(self._hashes)

@@ -12,12 +12,13 @@ from shortlist.models.events import Events, encode
 from shortlist.models.rules.business_rules import Rules
 from shortlist.pipeline.workspace import digest, log
 from shortlist.readers import read_exclusions, read_item_ids
+from shortlist.storage.locations import Location, locate
 
 _FILES = ("allow_file", "deny_file", "exclusions_file")
 
 
-def rule_files(settings: RulesSettings, base: Path) -> dict[str, Path]:
-    files = {name: base / path for name in _FILES if (path := getattr(settings, name))}
+def rule_files(settings: RulesSettings, base: Path) -> dict[str, Location]:
+    files = {name: locate(path, base, relative_to=base) for name in _FILES if (path := getattr(settings, name))}
     for name, path in files.items():
         if not path.is_file():
             raise InputError(f"rules.{name} names {path}, which does not exist. Its path is relative to the home.")
@@ -47,7 +48,7 @@ def build_rules(
     return Rules.build(settings, events.item_ids, events.catalogue, exclusions=exclusions, **lists)
 
 
-def _ids(path: Path, known: set[str]) -> list[str]:
+def _ids(path: Location, known: set[str]) -> list[str]:
     ids = read_item_ids(path, known)
     # The first may be a heading.
     if unknown := sum(item not in known for item in ids[1:]):

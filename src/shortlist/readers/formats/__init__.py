@@ -18,6 +18,7 @@ from shortlist.readers.formats.text.decoding import Text
 from shortlist.readers.formats.text.delimited import open_delimited
 from shortlist.readers.formats.workbook import open_workbook
 from shortlist.readers.table import Chunk, Table
+from shortlist.storage.locations import Location, S3Path, locate
 
 _ARFF = re.compile(r"(\s*%[^\r\n]*)*+\s*@(relation|attribute)\s", re.I)
 _CONTROL = re.compile(r"[\x00\x02-\x08\x0e-\x19]")
@@ -26,8 +27,10 @@ _JSON = re.compile(r'\s*(\[\s*)?\{\s*["}]|\s*\[\s*\]\s*$')
 
 
 @contextmanager
-def open_table(path: Path, settings: FileSettings, section: str) -> Iterator[Table]:
-    """`section` is where the settings stand in shortlist.toml, for messages."""
+def open_table(given: str | Location, settings: FileSettings, section: str) -> Iterator[Table]:
+    """Open a file or Delta table. `section` is where the settings stand in shortlist.toml, for messages."""
+    path = locate(given)
+    path = path.resolve() if isinstance(path, S3Path) else path
     with ExitStack() as cleanup:
         with refusing_damage(str(path)):
             table = _open(path, settings, section, cleanup)
@@ -39,7 +42,7 @@ def open_table(path: Path, settings: FileSettings, section: str) -> Iterator[Tab
         yield replace(table, read=read)
 
 
-def _open(path: Path, settings: FileSettings, section: str, cleanup: ExitStack) -> Table:
+def _open(path: Location, settings: FileSettings, section: str, cleanup: ExitStack) -> Table:
     if is_delta_table(path):
         return open_delta(path)
     if not path.exists():
@@ -49,11 +52,12 @@ def _open(path: Path, settings: FileSettings, section: str, cleanup: ExitStack) 
     source = unpack(path, settings, section, cleanup)
     start = source.start()
     if start.startswith(b"PAR1"):
-        return open_parquet(source.name, source.on_disk(cleanup))
+        table = open_parquet(source.name, source.seekable(cleanup))
+        return replace(table, split=None) if source.unpacker else table  # only this machine has the unpacked copy
     if start.startswith(b"ARROW1"):
-        return open_feather(source.name, source.on_disk(cleanup))
+        return open_feather(source.name, source.seekable(cleanup))
     if start.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-        return open_workbook(source.name, source.on_disk(cleanup), settings, section)
+        return open_workbook(source.name, source.seekable(cleanup), settings, section)
     return _open_text(source, settings, section)
 
 

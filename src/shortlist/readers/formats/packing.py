@@ -3,6 +3,7 @@
 import bz2
 import gzip
 import lzma
+import sys
 import tempfile
 import zipfile
 import zlib
@@ -10,18 +11,18 @@ from collections.abc import Callable, Iterator
 from compression import zstd
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path, PurePosixPath
-from typing import Any
+from typing import IO, Any
 
 import pyarrow as pa
 
 from shortlist.config.source import FileSettings
-from shortlist.errors import InputError
+from shortlist.errors import InputError, Unreachable
 from shortlist.readers import limits
 from shortlist.readers.files import is_passed_over
+from shortlist.storage.locations import Location
 
-_UNPACKERS: dict[bytes, Callable[[Path], Any]] = {
+_UNPACKERS: dict[bytes, Callable[[IO[bytes]], Any]] = {
     b"\x1f\x8b": gzip.open,
     **{b"BZh%d1AY" % level: bz2.open for level in range(1, 10)},
     b"\xfd7zXZ": lzma.open,
@@ -49,7 +50,7 @@ def refusing_damage(name: str) -> Iterator[None]:
     except (PermissionError, FileNotFoundError) as error:
         raise InputError(f"{name}: cannot be read ({error.strerror or 'a part is missing'}).") from None
     except _DAMAGE as error:
-        if isinstance(error, OSError) and error.errno:
+        if isinstance(error, Unreachable) or (isinstance(error, OSError) and error.errno):
             raise  # The machine's trouble, such as a full disk, and no reason to refuse the file.
         raise InputError(f"{name}: the file is damaged or cut short. Copy or export it again.") from None
 
@@ -59,11 +60,15 @@ class ByteSource:
     """Bytes that can be read any number of times."""
 
     name: str
-    path: Path
-    open_packed: Callable[[], Any] | None = None
+    path: Location
+    unpacker: Callable[[IO[bytes]], Any] | None = None
+    span: tuple[int, int] | None = None
+    """Where the bytes start and end, if they are only a range of a file that is not packed."""
 
-    def open(self) -> Any:
-        return self.open_packed() if self.open_packed else self.path.open("rb")
+    @contextmanager
+    def open(self) -> Iterator[IO[bytes]]:
+        with self.path.open("rb") as file, self.unpacker(file) if self.unpacker else file as stream:
+            yield stream
 
     def start(self) -> bytes:
         with self.open() as stream:
@@ -72,15 +77,18 @@ class ByteSource:
     def pieces(self, size: int) -> Iterator[bytes]:
         limit, total = _unpacked_limit(self.path), 0
         with self.open() as stream:
-            while piece := stream.read(size):
+            start, end = self.span or (0, sys.maxsize)
+            if start:
+                stream.seek(start)
+            while piece := stream.read(min(size, end - start - total)):
                 total += len(piece)
                 if total > limit:
                     raise _too_packed(self.name)
                 yield piece
 
-    def on_disk(self, cleanup: ExitStack) -> Path:
-        """For formats that are not read from start to end."""
-        if not self.open_packed:
+    def seekable(self, cleanup: ExitStack) -> Location:
+        """The file, or an unpacked copy of it, for formats that are not read from start to end."""
+        if not self.unpacker:
             return self.path
         copy = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="shortlist-"))) / "unpacked"
         with copy.open("wb") as stream:
@@ -88,19 +96,19 @@ class ByteSource:
         return copy
 
 
-def _unpacked_limit(path: Path) -> int:
+def _unpacked_limit(path: Location) -> int:
     return max(limits.UNPACK_FLOOR_BYTES, limits.UNPACK_RATIO * path.stat().st_size)
 
 
-def unpack(path: Path, settings: FileSettings, section: str, cleanup: ExitStack) -> ByteSource:
+def unpack(path: Location, settings: FileSettings, section: str, cleanup: ExitStack) -> ByteSource:
     source = ByteSource(str(path), path)
     start = source.start()
     for magic, opener in _UNPACKERS.items():
         if start.startswith(magic):
-            return ByteSource(source.name, path, partial(opener, path))
+            return ByteSource(source.name, path, opener)
     if not start.startswith((b"PK\x03\x04", b"PK\x05\x06")):
         return source
-    archive = cleanup.enter_context(zipfile.ZipFile(path))
+    archive = cleanup.enter_context(zipfile.ZipFile(cleanup.enter_context(path.open("rb"))))
     if _WORKBOOK_PARTS & set(archive.namelist()):
         return source
     member = _choose_member(source.name, archive, settings.member, section)
@@ -108,7 +116,7 @@ def unpack(path: Path, settings: FileSettings, section: str, cleanup: ExitStack)
         raise InputError(f"{path}: the archive has a password or an unusual compression. Unpack it first.")
     if member.file_size > _unpacked_limit(path):
         raise _too_packed(source.name)
-    return ByteSource(source.name, path, partial(archive.open, member))
+    return ByteSource(source.name, path, lambda _: archive.open(member))
 
 
 def _choose_member(name: str, archive: zipfile.ZipFile, wanted: str | None, section: str) -> zipfile.ZipInfo:

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
-from pathlib import Path
+from typing import IO
 
 from python_calamine import (
     CalamineError,
@@ -24,6 +24,7 @@ from shortlist.readers.formats.header import SAMPLE_ROWS, Header, find_header
 from shortlist.readers.roles.finder import as_list
 from shortlist.readers.roles.names import plain
 from shortlist.readers.table import Chunk, Table, check_width, chunk_from_rows, no_rows, value_as_text
+from shortlist.storage.locations import Location
 
 _CHUNK_ROWS = 20_000
 _ALL = "*"  # No sheet can be called this.
@@ -45,10 +46,11 @@ class _Sheet:
         return list(map(plain, self.header.columns)) == list(map(plain, first.header.columns))
 
 
-def open_workbook(name: str, path: Path, settings: FileSettings, section: str) -> Table:
-    _check_size(name, path)
+def open_workbook(name: str, path: Location, settings: FileSettings, section: str) -> Table:
     try:
         with path.open("rb") as stream:
+            _check_size(name, stream)
+            stream.seek(0)
             sheets = _choose_sheets(name, CalamineWorkbook.from_filelike(stream), settings, section)
     except CalamineError:
         raise InputError(f"{name}: the workbook is damaged or has a password. Save it again without one.") from None
@@ -138,10 +140,10 @@ def _rows(sheet: CalamineSheet, merged: Ranges) -> Iterator[tuple[int, list[str]
             yield at + 1, row
 
 
-def _check_size(name: str, path: Path) -> None:
-    if not zipfile.is_zipfile(path):
+def _check_size(name: str, stream: IO[bytes]) -> None:
+    if not zipfile.is_zipfile(stream):
         return
-    with zipfile.ZipFile(path) as archive:
+    with zipfile.ZipFile(stream) as archive:
         if sum(member.file_size for member in archive.infolist()) > limits.WORKBOOK_BYTES:
             limit = limits.WORKBOOK_BYTES // limits.MB
             raise InputError(f"{name}: the workbook unpacks to over the limit of {limit:,} MB. Save it as CSV.")

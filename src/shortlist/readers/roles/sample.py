@@ -1,14 +1,13 @@
 """The first rows of a file or frame, against which a column's role is checked."""
 
 from collections.abc import Callable, Iterable
-from functools import cache
-from itertools import islice
+from functools import cache, partial
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from shortlist.readers.table import Table, trimmed
+from shortlist.readers.table import Chunk, Table, trimmed
 from shortlist.readers.values.ids import join_ids
 from shortlist.readers.values.numbers import parse_numbers
 
@@ -16,11 +15,12 @@ ROWS = 10_000
 
 
 class Sample:
-    """`parts` gives all of a column's cells, in consecutive arrays. Only the columns asked about are converted."""
+    """The first `ROWS` cells of each column. Only the columns asked about are converted."""
 
-    def __init__(self, parts: Callable[[str], Iterable[pa.Array]]) -> None:
-        self._parts = parts
-        self._cells = cache(lambda column: next(iter(parts(column))).slice(0, ROWS))
+    def __init__(self, start: Callable[[str], pa.Array], values: Callable[[str], Iterable[set[str]]]) -> None:
+        """`start` gives a column's first cells, and `values` gives `two_values` for each stretch of all of it."""
+        self._values = values
+        self._cells = cache(lambda column: start(column).slice(0, ROWS))
         self._text = cache(lambda column: trimmed(self._cells(column)))
 
     @classmethod
@@ -33,13 +33,10 @@ class Sample:
                 if sum(map(len, start)) >= ROWS:
                     break
 
-        def parts(column: str) -> Iterable[pa.Array]:
-            position = columns.index(column)
-            yield pa.concat_arrays([chunk.cells[position] for chunk in start])
-            if sum(map(len, start)) >= ROWS:
-                yield from (chunk.cells[position] for chunk in islice(table.chunks(), len(start), None))
+        def values(column: str) -> Iterable[set[str]]:
+            return table.probe(partial(_note_values, columns.index(column))) if sum(map(len, start)) >= ROWS else ()
 
-        return cls(parts)
+        return cls(lambda column: pa.concat_arrays([chunk.cells[columns.index(column)] for chunk in start]), values)
 
     def text(self, *columns: str) -> pa.Array:
         """The cells of a column, or of several joined, null where blank."""
@@ -60,8 +57,8 @@ class Sample:
         if self.distinct(column) > 1:
             return True
         seen: set[str] = set()
-        for cells in self._parts(column):
-            seen.update(trimmed(cells).unique().drop_null()[:2].to_pylist())
+        for values in self._values(column):
+            seen |= values
             if len(seen) > 1:
                 return True
         return False
@@ -71,6 +68,15 @@ class Sample:
         text = self.text(column).drop_null()
         text = text.filter(pc.match_substring_regex(text, among))
         return pc.mean(pc.match_substring_regex(text, pattern)).as_py() or 0.0
+
+
+def two_values(cells: pa.Array) -> set[str]:
+    """Up to two of the different values in some cells."""
+    return set(trimmed(cells).unique().drop_null()[:2].to_pylist())
+
+
+def _note_values(position: int, chunk: Chunk) -> set[str]:
+    return two_values(chunk.cells[position])
 
 
 def per_group(keys: pa.Array, values: pa.Array) -> tuple[pa.Array, np.ndarray, np.ndarray]:

@@ -2,7 +2,6 @@
 
 import re
 import unicodedata
-from collections import Counter
 from collections.abc import Callable
 from functools import lru_cache
 from typing import NamedTuple
@@ -60,14 +59,14 @@ def parse_numbers(cells: pa.Array, decimal_mark: Callable[[], str]) -> tuple[pa.
     return numbers, to_mask(pa.array(bad).take(distinct.indices)) if bad.any() else np.zeros(len(cells), bool)
 
 
-def decimal_evidence(cells: pa.Array) -> Counter[str]:
-    """How many different values make sense with only one of the decimal marks."""
+def decimal_evidence(cells: pa.Array) -> set[str]:
+    """The decimal marks that some value proves, by making sense with that mark only."""
     if is_number_type(cells.type):
-        return Counter()
+        return set()
     text = trimmed(cells).unique().drop_null()
     point, comma, _ = _read_all(text.filter(pc.match_substring_regex(text, "[.,]")))
     by_point, by_comma = ~np.isnan(point), ~np.isnan(comma)
-    return +Counter({".": int((by_point & ~by_comma).sum()), ",": int((by_comma & ~by_point).sum())})
+    return {mark for mark, proofs in ((".", by_point & ~by_comma), (",", by_comma & ~by_point)) if proofs.any()}
 
 
 def _read_all(text: pa.Array) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

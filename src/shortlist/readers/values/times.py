@@ -1,6 +1,5 @@
 """Times as people write them, as instants in UTC."""
 
-from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -69,16 +68,16 @@ def parse_times(cells: pa.Array, spelling: TimeFormat) -> pa.Array:
     return pa.array(micros, MOMENT, mask=(micros < _EARLIEST) | (micros > _LATEST))
 
 
-def order_evidence(cells: pa.Array, year_may_lead: bool) -> Counter[str]:
-    """For the different dates that depend on an order: how many there are for each set of orders that fits."""
+def order_evidence(cells: pa.Array, year_may_lead: bool) -> dict[str, str]:
+    """Each date that depends on an order, with the orders that fit it."""
     days = _days_of(pc.extract_regex(trimmed(cells).unique().drop_null(), _DAY_AND_CLOCK)).unique().drop_null()
-    evidence: Counter[str] = Counter()
+    evidence = {}
     for text in days.to_pylist():
         found = readings(text)
         if found and "any" not in found:
             # With slashes or dots, a short year comes last unless it cannot.
             orders = [order for order in found if order != "ymd" or year_may_lead or "-" in text or len(found) == 1]
-            evidence[" ".join(orders)] += 1
+            evidence[text] = " ".join(orders)
     return evidence
 
 

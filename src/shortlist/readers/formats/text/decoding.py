@@ -1,7 +1,9 @@
 """A text file as blocks of whole lines in UTF-8."""
 
 import io
+import re
 from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from itertools import chain, pairwise
 
 import numpy as np
@@ -11,9 +13,12 @@ from shortlist.config.source import codec_named
 from shortlist.errors import InputError, WrongEncoding
 from shortlist.readers import limits
 from shortlist.readers.formats.packing import ByteSource
+from shortlist.readers.table import CannotSplit
 
 BLOCK_BYTES = 4 * limits.MB
 _SAMPLE_BYTES = 256 * 1024
+# In these, the byte of a line feed is never a part of another character, and no state passes from line to line.
+_CUT_AT_ANY_LINE = re.compile(r"utf-8|ascii|iso8859-\d+|cp125\d")
 
 
 class Text:
@@ -29,6 +34,15 @@ class Text:
             source.pieces(_SAMPLE_BYTES), webencodings.Encoding(name, codec_named(name)), "replace"
         )
         self.start = next(pieces, "").lstrip("\ufeff")
+
+    def split(self, size: int) -> list[TextRange]:
+        """The text in ranges of about so many bytes. There are none if it is packed, or its encoding cannot be cut."""
+        if self._source.unpacker or not _CUT_AT_ANY_LINE.fullmatch(encoding := self._encoding.codec_info.name):
+            return []
+        total = self._source.path.stat().st_size
+        count = -(-total // size)
+        cuts = pairwise(total * number // count for number in range(count + 1))
+        return [TextRange(self._source, encoding, self._section, start, end, end == total) for start, end in cuts]
 
     def sample(self) -> str:
         """The first lines."""
@@ -112,3 +126,28 @@ def _is_mostly_utf_8(data: bytes) -> bool:
     beyond_ascii = np.count_nonzero(np.frombuffer(data, np.uint8) > 127)
     stray = len(data) - len(data.decode(errors="ignore").encode())
     return bool(stray < beyond_ascii / 4)
+
+
+@dataclass(frozen=True)
+class TextRange:
+    """The lines of a file that start after the byte `start`, and not after `end`. The first range has line 1 too."""
+
+    source: ByteSource
+    encoding: str
+    section: str
+    start: int
+    end: int
+    is_last: bool
+
+    def open(self) -> Text:
+        """A later range's text begins with the line feed before it, so that nothing passes for a byte-order mark."""
+        start = self._line_end(self.start) - 1 if self.start else 0
+        end = self.end if self.is_last else self._line_end(self.end)
+        return Text(replace(self.source, span=(start, end)), self.encoding, self.section)
+
+    def _line_end(self, position: int) -> int:
+        with self.source.open() as file:
+            file.seek(position)
+            if not (line := file.readline(limits.LINE_BYTES)).endswith(b"\n"):
+                raise CannotSplit  # its lines may end in carriage returns alone
+            return position + len(line)

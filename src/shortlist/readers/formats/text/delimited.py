@@ -1,6 +1,7 @@
 """Delimited text. Arrow parses every record; one that does not fit comes out with the reason, and none is dropped."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -9,7 +10,7 @@ import pyarrow.compute as pc
 from pyarrow import csv
 
 from shortlist.config.source import FileSettings
-from shortlist.readers.formats.text.decoding import Text
+from shortlist.readers.formats.text.decoding import Text, TextRange
 from shortlist.readers.formats.text.layout import TextLayout, find_layout
 from shortlist.readers.formats.text.records import Records, read_records
 from shortlist.readers.table import NO_TEXT, UNREADABLE, WRONG_WIDTH, Chunk, Table, bytes_of, in_parallel, to_mask
@@ -24,7 +25,15 @@ def open_delimited(text: Text, settings: FileSettings, section: str) -> Table:
         lambda: in_parallel(partial(_chunk, layout), read_records(text, layout)),
         has_header=layout.header.present,
         decimal_point="likely" if layout.dialect.delimiter in (",", "::", " ") else "unknown",
+        split=lambda size: [partial(_read_range, layout, lines) for lines in text.split(size)],
     )
+
+
+def _read_range(layout: TextLayout, lines: TextRange) -> Iterator[Chunk]:
+    """A later range has no header, and its line 0 is the end of the range before."""
+    if lines.start:
+        layout = replace(layout, first_line=0)
+    return map(partial(_chunk, layout), read_records(lines.open(), layout, 0 if lines.start else 1, lines.is_last))
 
 
 def _chunk(layout: TextLayout, records: Records) -> Chunk:
@@ -36,7 +45,7 @@ def _chunk(layout: TextLayout, records: Records) -> Chunk:
     if not is_data.all():
         ended, raw, lines, loose = ended.filter(is_data), raw.filter(is_data), lines[is_data], loose[is_data]
     if not len(lines):
-        return Chunk(lines, [raw] * layout.width, None, raw)
+        return Chunk(lines, [raw] * layout.width, None, raw, records.last_line)
 
     dialect = layout.dialect
     rewritten = dict(
@@ -57,9 +66,10 @@ def _chunk(layout: TextLayout, records: Records) -> Chunk:
         problems |= {at: WRONG_WIDTH for at, record in fitted.items() if record is None}
         cells, _ = _parse(_replace(standard, fitted, layout), layout)
     if not problems:
-        return Chunk(lines, cells, None, raw)
+        return Chunk(lines, cells, None, raw, records.last_line)
     problem = _put(pa.nulls(len(lines), pa.string()), problems)
-    return Chunk(lines, [pc.if_else(problem.is_null(), column, NO_TEXT) for column in cells], problem, raw)
+    cells = [pc.if_else(problem.is_null(), column, NO_TEXT) for column in cells]
+    return Chunk(lines, cells, problem, raw, records.last_line)
 
 
 def _is_blank(records: pa.Array, layout: TextLayout) -> np.ndarray:

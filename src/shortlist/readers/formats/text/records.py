@@ -11,7 +11,7 @@ from shortlist.readers import limits
 from shortlist.readers.formats.text.decoding import Text
 from shortlist.readers.formats.text.dialect import Dialect
 from shortlist.readers.formats.text.layout import TextLayout
-from shortlist.readers.table import to_mask
+from shortlist.readers.table import CannotSplit, to_mask
 
 
 @dataclass(frozen=True)
@@ -21,15 +21,21 @@ class Records:
     text: pa.Array
     lines: np.ndarray
     loose: np.ndarray
+    last_line: int
 
 
-def read_records(text: Text, layout: TextLayout) -> Iterator[Records]:
-    """A record is a line, except where a quoted cell runs over several and leaves it with the right width."""
+def read_records(text: Text, layout: TextLayout, line: int = 1, is_last: bool = True) -> Iterator[Records]:
+    """A record is a line, except where a quoted cell runs over several and leaves it with the right width.
+
+    For a range of a file, `line` is the number of its first line, and `is_last` says that no text follows.
+    """
     dialect = layout.dialect
     # One more cell than the header has is allowed for a delimiter at the end.
     record, unfinished = dialect.record(layout.width, layout.width + 1), dialect.unfinished(layout.width)
-    carried, line = b"", 1
+    carried = b""
     for more in chain(text.blocks(), [b""]):
+        if not (more or is_last) and (carried or line <= layout.first_line):
+            raise CannotSplit  # the range ends inside a quoted cell, or before the first row
         block, carried = carried + more, b""
         offsets = np.append(0, np.flatnonzero(np.frombuffer(block, np.uint8) == ord("\n")) + 1).astype(np.int32)
         if np.diff(offsets).max(initial=0) > limits.LINE_BYTES:
@@ -52,10 +58,10 @@ def read_records(text: Text, layout: TextLayout) -> Iterator[Records]:
                 carried, count = block[start:], at
                 break
         if count and starts_record.all():
-            yield Records(lines[:count], np.arange(line, line + count), loose[:count])
+            yield Records(lines[:count], np.arange(line, line + count), loose[:count], line + count - 1)
         elif len(kept := np.flatnonzero(starts_record[:count])):
             records = _cut(block, np.append(offsets[kept], offsets[count]))
-            yield Records(records, kept + line, _loose(block, records, dialect))
+            yield Records(records, kept + line, _loose(block, records, dialect), line + count - 1)
         line += count
 
 
