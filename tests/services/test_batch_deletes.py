@@ -60,7 +60,7 @@ def lake(proxy, tmp_path):
 
 
 def test_vacuumed_files_and_their_old_versions_go(lake, proxy, storage, bucket):
-    assert lake.compact("users", retention_hours=0)[1] == 1
+    assert lake.vacuum("users", days=0) == 1
     lake.purge()
     assert not [key for key in holders(storage.objects(bucket), "earlier-customer") if "_delta_log" not in key]
     assert proxy.batch_deletes and all(proxy.batch_deletes)

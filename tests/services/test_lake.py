@@ -15,6 +15,7 @@ from deltalake.table import TableAlterer
 from shortlist.storage.home import Home
 from shortlist.storage.lake import Lake
 from shortlist.storage.ownership import claim_lake
+from shortlist.storage.s3 import S3Folder
 from tests.services.searching import CREDENTIALS, files_in, holders
 
 GONE = "aa-forgotten"  # first in order, so that it is in the files' statistics
@@ -36,7 +37,7 @@ class Crash(BaseException):
 @contextmanager
 def crash_at(point):
     """The points are after each commit and checkpoint, and before each file's removal."""
-    passed, remove = itertools.count(), Lake._remove
+    passed, remove = itertools.count(), Lake.remove_files
 
     def passing(result):
         if next(passed) == point:
@@ -49,13 +50,18 @@ def crash_at(point):
     with pytest.MonkeyPatch.context() as patch:
         for owner, name in ((Lake, "put"), (TableAlterer, "set_table_properties"), (DeltaTable, "create_checkpoint")):
             patch.setattr(owner, name, fatal(getattr(owner, name)))
-        patch.setattr(Lake, "_remove", lambda lake, paths: remove(lake, map(passing, paths)))
+        patch.setattr(Lake, "remove_files", lambda lake, paths: remove(lake, map(passing, paths)))
         yield
 
 
 def fill(lake, table):
     lake.put(table, pa.table({"user_id": [GONE, "b"]}))
     lake.put(table, pa.table({"user_id": [GONE, "b", "c"]}), note={"publication": 2})
+
+
+def properties(lake, table):
+    options = lake.root.service.delta_options() if isinstance(lake.root, S3Folder) else None
+    return DeltaTable(f"{lake.root}/{table}", storage_options=options).metadata().configuration
 
 
 def without_them(rows):
@@ -80,7 +86,7 @@ def test_a_rebuild_cut_short_anywhere_leaves_a_whole_table_and_can_be_done_again
     for table in (f"table{number}" for number in range(point + 1)):
         assert lake.get(table)["user_id"].to_pylist() == ["b", "c"]
         assert [note for _, note in lake.notes(table)] == [{"publication": 2}]
-        assert lake._delta(table).metadata().configuration["delta.deletedFileRetentionDuration"] == "interval 1 week"
+        assert properties(lake, table)["delta.deletedFileRetentionDuration"] == "interval 1 week"
 
 
 def test_a_rebuild_can_remove_every_row(place):

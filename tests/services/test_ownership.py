@@ -8,6 +8,7 @@ import pytest
 import shortlist
 from shortlist import InputError
 from shortlist.pipeline.workspace import Workspace
+from shortlist.storage import ownership
 from shortlist.storage.home import Home
 from shortlist.storage.ownership import Claim, claim_lake, lake_of
 from shortlist.tracking import Tracker
@@ -60,17 +61,17 @@ def test_of_two_homes_that_find_a_lake_free_at_once_one_gets_it(bucket, tmp_path
 
 @pytest.mark.parametrize("saves", [1, 2])
 def test_a_crash_while_the_mark_changes_locks_nobody_out(bucket, tmp_path, monkeypatch, saves):
-    home, save, made = with_a_table(tmp_path), Claim._save, []
+    home, save, made = with_a_table(tmp_path), ownership.write_atomically, []
 
-    def fatal(claim, *record):
+    def fatal(*record):
         made.append(record)
         if len(made) == 1:
-            save(claim, *record)
+            save(*record)
         if len(made) == saves:
             raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(Claim, "_save", fatal)
+        patch.setattr(ownership, "write_atomically", fatal)
         claim_lake(home)
     assert claim_lake(home).rows("ledger") == 1
 

@@ -17,7 +17,7 @@ _SECTION_OF = {
 
 
 def overrides(options: Mapping[str, Any]) -> dict[str, Any]:
-    """Common settings have short names, such as `user`. Any other is given as in the file: `tuning={"folds": 5}`."""
+    """Options as settings. Common ones have short names, such as `user`; others are as `tuning={"folds": 5}`."""
     result: dict[str, Any] = {}
     if encoding := options.get("encoding"):
         result = {section: {"encoding": encoding} for section in ("source", "items", "users")}

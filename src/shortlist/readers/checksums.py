@@ -18,7 +18,7 @@ _LENGTH_BYTES = 4
 
 @dataclass(frozen=True)
 class RowChecksum:
-    """Of the text of some rows in order. Those of consecutive rows can be added, which SHA's digests cannot."""
+    """A checksum of the text of some rows in order. Unlike SHA's digests, those of consecutive rows can be added."""
 
     rows: int = 0
     size: int = 0

@@ -68,7 +68,7 @@ class Frame:
         return finder.roles[role]
 
     def ids(self, columns: list[str], role: str) -> pa.Array:
-        """Through the reader, so that 7, 7.0 and "7" are the same id here as in the data."""
+        """The ids in some columns, read as a file's are, so that 7, 7.0 and "7" are the same id."""
         table = Table(_NAME, columns, partial(self.chunks, columns))
         values, parts = Values(table, columns, SourceSettings(missing_ids=[]), ""), []
         for chunk in table.read():

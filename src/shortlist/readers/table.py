@@ -82,7 +82,7 @@ class Table:
         return self._start[0]
 
     def chunks(self) -> Iterator[Chunk]:
-        """A file of one chunk is read only once."""
+        """The chunks that have rows. A file of one chunk is read only once."""
         return iter(self._start) if len(self._start) < 2 else filter(len, self.read())
 
     def probe(self, probe: Probe) -> Iterable[set[str]]:

@@ -8,7 +8,7 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from shortlist.spark_jobs.joins import look_up, sharing
-from shortlist.spark_jobs.row_bitmaps import with_mark
+from shortlist.spark_jobs.row_bitmaps import with_membership
 
 OFF_SCALE = "rating is outside the scale"
 TOO_EARLY = "time is before validation.earliest"
@@ -51,7 +51,7 @@ def flag(raw: DataFrame, rules: RowRules) -> DataFrame:
     if rules.keyed_batches:
         faults[NO_EVENT_ID] = F.col("batch").isin(list(rules.keyed_batches)) & F.col("event_id").isNull()
     if rules.contradicted is not None:
-        rows = with_mark(rows, rules.contradicted, "contradicted")
+        rows = with_membership(rows, rules.contradicted, "contradicted")
         faults[REPEATED_EVENT_ID] = F.col("contradicted")
     is_guest = F.col("user_id").isNull() & F.col("problem").isNull()
     broken_rule = F.coalesce(*(F.when(fault, F.lit(reason)) for reason, fault in faults.items()))

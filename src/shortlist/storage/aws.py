@@ -32,6 +32,8 @@ _ADVICE = {
 
 
 class Keys(NamedTuple):
+    """AWS credentials, as they are at one moment."""
+
     access_key: str
     secret_key: str
     token: str | None

@@ -33,6 +33,8 @@ _STARTER = """\
 
 @dataclass(frozen=True)
 class Home:
+    """A home's folder, and the places in it."""
+
     root: Path
     throwaway: bool = False
     """Made for one call. It keeps to its folder, whichever services the environment names."""

@@ -52,6 +52,8 @@ class BatchChanges:
 
 @dataclass(frozen=True)
 class Lake:
+    """A home's Delta tables, by name."""
+
     root: Path | S3Folder
     pinned: Mapping[str, int | None] = field(default_factory=dict, compare=False)
     """Tables to read at an earlier version, or with None, to treat as absent."""
@@ -126,7 +128,7 @@ class Lake:
         )
 
     def get(self, table: str, columns: Sequence[str] | None = None) -> pa.Table:
-        """To pick rows, use `select`: Arrow cannot filter on the text in files that `compact` wrote."""
+        """A whole table. To pick rows, use `select`: Arrow cannot filter on text in files that `compact` wrote."""
         return self.dataset(table).to_table(columns=None if columns is None else list(columns))
 
     def select(self, table: str, query: str) -> list[dict[str, Any]]:
@@ -197,7 +199,7 @@ class Lake:
             if paths := self.paths(table, recursive=True):
                 files.create_dir(f"{table}/{_LOG}")
                 files.open_output_stream(marker := f"{table}/{_DROPPED}").close()
-                self._remove(path for path in paths if path != marker)
+                self.remove_files(path for path in paths if path != marker)
             self.remove_folder(table)
 
     def rebuild(self, table: str, change: Callable[[pa.RecordBatch], pa.RecordBatch]) -> None:
@@ -221,7 +223,7 @@ class Lake:
             *(f"{table}/{path}" for path in pa.table(delta.get_add_actions())["path"].to_pylist()),
             *(f"{table}/{_LOG}/{start}" for start in ("_last_checkpoint", f"{first:020}.", f"{first + 1:020}.")),
         )
-        self._remove(path for path in self.paths(table, recursive=True) if not path.startswith(needed))
+        self.remove_files(path for path in self.paths(table, recursive=True) if not path.startswith(needed))
 
     def recover(self) -> None:
         """Finish any `drop` whose process ended, and clear the staging folder."""
@@ -239,7 +241,7 @@ class Lake:
         if self.files().get_file_info(folder).type == FileType.Directory:
             self.files().delete_dir(folder)
 
-    def _remove(self, paths: Iterable[str]) -> None:
+    def remove_files(self, paths: Iterable[str]) -> None:
         for path in paths:
             self.files().delete_file(path)
 
@@ -262,7 +264,7 @@ class Lake:
         delta, keep = self._delta(table), [version for version in keep if self.has_version(table, version)]
         # Delta's own deletion would add commits, and the one with the table's note would then expire from the log.
         unused = delta.vacuum(days * 24, enforce_retention_duration=False, full=True, keep_versions=keep or None)
-        self._remove(set(self.paths(table, recursive=True)) & {f"{table}/{path}" for path in unused})
+        self.remove_files(set(self.paths(table, recursive=True)) & {f"{table}/{path}" for path in unused})
         delta.create_checkpoint()
         delta.cleanup_metadata()
         return len(unused)
@@ -276,7 +278,7 @@ class Lake:
 
 
 def sql_text(value: str) -> str:
-    """As hexadecimal digits, so that no id can be taken for SQL."""
+    """Text as an SQL expression, in hexadecimal digits so that no id can be taken for SQL."""
     return f"CAST(X'{value.encode(errors='replace').hex()}' AS VARCHAR)"
 
 

@@ -35,6 +35,8 @@ _SCHEMA = pa.schema(
 
 @dataclass
 class Publication:
+    """One row of the `publications` table."""
+
     publication: int
     """Its number, counted from 1."""
     action: Action
@@ -58,6 +60,8 @@ class Publication:
 
 @dataclass
 class Publications:
+    """The `publications` table in memory."""
+
     lake: Lake
     rows: list[Publication]
 
@@ -101,7 +105,7 @@ class Publications:
 
     @contextmanager
     def publishing(self, new: Publication, retention_days: int) -> Iterator[None]:
-        """The block writes the published tables. `new` is live after it, and is undone if it fails."""
+        """Make `new` live once the block has written the published tables, or undo it if the block fails."""
         if live := self.live:
             live.versions = {table: self.lake.retain(table, retention_days) for table in self.latest_versions()}
         self.rows.append(new)
@@ -129,7 +133,7 @@ class Publications:
         self._save_with_latest_versions()
 
     def expire(self, before: datetime) -> None:
-        """Remove those that were replaced before a time. No rollback reaches them afterwards."""
+        """Remove the publications that were replaced before a time. No rollback reaches them afterwards."""
         self.rows = [row for row in self.rows if not (row.replaced and row.replaced < before)]
         self._save_with_latest_versions()
 

@@ -45,7 +45,7 @@ class S3Folder:
         return _Files(self)
 
     def hadoop_properties(self) -> dict[str, str]:
-        """For S3A, and for this bucket alone. The keys stay out of them, since Spark shows its properties."""
+        """The properties that point S3A at this bucket. They hold no keys, since Spark shows its properties."""
         properties = {
             "endpoint": self.endpoint,
             "endpoint.region": self.region or DEFAULT_REGION,

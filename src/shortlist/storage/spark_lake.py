@@ -23,7 +23,7 @@ class Parts:
     folder: str
 
     def write(self, number: int, rows: pa.Table) -> None:
-        """Two attempts at one task may both be writing, so a file gets its name only when it is whole."""
+        """Add a numbered file. It gets its name only when whole, since two attempts at a task may both be writing."""
         import pyarrow.parquet as pq
 
         files = self.lake.files()
@@ -34,6 +34,8 @@ class Parts:
 
 @dataclass(frozen=True)
 class SparkLake:
+    """A lake's tables as DataFrames."""
+
     lake: Lake
     spark: SparkSession
     location: str

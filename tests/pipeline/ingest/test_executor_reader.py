@@ -11,8 +11,8 @@ from shortlist.pipeline.ingest import executor_reader
 from shortlist.pipeline.ingest.inbox import InputFile, is_for_executors
 from shortlist.pipeline.ingest.ledger import Ledger
 from shortlist.pipeline.workspace import Workspace, digest
-from shortlist.readers.formats.text import decoding
 from shortlist.readers.content import metadata_of
+from shortlist.readers.formats.text import decoding
 from shortlist.spark_jobs.file_tasks import FileCall, OutOfReach, run_on_executors
 from shortlist.storage.home import Home
 from tests.sources import FORGOTTEN, forget_one, read_into, sales, text, write_sources

@@ -42,7 +42,7 @@ def load_attributes(
     """Take in the named files, and the new ones in `inbox/TABLE`. Returns the new entries of the ledger.
 
     With `insist`, a named file is never taken for another data set's. `with_events` says that files of events were
-    named too, so that the named tables stay only once those have been judged.
+    named too, so that the named tables stay only once those have been validated.
     """
     fields = [field for field in _SCHEMAS[table] if field.name not in ("line", "raw", "problem")]
     work.lake.ensure(table, pa.schema([*fields, ("batch", pa.int64())]))

@@ -1,4 +1,4 @@
-"""Moves landed files into `interactions` and `quarantine`, each in one commit, and takes files out again."""
+"""Writes the validated rows of raw files to `interactions` and `quarantine`, and takes files out again."""
 
 from collections.abc import Iterator
 
@@ -11,21 +11,21 @@ from shortlist.expectations.reports import Report
 from shortlist.pipeline.ingest.checks.drift import Drift
 from shortlist.pipeline.ingest.checks.overlap import Overlaps, link_grown_files
 from shortlist.pipeline.ingest.ledger import FATES, TURNED_AWAY, Ledger, Load, batches
-from shortlist.pipeline.ingest.named_tables import confirm, named_tables, undo, undo_unjudged
-from shortlist.pipeline.ingest.passes import marks_of, passes
+from shortlist.pipeline.ingest.named_tables import confirm, named_tables, undo, undo_interrupted
+from shortlist.pipeline.ingest.passes import bitmap_of, passes
 from shortlist.pipeline.ingest.remembered_settings import remember_source
 from shortlist.pipeline.ingest.validate import RowCounts, Validator, count_rows
 from shortlist.pipeline.workspace import Workspace, log
 from shortlist.spark_jobs import clean, repeats
 from shortlist.spark_jobs.repeats import among
-from shortlist.spark_jobs.row_bitmaps import unmarked
+from shortlist.spark_jobs.row_bitmaps import not_in_bitmap
 from shortlist.storage.schema import INTERACTIONS, QUARANTINE
 
 _LISTED_ONE_BY_ONE = 10
 
 
 def validate_and_commit(work: Workspace) -> dict[str, Report]:
-    """Decide every landed file. Returns what each suite found."""
+    """Validate each file that is only in `raw_interactions`, and commit or turn it away. Returns the reports."""
     work.lake.ensure("interactions", INTERACTIONS)
     work.lake.ensure("quarantine", QUARANTINE)
     ledger = Ledger.open(work.lake)
@@ -42,27 +42,27 @@ def validate_and_commit(work: Workspace) -> dict[str, Report]:
     mode = work.settings.ingest.mode
     for load in landed:
         load.run, load.details.repeats = work.run_id, "keyed" if mode == "keyed" else "keep"
-    gate = Validator(work, ledger, landed)
-    reports = gate.validate()
-    writer = Writer(work, ledger, gate)
+    validator = Validator(work, ledger, landed)
+    reports = validator.validate()
+    writer = TrustedWriter(work, ledger, validator)
     if mode != "snapshot":
         link_grown_files(ledger, ledger.having("landed"))
     if work.settings.validation.one_data_set:
         # A file with no known id may have only respelt them.
-        new = [load for load in landed if load.status == "landed" or load.batch in gate.unfamiliar]
-        Drift(work, ledger, writer.tallies(new), writer.trusted_rows, new).hold_changed_files()
-    overlaps = Overlaps(work, ledger, gate.counts, writer.trusted_rows)
+        new = [load for load in landed if load.status == "landed" or load.batch in validator.unfamiliar]
+        Drift(work, ledger, writer.added_counts(new), writer.trusted_rows, new).hold_changed_files()
+    overlaps = Overlaps(work, ledger, validator.counts, writer.trusted_rows)
     if mode == "snapshot":
         overlaps.replace_snapshots()
     elif mode == "append":
-        overlaps.weigh()
+        overlaps.hold_or_skip_repeats()
     writer.write(turned_away=[load for load in landed if load.status != "landed"])
-    remember_source(work, ledger, gate)
-    if landed and all(load.batch in gate.foreign and load.status == "refused" for load in landed):
+    remember_source(work, ledger, validator)
+    if landed and all(load.batch in validator.foreign and load.status == "refused" for load in landed):
         undo(work, tables, f"was refused with {landed[0].file}")
     else:
         confirm(work, awaiting)
-    gate.write_data_docs(reports)
+    validator.write_data_docs(reports)
     ledger.save()
     announce(landed)
     return reports
@@ -71,21 +71,21 @@ def validate_and_commit(work: Workspace) -> dict[str, Report]:
 def finish_interrupted_load(work: Workspace) -> None:
     """Keep or undo the tables that an interrupted run named, before anything else is written over them."""
     ledger = Ledger.open(work.lake)
-    undo_unjudged(work, ledger)
+    undo_interrupted(work, ledger)
     if named_tables(ledger, {load.run for load in ledger.having("landed")} - {work.run_id}):
         log.info("Finishing a load that was interrupted")
         validate_and_commit(work)
 
 
-class Writer:
+class TrustedWriter:
     """Derives the trusted tables' rows from `raw_interactions` and the ledger alone, so it can be run again."""
 
-    def __init__(self, work: Workspace, ledger: Ledger, gate: Validator) -> None:
-        self.work, self.ledger, self.gate = work, ledger, gate
+    def __init__(self, work: Workspace, ledger: Ledger, validator: Validator) -> None:
+        self.work, self.ledger, self.validator = work, ledger, validator
 
     def new_rows(self, loads: list[Load]) -> DataFrame:
         """Flagged rows, without those that a grown file had before."""
-        rows = self.gate.flagged(loads)
+        rows = self.validator.flagged(loads)
         for load in loads:
             if load.details.skip:
                 rows = rows.where((F.col("batch") != load.batch) | (F.col("row") > load.details.skip))
@@ -120,8 +120,8 @@ class Writer:
         self._write_interactions(entering, staying, touched)
 
     def _write_quarantine(self, entering: list[Load], turned_away: list[Load], touched: set[int]) -> None:
-        tallies = self.gate.counts
-        entering = [load for load in entering if load.batch not in tallies or tallies[load.batch].reasons]
+        counts = self.validator.counts
+        entering = [load for load in entering if load.batch not in counts or counts[load.batch].reasons]
         if not (entering or turned_away or self._has_rows("quarantine", touched)):
             return
         bad = self.new_rows(entering).where(F.col("reason").isNotNull())
@@ -129,7 +129,7 @@ class Writer:
         if turned_away:
             held = among(batches(load for load in turned_away if load.status == "held"))
             whole = F.coalesce("reason", F.when(held, "its file is held").otherwise("its file was refused"))
-            remaining = self.gate.flagged(turned_away).where(~F.col("forgotten"))
+            remaining = self.validator.flagged(turned_away).where(~F.col("forgotten"))
             rows = rows.unionByName(remaining.withColumn("reason", whole).select(*rows.columns))
         names = F.create_map(*(F.lit(part) for load in entering + turned_away for part in (str(load.batch), load.file)))
         file = F.element_at(names, F.col("batch").cast("string")) if entering or turned_away else F.lit("")
@@ -140,16 +140,16 @@ class Writer:
         earlier = tables.read("interactions").where(among(batches(staying)))
         rows = self.good_rows(entering)
         count = sum(load.rows - load.details.skip for load in entering)
-        if (skipped := marks_of(self.work, self._repeats(entering, rows, earlier, count))) is not None:
-            rows = unmarked(rows, skipped)
+        if (skipped := bitmap_of(self.work, self._repeats(entering, rows, earlier, count))) is not None:
+            rows = not_in_bitmap(rows, skipped)
         self._account(entering, None if skipped is None else rows)
-        if (keyed := _under("keyed", entering)) and len(entering + staying) > 1:
+        if (keyed := _batches_with_rule("keyed", entering)) and len(entering + staying) > 1:
             everything, updates = rows.unionByName(earlier), rows.where(among(keyed))
             shares = passes(self.work, count, "event_id")
             found = (repeats.superseded(everything.where(own), updates.where(own)) for own in shares)
-            if (old := marks_of(self.work, found)) is not None:
+            if (old := bitmap_of(self.work, found)) is not None:
                 outdated = {row["batch"] for row in old.select("batch").distinct().collect()}
-                rows, touched = unmarked(rows.unionByName(earlier.where(among(outdated))), old), touched | outdated
+                rows, touched = not_in_bitmap(rows.unionByName(earlier.where(among(outdated))), old), touched | outdated
         if entering or self._has_rows("interactions", touched):
             tables.write("interactions", rows, batches=touched, note={"batches": sorted(touched)})
         for load in entering:
@@ -157,7 +157,7 @@ class Writer:
 
     def _repeats(self, entering: list[Load], rows: DataFrame, earlier: DataFrame, count: int) -> Iterator[DataFrame]:
         """Those of `count` entering rows that were loaded before."""
-        always, timed, keyed = (_under(rule, entering) for rule in ("skip", "skip timed", "keyed"))
+        always, timed, keyed = (_batches_with_rule(rule, entering) for rule in ("skip", "skip timed", "keyed"))
         for own in passes(self.work, count, "user_id") if always or timed else ():
             yield repeats.repeated_rows(rows.where(own), earlier.where(own), always, timed)
         for own in passes(self.work, count, "event_id") if keyed else ():
@@ -167,19 +167,19 @@ class Writer:
         """Asked of the table, since a run that crashed may have written a batch that this one turns away."""
         return bool(wanted) and self.work.lake.dataset(table).count_rows(filter=pc.field("batch").isin(wanted)) > 0
 
-    def tallies(self, loads: list[Load]) -> dict[int, RowCounts]:
-        """Of the rows that each file adds. The gate's serve for a file that continues no other."""
-        known = {load.batch: self.gate.counts.get(load.batch) for load in loads if not load.details.skip}
+    def added_counts(self, loads: list[Load]) -> dict[int, RowCounts]:
+        """The counts of the rows that each file adds. The validator's serve for a file that continues no other."""
+        known = {load.batch: self.validator.counts.get(load.batch) for load in loads if not load.details.skip}
         recount = [load for load in loads if not known.get(load.batch)]
         counted = count_rows(clean.summarise(self.new_rows(recount)).collect()) if recount else {}
         return {load.batch: known.get(load.batch) or counted.get(load.batch, RowCounts()) for load in loads}
 
     def _account(self, entering: list[Load], kept_rows: DataFrame | None) -> None:
         """Count each file's rows by fate."""
-        for batch, tally in self.tallies(entering).items():
+        for batch, counted in self.added_counts(entering).items():
             load = self.ledger[batch]
-            load.kept, load.set_aside = tally.good, tally.reasons.total()
-            load.guests, load.forgotten = tally.guests, tally.forgotten
+            load.kept, load.set_aside = counted.good, counted.reasons.total()
+            load.guests, load.forgotten = counted.guests, counted.forgotten
         if kept_rows is not None:
             kept = {row["batch"]: row["count"] for row in kept_rows.groupBy("batch").count().collect()}
             for load in entering:
@@ -188,11 +188,12 @@ class Writer:
             load.already_loaded = load.rows - load.kept - load.guests - load.forgotten - load.set_aside
 
 
-def _under(rule: str, loads: list[Load]) -> set[int]:
+def _batches_with_rule(rule: str, loads: list[Load]) -> set[int]:
     return batches(load for load in loads if load.details.repeats == rule)
 
 
 def announce(loads: list[Load]) -> None:
+    """Log what became of some files."""
     loaded = [load for load in loads if load.status == "loaded"]
     if len(loaded) > _LISTED_ONE_BY_ONE:
         totals = {count: sum(getattr(load, count) for load in loaded) for count in ("rows", *FATES)}

@@ -16,6 +16,7 @@ from shortlist.storage.lake import Lake
 from shortlist.storage.schema import MOMENT
 
 Status = Literal["landed", "loaded", "refused", "held", "retried", "replaced", "withdrawing", "withdrawn"]
+"""A `landed` file is in `raw_interactions`, and is yet to be validated."""
 TURNED_AWAY: tuple[Status, ...] = ("refused", "held")
 FATES = ("kept", "already_loaded", "guests", "forgotten", "set_aside")
 """The counts of a `Load` that add up to its rows."""
@@ -54,7 +55,7 @@ class Details(BaseModel):
     undone_by: int | None = None
     """For a named file of attributes, the Delta version that its table had before."""
     awaits_events: bool = False
-    """For a named file of attributes, that the events named with it are yet to be judged."""
+    """For a named file of attributes, that the events named with it are yet to be validated."""
     insisted: bool = False
     """It was named with --reload, so it is not held for being unlike earlier files."""
     respelt: bool = False
@@ -110,6 +111,8 @@ _SCHEMA = pa.schema({name: _KINDS.get(field.annotation, pa.string()) for name, f
 
 @dataclass
 class Ledger:
+    """The `ledger` table in memory: a `Load` for each batch, in order."""
+
     lake: Lake
     loads: list[Load]
 

@@ -1,4 +1,4 @@
-"""Item and customer tables that were named on the command line, which stand or fall with the events beside them."""
+"""Item and customer tables that were named on the command line, which are undone if their events are refused."""
 
 from collections.abc import Collection
 
@@ -38,7 +38,7 @@ def undo(work: Workspace, tables: list[Load], why: str) -> None:
         load.turn_away("refused", f"{load.file} {why}.")
 
 
-def undo_unjudged(work: Workspace, ledger: Ledger) -> None:
+def undo_interrupted(work: Workspace, ledger: Ledger) -> None:
     """Undo the tables of a run that was interrupted while it wrote them, or before it read their events."""
     with_events = {work.run_id, *(load.run for load in ledger.having("landed"))}
     half_written = ledger.having("landed", table="items") + ledger.having("landed", table="users")

@@ -13,7 +13,7 @@ from pyspark.sql import functions as F
 from shortlist.pipeline.ingest.ledger import Load
 from shortlist.pipeline.workspace import Workspace
 from shortlist.spark_jobs.near_repeats import sample
-from shortlist.spark_jobs.row_bitmaps import as_marks
+from shortlist.spark_jobs.row_bitmaps import as_bitmap
 
 ROWS_PER_PASS = 16_000_000
 
@@ -32,7 +32,7 @@ def sample_of(work: Workspace, rows_of: Callable[[list[Load]], DataFrame], loads
     return sample(rows_of(loads), work.enter(work.tables.staged(pa.Table.from_pylist(extents))))
 
 
-def marks_of(work: Workspace, found: Iterable[DataFrame]) -> DataFrame | None:
-    """The rows that some passes find, computed one after another and once only. None if there are none."""
-    packed = [table for places in found if (table := as_marks(places).toArrow()).num_rows]
+def bitmap_of(work: Workspace, found: Iterable[DataFrame]) -> DataFrame | None:
+    """A bitmap of the rows that some passes find, computed one after another and once only. None if there are none."""
+    packed = [table for places in found if (table := as_bitmap(places).toArrow()).num_rows]
     return work.enter(work.tables.staged(pa.concat_tables(packed))) if packed else None

@@ -7,10 +7,10 @@ from shortlist.pipeline.workspace import Workspace
 _RATINGS_THAT_FIX_A_SCALE = 100
 
 
-def remember_source(work: Workspace, ledger: Ledger, gate: Validator) -> None:
+def remember_source(work: Workspace, ledger: Ledger, validator: Validator) -> None:
     """Keep how the accepted files were read, so that later runs need no flags."""
     loaded = ledger.having("loaded")
-    if not (accepted := [load for load in gate.landed if load.status == "loaded"]):
+    if not (accepted := [load for load in validator.landed if load.status == "loaded"]):
         return
     # A file that was read again with other columns corrects the settings.
     corrected = any(ledger[batch].sha256 == load.sha256 for load in accepted for batch in load.details.replaces)
@@ -19,8 +19,8 @@ def remember_source(work: Workspace, ledger: Ledger, gate: Validator) -> None:
     work.home.remember("source", formats)
     _remember_encoding(work, "source", accepted)
     ratings = sum(load.kept for load in loaded if "rating" in load.details.mapping)
-    if gate.scale and ratings >= _RATINGS_THAT_FIX_A_SCALE:
-        work.home.remember("validation", {"rating_scale": list(gate.scale)})
+    if validator.scale and ratings >= _RATINGS_THAT_FIX_A_SCALE:
+        work.home.remember("validation", {"rating_scale": list(validator.scale)})
 
 
 def remember_table(work: Workspace, load: Load) -> None:

@@ -17,7 +17,7 @@ from shortlist.expectations.worker_process import validate_files
 from shortlist.pipeline.ingest.checks.data_set import column_mismatch, with_unknown_ids
 from shortlist.pipeline.ingest.checks.rating_scale import RatingCounts, plain_scale
 from shortlist.pipeline.ingest.ledger import Ledger, Load, batches
-from shortlist.pipeline.ingest.passes import marks_of, passes
+from shortlist.pipeline.ingest.passes import bitmap_of, passes
 from shortlist.pipeline.workspace import Workspace
 from shortlist.spark_jobs import clean
 from shortlist.spark_jobs.repeats import among, contradicted
@@ -145,7 +145,7 @@ class Validator:
                 self.raw.where(among(keyed)),
                 passes(self.work, sum(self.ledger[b].rows for b in keyed), "event_id"),
             )
-            self._marks[keyed] = marks_of(self.work, (contradicted(rows.where(own)) for own in shares))
+            self._marks[keyed] = bitmap_of(self.work, (contradicted(rows.where(own)) for own in shares))
         return self._marks.get(keyed)
 
     def _learn_scale(self) -> tuple[float, float] | None:

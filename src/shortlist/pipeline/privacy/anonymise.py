@@ -51,8 +51,8 @@ def write_anonymised(work: Workspace) -> dict[str, Any]:
         work.tables.write("anonymised_transactions", rows, note=figures)
     lake.put("anonymous_groups", grouping.description)
     lake.put("customer_groups", pa.table({"customer": people["customer"], "group_id": grouping.group}))
-    crowds = "one group" if figures["groups"] == 1 else "{groups:,} groups of {smallest_group:,} or more"
-    log.info(f"The shareable table has {{customers:,}} masked customers, in {crowds}".format(**figures))
+    sizes = "one group" if figures["groups"] == 1 else "{groups:,} groups of {smallest_group:,} or more"
+    log.info(f"The shareable table has {{customers:,}} masked customers, in {sizes}".format(**figures))
     return figures | {"rows_left_out": lake.rows("interactions") - lake.rows("anonymised_transactions")}
 
 
@@ -85,12 +85,12 @@ def _masks(count: int) -> pa.Array:
 
 
 def recount(work: Workspace) -> dict[str, int]:
-    """Check the crowds in the table as written, and say how many there are. A table that falls short is removed."""
+    """Check the customers of each group and business as written, and remove a table that has too few in any."""
     if not work.lake.exists("anonymised_transactions"):
         return {}
     settings, rows, checked = work.settings.privacy, work.tables.read("anonymised_transactions"), {}
-    crowds = {"groups": ("group_id", settings.k), "businesses": ("item_id", settings.min_customers or settings.k)}
-    for name, (key, wanted) in crowds.items():
+    minimums = {"groups": ("group_id", settings.k), "businesses": ("item_id", settings.min_customers or settings.k)}
+    for name, (key, wanted) in minimums.items():
         least = anonymise.least_crowds(rows, key, wanted).toArrow()
         checked[name], doubtful = least.num_rows, least.filter(pc.field("n") < wanted).select([key])
         if not doubtful.num_rows:

@@ -53,7 +53,7 @@ def _is_in(lake: Lake, tables: Iterable[str], wanted: Forgotten) -> bool:
 
 
 def without_rows(work: Workspace, user_ids: Sequence[str]) -> list[str]:
-    """Those that are in no row of the trusted tables or of the quarantine."""
+    """The ids that are in no row of the trusted tables or of the quarantine."""
     wanted = ", ".join(sql_text(as_stored(user)) for user in user_ids)
     query = f"SELECT DISTINCT user_id FROM rows WHERE user_id IN ({wanted})"
     tables = filter(work.lake.exists, ("interactions", "quarantine", "users"))
@@ -67,7 +67,10 @@ def without_rows(work: Workspace, user_ids: Sequence[str]) -> list[str]:
 
 
 def erase(work: Workspace, forgotten: Forgotten) -> Counter[int]:
-    """Leaves the other customers' lists published, and no model. Returns how many rows each batch lost."""
+    """Remove the forgotten customers' rows and every model. Returns how many rows each batch lost.
+
+    The other customers' lists stay published.
+    """
     lake = work.lake
     forgotten.save(unfinished=True)
     lost = _rebuild(lake, forgotten, ("interactions", "quarantine", "users", "recommendations"))
@@ -127,7 +130,7 @@ def _theirs(rows: pa.RecordBatch | pa.Table, wanted: Forgotten) -> pa.Array:
 
 
 def finish_erasure(work: Workspace) -> None:
-    """Complete one that was cut short, before anything else reads the tables."""
+    """Complete an erasure that was cut short, before anything else reads the tables."""
     if (forgotten := Forgotten(work.home)).unfinished:
         log.info("Finishing an erasure that was interrupted")
         erase(work, forgotten)

@@ -17,7 +17,7 @@ _NOT_COLUMNS = {*FileSettings.model_fields, "path", "names", "date_order", "date
 
 @dataclass(frozen=True)
 class Header:
-    """`data_from` counts rows of the sample. `known` is how many names were recognised."""
+    """A table's column names, the row of the sample at which its data starts, and how many names are `known`."""
 
     columns: list[str]
     present: bool
@@ -34,7 +34,7 @@ class Header:
 
 
 def find_header(rows: Sequence[Sequence[str]], settings: FileSettings) -> Header:
-    """`rows` has no empty ones. Titles and notes above the header are passed over."""
+    """The header among the first rows that are not empty. Titles and notes above it are passed over."""
     width = _usual_width(rows)
     given = _given_names(settings)
     expected = {plain(name) for name in given if not name.isdecimal()} - {""}

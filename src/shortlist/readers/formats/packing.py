@@ -44,7 +44,7 @@ _WORKBOOK_PARTS = {"[Content_Types].xml", "mimetype"}
 
 @contextmanager
 def refusing_damage(name: str) -> Iterator[None]:
-    """The libraries' own words are left out of the message, as they may quote the data."""
+    """Refuse a damaged or unreadable file. The libraries' own words are left out, as they may quote the data."""
     try:
         yield
     except (PermissionError, FileNotFoundError) as error:

@@ -93,6 +93,6 @@ def _require_filled(finder: ColumnFinder, sample: Sample, sku: str, others: list
 
 
 def is_event_id(sample: Sample, column: str, roles: dict[str, list[str]]) -> bool:
-    """An id that is shared by the lines of an order is no event's own. A few may be corrections."""
+    """Whether a column identifies single events, and not orders. A few repeats may be corrections."""
     _, _, pairs = per_group(sample.text(column), sample.text(*roles["user"], *roles["item"]))
     return bool((pairs > 1).sum() <= 0.05 * len(pairs))

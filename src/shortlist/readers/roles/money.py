@@ -24,7 +24,7 @@ _FEW_ORDERS = 3
 
 
 def find_money(finder: ColumnFinder, settings: SourceSettings, sample: Sample, trusted: set[str]) -> None:
-    """Either form stands in for the other. An amount that is neither named nor `trusted` must look like one."""
+    """Find the amount, or the quantity and price. An amount that is neither named nor `trusted` must look like one."""
     roles = finder.roles
     given = {role: getattr(settings, role) for role in MONEY}
     if given["amount"] is False and not (given["quantity"] or given["price"]):

@@ -27,5 +27,5 @@ def headerless_users(row: Sequence[str]) -> list[str] | None:
 
 
 def is_first_goodbooks(columns: Sequence[str]) -> bool:
-    """In this edition the ratings' `book_id` is the books' `id`, and the books' `book_id` is Goodreads' own."""
+    """Whether it is goodbooks' first edition, whose ratings point to the books' `id` and not their `book_id`."""
     return {"id", "book_id", "best_book_id", "work_id"} <= set(columns)

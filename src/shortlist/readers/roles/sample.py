@@ -43,7 +43,7 @@ class Sample:
         return join_ids([self._text(column) for column in columns])
 
     def numbers(self, column: str) -> np.ndarray:
-        """NaN where there is none."""
+        """A column as numbers, NaN where there is none."""
         return parse_numbers(self._cells(column), lambda: ".")[0].to_numpy(zero_copy_only=False)
 
     def filled(self, column: str) -> int:

@@ -35,12 +35,12 @@ class Drift:
         self,
         work: Workspace,
         ledger: Ledger,
-        tallies: dict[int, RowCounts],
+        counts: dict[int, RowCounts],
         rows_of: Callable[[list[Load]], DataFrame],
         new: list[Load],
     ) -> None:
-        """`tallies` are of the rows that each of the `new` files adds."""
-        self.work, self.tallies, self.rows_of, self.new = work, tallies, rows_of, new
+        """`counts` are of the rows that each of the `new` files adds."""
+        self.work, self.counts, self.rows_of, self.new = work, counts, rows_of, new
         self.ledger = ledger
         replaced = {batch for load in new for batch in load.details.replaces}
         self.loaded = [load for load in ledger.having("loaded") if load.batch not in replaced]
@@ -64,33 +64,33 @@ class Drift:
                     known.add(self._ids[column][load.batch])
 
     def _blank_customers(self, load: Load) -> str | None:
-        tally, earlier = self.tallies[load.batch], [self.tallies[other.batch] for other in self.accepted]
+        own, earlier = self.counts[load.batch], [self.counts[other.batch] for other in self.accepted]
         named = sum(o.kept + o.already_loaded for o in self.loaded) + sum(other.good for other in earlier)
         guests = sum(other.guests for other in self.loaded) + sum(other.guests for other in earlier)
-        usual, rows = named / max(1, named + guests), tally.good + tally.guests
-        if usual * rows >= _FEWEST_ROWS and tally.good <= _NEARLY_NONE * usual * rows:
+        usual, rows = named / max(1, named + guests), own.good + own.guests
+        if usual * rows >= _FEWEST_ROWS and own.good <= _NEARLY_NONE * usual * rows:
             return (
-                f"the customer ('{load.details.mapping['user']}') is blank in {tally.guests:,} of its {rows:,} rows, "
+                f"the customer ('{load.details.mapping['user']}') is blank in {own.guests:,} of its {rows:,} rows, "
                 f"against {1 - usual:.0%} in earlier files"
             )
         return None
 
     def _turned_signs(self, load: Load) -> str | None:
         """Returns are fewer than sales, and are of things that the customer has bought."""
-        tally = self.tallies[load.batch]
-        if tally.negative < max(_FEWEST_ROWS, _MOSTLY * tally.good):
+        own = self.counts[load.batch]
+        if own.negative < max(_FEWEST_ROWS, _MOSTLY * own.good):
             return None
         earlier = self.rows_of(self.loaded + self.accepted)
         [history] = clean.signs(earlier).collect()
         if history["positive"] <= history["negative"]:
             return None
         matched = clean.returns_of(self.rows_of([load]), earlier).count()
-        volume = tally.negative / self._usual_rows(load, history["positive"], history["days"])
-        if 2 * matched >= tally.negative:
-            turned = tally.negative >= _MANY_MATCHED and volume >= _MATCHED_VOLUME
+        volume = own.negative / self._usual_rows(load, history["positive"], history["days"])
+        if 2 * matched >= own.negative:
+            turned = own.negative >= _MANY_MATCHED and volume >= _MATCHED_VOLUME
         else:
-            turned = tally.negative >= _MANY_UNMATCHED or volume >= _UNMATCHED_VOLUME
-        finding = f"{tally.negative / tally.good:.0%} of its amounts are negative, as if every sign had been turned"
+            turned = own.negative >= _MANY_UNMATCHED or volume >= _UNMATCHED_VOLUME
+        finding = f"{own.negative / own.good:.0%} of its amounts are negative, as if every sign had been turned"
         return finding if turned else None
 
     def _usual_rows(self, load: Load, sales: int, days: int) -> float:
@@ -104,7 +104,7 @@ class Drift:
         """A word for nobody as every row's customer, or customers and items in each other's columns."""
         users, items = (self._ids[column][load.batch] for column in _ROLES)
         known_users, known_items = (self._known[column].ids for column in _ROLES)
-        if len(users) == 1 and _NOBODY.issuperset(users.values()) and self.tallies[load.batch].good >= _FEWEST_ROWS:
+        if len(users) == 1 and _NOBODY.issuperset(users.values()) and self.counts[load.batch].good >= _FEWEST_ROWS:
             return "every row has the same customer, which looks like a stand-in for none (source.missing_ids)"
         crossed = [
             len((ids.keys() & other) - own) > max(1, len(ids) / 2)

@@ -55,9 +55,9 @@ class Overlaps:
     """The rows that the trusted files share with each other and with loaded ones."""
 
     def __init__(
-        self, work: Workspace, ledger: Ledger, tallies: dict[int, RowCounts], rows_of: Callable[[list[Load]], DataFrame]
+        self, work: Workspace, ledger: Ledger, counts: dict[int, RowCounts], rows_of: Callable[[list[Load]], DataFrame]
     ) -> None:
-        self.work, self.ledger, self.tallies, self.rows_of = work, ledger, tallies, rows_of
+        self.work, self.ledger, self.counts, self.rows_of = work, ledger, counts, rows_of
         self.settings, self.trusted = work.settings.ingest, ledger.having("landed")
 
     def replace_snapshots(self) -> None:
@@ -84,7 +84,7 @@ class Overlaps:
             ]
             load.details.replaces = sorted({*load.details.replaces, *batches(outgoing + repeated)})
 
-    def weigh(self) -> None:
+    def hold_or_skip_repeats(self) -> None:
         """Hold each file that largely repeats, corrects or re-exports earlier ones. Settle the others' repeats."""
         if self.settings.overlap == "keep":
             return
@@ -155,7 +155,7 @@ class Overlaps:
                 load.details.warnings.append(f"{kept:,} of its rows are like rows of earlier files, and count as new")
 
     def _size(self, load: Load) -> int:
-        return self.tallies[load.batch].good if load.batch in self.tallies else load.kept
+        return self.counts[load.batch].good if load.batch in self.counts else load.kept
 
 
 def _corrects(overlap: Overlap) -> bool:

@@ -3,13 +3,13 @@
 from collections.abc import Iterable
 
 _USUAL_TOPS = (5, 10, 100)
-_CLIFF = 3
-_MAX_TYPO_SHARE = 0.005  # more marks than this just over the top are part of the scale
+_SHARP_DROP = 3
+_MAX_TYPO_SHARE = 0.005  # more ratings than this just over the top are part of the scale
 _MAX_STRAY_SHARE = 0.2
 
 
 class RatingCounts:
-    """From `(step, exact, count)`: how many ratings round up to each whole number, and whether they equal it."""
+    """How many ratings round up to each whole number (`step`), and how many of those equal it (`exact`)."""
 
     def __init__(self, steps: Iterable[tuple[int, bool, int]]) -> None:
         self._steps = list(steps)
@@ -26,13 +26,13 @@ class RatingCounts:
 
 
 def plain_scale(counts: RatingCounts) -> tuple[float, float] | None:
-    """The scale, if ratings fall off a cliff after a usual top mark. Play counts tail off instead, and have none."""
+    """The scale, if ratings stop sharply at a usual maximum. Play counts tail off instead, and have none."""
     for top in _USUAL_TOPS:
         just_over = counts.above(top) - counts.above(2 * top)
         strays = counts.above(top) + counts.negative()
-        cliff = counts.at(top) > _CLIFF * just_over and counts.at(top) >= counts.negative()
+        stops = counts.at(top) > _SHARP_DROP * just_over and counts.at(top) >= counts.negative()
         if (
-            cliff
+            stops
             and just_over <= max(2, _MAX_TYPO_SHARE * counts.total)
             and strays <= _MAX_STRAY_SHARE * counts.total
             and counts.at(top) >= counts.total / (20 * top)

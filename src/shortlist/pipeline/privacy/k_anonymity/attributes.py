@@ -16,6 +16,8 @@ OTHER = "(other)"
 
 @dataclass(frozen=True)
 class Attribute:
+    """One attribute of every customer, as codes."""
+
     name: str
     codes: np.ndarray
     """One byte per customer: `MISSING`, or from 1 in the text order of the values."""
@@ -26,7 +28,7 @@ class Attribute:
 
 
 def code_attribute(name: str, column: pa.ChunkedArray, k: int) -> Attribute | None:
-    """None for an attribute to leave out: it tells customers apart, or has no value that k of them share."""
+    """A column as an `Attribute`. None if it tells customers apart, or has no value that k of them share."""
     text = pc.utf8_trim_whitespace(column.cast(pa.string()))
     written = pc.unique(text.filter(pc.not_equal(text, "")))
     rows = _positions(text, written)

@@ -28,6 +28,8 @@ class TooFewCustomers(InputError):
 
 @dataclass(frozen=True)
 class Grouping:
+    """The customers' anonymous groups."""
+
     group: np.ndarray
     """Each row's group, from 0."""
     sizes: np.ndarray

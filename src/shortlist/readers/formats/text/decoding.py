@@ -140,7 +140,7 @@ class TextRange:
     is_last: bool
 
     def open(self) -> Text:
-        """A later range's text begins with the line feed before it, so that nothing passes for a byte-order mark."""
+        """The range's text. A later one begins with a line feed, so that nothing passes for a byte-order mark."""
         start = self._line_end(self.start) - 1 if self.start else 0
         end = self.end if self.is_last else self._line_end(self.end)
         return Text(replace(self.source, span=(start, end)), self.encoding, self.section)

@@ -18,7 +18,7 @@ _DELIMITERS = ("::", "\t", ";", "|", ",", " ")
 
 @dataclass(frozen=True)
 class TextLayout:
-    """`header_text` is the header as written, and `first_line` the first that may hold data.
+    """How a delimited file is laid out: its dialect, its header as written, and the first line that may hold data.
 
     Rows may end in spare delimiters only if the last column is never blank. Otherwise such a row cannot be told
     from one with an unquoted delimiter in a cell, whose later cells have all moved along.

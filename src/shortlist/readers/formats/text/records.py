@@ -25,7 +25,7 @@ class Records:
 
 
 def read_records(text: Text, layout: TextLayout, line: int = 1, is_last: bool = True) -> Iterator[Records]:
-    """A record is a line, except where a quoted cell runs over several and leaves it with the right width.
+    """Cut text into records: lines, except where a quoted cell runs over several and leaves the right width.
 
     For a range of a file, `line` is the number of its first line, and `is_last` says that no text follows.
     """
