@@ -3,7 +3,7 @@
 import pickle
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import pyarrow as pa
@@ -35,35 +35,30 @@ def run_on_executors[T](spark: SparkSession, calls: Sequence[FileCall[T]], resul
     if not calls:
         return []
     numbers = spark.range(len(calls), numPartitions=min(len(calls), _MOST_TASKS))
-    # Each is pickled apart, so that a task loads only its own.
-    rows = numbers.mapInArrow(partial(_run, list(map(pickle.dumps, calls))), "id long, result string, fault string")
+    # Pickled here, so that a task can report a library that it lacks to load them.
+    rows = numbers.mapInArrow(partial(_run, pickle.dumps(calls)), "id long, result string, fault string")
     parse = TypeAdapter(result).validate_json
     found = sorted(rows.toArrow().to_pylist(), key=lambda row: row["id"])
     return [OutOfReach(row["fault"]) if row["fault"] else parse(row["result"]) for row in found]
 
 
-def _run(calls: list[bytes], numbers: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+def _run(pickled: bytes, numbers: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
     schema = pa.schema({"id": pa.int64(), "result": pa.string(), "fault": pa.string()})
+    calls = cache(partial(pickle.loads, pickled))
     for number in (number for batch in numbers for number in batch["id"].to_pylist()):
         try:
-            call = _within_reach(calls[number])
-        except OutOfReach as fault:
-            row = {"fault": str(fault)}
+            _require_same_file(wanted := calls()[number])
+        except (ImportError, OSError, ShortlistError, OutOfReach) as fault:
+            row = {"fault": getattr(fault, "strerror", None) or str(fault).rstrip(".")}
         else:
-            row = {"result": to_json(call()).decode()}
+            row = {"result": to_json(wanted.call()).decode()}
         yield pa.RecordBatch.from_pylist([{"id": number, **row}], schema)
 
 
-def _within_reach(pickled: bytes) -> Callable[[], Any]:
-    """Checked in every task, since one worker may lack a mount that the others have."""
-    try:
-        from shortlist.readers.content import metadata_of, sha256_of
+def _require_same_file(wanted: FileCall[Any]) -> None:
+    """Checked in every task, since one worker may lack a mount or a right that the others have."""
+    from shortlist.readers.content import metadata_of, sha256_of
 
-        wanted = pickle.loads(pickled)
-        found = metadata_of(wanted.path.as_now() if isinstance(wanted.path, S3Path) else wanted.path)
-        sha256_of(wanted.path, 1)  # a worker may see a file that it may not read
-    except (ImportError, OSError, ShortlistError) as error:
-        raise OutOfReach(getattr(error, "strerror", None) or str(error).rstrip(".")) from None
-    if found != wanted.metadata:
+    if metadata_of(wanted.path.as_now() if isinstance(wanted.path, S3Path) else wanted.path) != wanted.metadata:
         raise OutOfReach("they see another file at that path")
-    return wanted.call
+    sha256_of(wanted.path, 1)
