@@ -23,7 +23,7 @@ def write(path, *lines):
 
 def is_mentioned(user, raw, reason="too many columns"):
     forgotten = Forgotten(Home.at("no such home")).only([user])
-    return forgotten.mentions(pa.table({"raw": [raw], "reason": [reason]}), "reason")[0].as_py()
+    return forgotten.mentions(pa.table({"raw": [raw], "reason": [reason], "user_id": [""]}), "reason")[0].as_py()
 
 
 @given(st.text(st.characters(exclude_categories=["Cs", "Cc"]), min_size=1, max_size=12).map(str.strip).filter(bool))
@@ -41,6 +41,11 @@ def test_an_id_of_any_characters_is_found_however_a_row_writes_it(user):
         ("ann", "joanna,anne", False),
         ("Lee | 0113", 'x,"Lee",0113,i1', True),
         ("O'Hara", r"'O\'Hara',i1", True),
+        ("ann@x.org", "web,Ann@X.ORG,i1", True),
+        ("Zo\u00eb", "x,ZOE\u0308,i1", True),
+        ("Zoe\u0308", r'{"who": "zo\u00eb"}', True),
+        ("Stra\u00dfe7", "x,STRASSE\uff17", True),
+        ("ann", "JOANNA,ANNE", False),
     ],
 )
 def test_only_whole_ids_are_found(user, raw, found):
@@ -68,6 +73,28 @@ def test_bad_rows_that_name_a_forgotten_customer_go_and_their_files_are_listed(t
     assert shortlist.table("ledger", home=home)[["guests", "forgotten"]].values.tolist() == [[0, 1]] * 3
     shortlist.ingest(ragged, shifted, users=people, reload=True, home=home)
     assert not holders(home, "Arcy", "dj@x.org")
+
+
+def test_other_spellings_go_from_rows_that_are_set_aside_and_are_other_customers_in_loaded_rows(tmp_path):
+    home = tmp_path / "home"
+    first = write(tmp_path / "first.csv", HEADER, *GOOD, "Ann17,i1,4,2024-03-01 11:00:00", "web,aNN17,i1,2,x")
+    respelt = write(tmp_path / "respelt.csv", HEADER, *(f"ANN-0{row[3:]}".replace("03-01", "03-02") for row in GOOD))
+    shortlist.ingest(first, home=home)
+    with pytest.raises(shortlist.InputError, match="differ from known ones"):
+        shortlist.ingest(respelt, home=home)
+    erasure = shortlist.forget("ann17", home=home)
+    assert (erasure.rows, set(erasure.files)) == (3, {str(first), str(respelt)})
+    assert not holders(home, "ann17", "aNN17", "ANN-017") and len(shortlist.table("quarantine", home=home)) == 39
+    assert "Ann17" in set(shortlist.table("interactions", home=home).user_id)
+    assert shortlist.forget("ANN18", home=home).unknown == ["ANN18"], "the loaded rows of ann18 are not erased"
+
+
+def test_letting_one_spelling_in_again_keeps_the_other_forgotten():
+    forgotten = Forgotten(Home.at("no such home")).only(["Ann", "ann"])
+    rows = pa.table({"raw": ["x,ANN"], "reason": ["too few columns"], "user_id": ["x"]})
+    for user, is_found in (("ann", True), ("Ann", False)):
+        forgotten.remove([user])
+        assert forgotten.mentions(rows, "reason").to_pylist() == [is_found]
 
 
 def test_an_id_that_was_forgotten_by_mistake_is_counted_and_can_be_let_in_again(tmp_path, shortlist_command):
