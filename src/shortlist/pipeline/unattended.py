@@ -50,12 +50,12 @@ def unresolved_files(work: Workspace, ledger: Ledger) -> list[Load]:
 
 def is_inbox_published(work: Workspace, stamps: set[str]) -> bool:
     """Whether the ledger has decided on the files with these stamps, and the lists rest on all that is loaded."""
-    loads, settings = Ledger.open(work.lake).loads, reading_settings(work.settings)
+    loads = Ledger.open(work.lake).loads
     decided = {
         load.details.stamp
         for load in loads
         if load.status not in ("landed", "retried", *TURNED_AWAY)
-        or (load.status in TURNED_AWAY and load.details.settings == settings)
+        or (load.status in TURNED_AWAY and load.details.settings == reading_settings(work.settings, load.table))
     }
     if not (stamps <= decided and (champion := adopt_published_flags(work))):
         return False

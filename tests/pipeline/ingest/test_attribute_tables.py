@@ -120,3 +120,10 @@ def test_a_ledger_without_the_count_of_forgotten_rows_opens(shop):
     shop.ingest(shop.file("a.csv", shop.sales(0, 5)))
     shop.lake.put("ledger", shop.lake.get("ledger").drop_columns("forgotten"))
     assert [(load.kept, load.forgotten) for load in Ledger.open(shop.lake).loads] == [(5, 0)]
+
+
+def test_remembering_how_one_table_is_read_does_not_retry_the_refused_files_of_another(shop):
+    shop.drop("items/titles.csv", [f"i{n},Item {n}" for n in range(23)], header="item_id,title")
+    shop.drop("wrong.csv", ["u1,,1,2024-03-02"])
+    assert [load.status for load in shop.ingest()] == ["loaded", "refused"]
+    assert shop.ingest() == []

@@ -53,7 +53,7 @@ def load_attributes(
     inbox = settled(inbox_files(work.home, table), work.settings.ingest.settle_seconds)
     inbox.sort(key=InputFile.modified)
     for file in [*inbox, *named_files(files, work.base)]:
-        details = Details(path=str(file.path), stamp=file.stamp, settings=reading_settings(work.settings))
+        details = Details(path=str(file.path), stamp=file.stamp, settings=reading_settings(work.settings, table))
         load = Load(batch=ledger.next_batch, table=table, file=file.path.name, run=work.run_id, details=details)
         load.sha256 = file.content(content_by_stamp)
         if not (file.named or _is_new(work.home, ledger, load)):

@@ -60,7 +60,7 @@ class RawLoader:
         replaced: list[Load],
     ) -> None:
         self.work, self.ledger, self.reader, self.reload, self.replaced = work, ledger, reader, reload, replaced
-        self.settings = reading_settings(work.settings)
+        self.settings = reading_settings(work.settings, "interactions")
         self.first_batch = ledger.next_batch
         # Flags that come with named files are about those, and must not release what is held in the inbox.
         self.retry_inbox = not any(file.named for file in files)

@@ -11,6 +11,8 @@ from shortlist.pipeline.ingest.ledger import Ledger, Load
 from shortlist.pipeline.workspace import digest
 from shortlist.storage.locations import locate
 
+_SECTIONS = {"interactions": "source", "items": "items", "users": "users"}
+
 
 @dataclass(frozen=True)
 class Request:
@@ -22,9 +24,10 @@ class Request:
     reload: bool = False
 
 
-def reading_settings(settings: Settings) -> str:
-    """A digest of the settings that decide whether a file is accepted."""
-    return digest(settings.model_dump(include=set(ABOUT_LOADING)))
+def reading_settings(settings: Settings, table: str | None = None) -> str:
+    """A digest of the settings that decide whether a file of a table, or of any table, is accepted."""
+    of_other_tables = {section for name, section in _SECTIONS.items() if table and name != table}
+    return digest(settings.model_dump(include=set(ABOUT_LOADING) - of_other_tables))
 
 
 def may_be_pairs(source: SourceSettings, settings: Settings) -> bool:
