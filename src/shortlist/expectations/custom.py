@@ -20,6 +20,8 @@ _WHERE = "validation.expectations"
 _COUNTS = ("element_count", "unexpected_count", "unexpected_percent")
 _OBSERVES_A_COUNT = re.compile("count|proportion|unexpected_rows")
 _NOT_RUN = "it could not be run on these values"
+# The last is off at first, but any `logging.config.dictConfig`, such as Dagster's, turns it on.
+_SPARK_LOGGERS = ("DataFrameQueryContextLogger", "SQLQueryContextLogger", "pyspark.sql.connect.logging")
 
 
 def build(written: Sequence[Expectation]) -> list[Any]:
@@ -69,7 +71,7 @@ def _spark_errors_unlogged() -> Iterator[None]:
     from pyspark.logger import PySparkLogger
 
     with ExitStack() as stack:
-        for logger in map(PySparkLogger.getLogger, ("DataFrameQueryContextLogger", "SQLQueryContextLogger")):
+        for logger in map(PySparkLogger.getLogger, _SPARK_LOGGERS):
             stack.callback(setattr, logger, "disabled", logger.disabled)
             logger.disabled = True
         yield

@@ -64,7 +64,10 @@ def test_the_page_names_each_file_with_its_true_counts_and_the_ledgers_verdict(s
     assert [failure.batch for failure in shop.reports["bad_rows"].failures if failure.critical] == [loads[2].batch]
 
 
-def test_own_expectations_put_no_customers_id_in_the_page_the_ledger_or_a_log(shop, capfd, caplog):
+def test_own_expectations_put_no_customers_id_in_the_page_the_ledger_or_a_log(shop, capfd, caplog, monkeypatch):
+    import pyspark.sql.connect.logging
+
+    monkeypatch.setattr(pyspark.sql.connect.logging.logger, "disabled", False)  # as Dagster's own commands leave it
     number = "73519024"
     own = [
         {"type": "expect_column_values_to_not_be_in_set", "column": "user_id", "value_set": ["Zebedee"]},
