@@ -71,7 +71,11 @@ def test_a_homes_life_on_objects(remote, storage, files, tmp_path, setenv):
     storage.put(users := f"{remote}/users.csv", b"userId,age\nreader-1000,30\n")
     storage.put(early := f"{remote}/a/part.csv", b"".join(ratings[:1000]))
     storage.put(late := f"{remote}/b/part.csv", b"".join([ratings[0], *ratings[1000:]]))
-    result = shortlist.run(early, items=f"{remote}/books.csv", users=users, home=home, models=["popular"])
+    storage.put(
+        held_out := f"{remote}/test.csv", b"".join(b",".join(row.split(b",")[:2]) + b"\n" for row in ratings[:900:7])
+    )
+    options = {"models": ["popular"], "split": f"predefined:file={held_out}"}
+    result = shortlist.run(early, items=f"{remote}/books.csv", users=users, home=home, **options)
     assert {load.kept for load in result.loads} == {60, 1, 999} and "1" not in set(result.recommendations.item_id)
     assert [load.kept for load in shortlist.refresh(f"{remote}/*/part.csv", home=home).loads] == [321]
 
@@ -82,10 +86,20 @@ def test_a_homes_life_on_objects(remote, storage, files, tmp_path, setenv):
     assert shortlist.ingest(late, home=home).loads == []
     assert [load.kept for load in shortlist.ingest(late, reload=True, home=home).loads] == [221]
 
-    assert sorted(shortlist.forget("reader-1000", home=home).files) == [early, users]
+    assert sorted(shortlist.forget("reader-1000", home=home).files) == [early, held_out, users]
     setenv(AWS_SECRET_ACCESS_KEY=WRONG)
     assert f"{early} (it cannot be read: look through it yourself)" in shortlist.forget("nobody", home=home).files
     assert holders(files_in(home), WRONG, *CREDENTIALS) == set()
+
+
+def test_a_splits_file_gives_the_figures_of_its_local_copy(remote, storage, ratings, tmp_path):
+    ratings[::11][["userId", "bookId"]].to_csv(local := tmp_path / "test.csv", index=False)
+    storage.put(url := f"{remote}/test.csv", local.read_bytes())
+    boards = [shortlist.evaluate(ratings, models=["popular"], split=f"predefined:file={path}") for path in (local, url)]
+    figures = [board.filter(regex="@") for board in boards]
+    assert figures[0].size and figures[0].equals(figures[1])
+    with pytest.raises(InputError, match=f"{remote}/none.csv does not exist"):
+        shortlist.evaluate(ratings, split=f"predefined:file={remote}/none.csv")
 
 
 def test_an_object_is_read_in_one_version_and_a_change_of_the_same_size_is_seen(remote, storage, tmp_path):

@@ -17,7 +17,7 @@ from shortlist.pipeline.train.candidates import candidates, check_settings, tuni
 from shortlist.pipeline.workspace import log
 from shortlist.readers import column_names, find_files, has_event_values
 from shortlist.storage.home import Home, PathLike, merged, write_atomically
-from shortlist.storage.locations import Location
+from shortlist.storage.locations import Location, locate
 
 _ABOUT_THE_DATA = {*ABOUT_LOADING, "rules"}
 
@@ -57,7 +57,7 @@ def _on_frame(data: Any, items: Any = None, **options: Any) -> list[dict[str, An
     settings = Settings.parse(overrides(options), "Options")
     check_settings(settings, Path.cwd())
     events = events_of(data, items, settings)
-    split, folds = split_events(events, settings)
+    split, folds = split_events(events, settings, Path.cwd())
     return _rank(make_bench(events, folds, split, settings, build_rules(settings.rules, Path.cwd(), events)), settings)
 
 
@@ -78,7 +78,7 @@ def _on_files(
 
     settings = home.settings(changes)
     check_settings(settings, home.root)
-    files = [*files, *_test_file_with_values(settings)]
+    files = [*files, *_test_file_with_values(settings, home.root)]
     borrowed = settings.model_dump(mode="json", exclude_unset=True, exclude={"services"})
     if not _is_from_the_same_source(find_files(files, home.root)[0], settings):
         borrowed = merged({key: value for key, value in borrowed.items() if key not in _ABOUT_THE_DATA}, changes)
@@ -100,11 +100,11 @@ def _on_files(
             return _rank(training.bench(work), work.settings)
 
 
-def _test_file_with_values(settings: Settings) -> list[str]:
+def _test_file_with_values(settings: Settings, base: Path) -> list[str]:
     """A separate test file holds events that the training file lacks. A file of bare pairs only points at events."""
     if not (settings.split and (file := SplitSpec.parse(settings.split).file)):
         return []
-    return [file] if has_event_values(file, settings.source) else []
+    return [file] if has_event_values(locate(file, base), settings.source) else []
 
 
 def _is_from_the_same_source(file: Location, settings: Settings) -> bool:

@@ -31,7 +31,7 @@ def with_absolute_paths(flags: Mapping[str, Any]) -> Mapping[str, Any]:
     if not isinstance(text := flags.get("split"), str) or not (file := (split := SplitSpec.parse(text)).file):
         return flags
     path = str(Path(file).absolute())
-    return flags if "," in path else {**flags, "split": str(split.model_copy(update={"path": path}))}
+    return flags if "," in path or "://" in file else {**flags, "split": str(split.model_copy(update={"path": path}))}
 
 
 def unresolved_files(work: Workspace, ledger: Ledger) -> list[Load]:

@@ -1,7 +1,6 @@
 """Tells whether anything has changed since a model was trained."""
 
 from importlib.metadata import version
-from pathlib import Path
 
 from shortlist.config.settings import ABOUT_LOADING
 from shortlist.evaluation import SplitSpec
@@ -10,6 +9,7 @@ from shortlist.pipeline.prepare.identities import secret_fingerprint
 from shortlist.pipeline.publish.rules import rules_digest
 from shortlist.pipeline.workspace import Workspace, digest
 from shortlist.readers.content import sha256_of
+from shortlist.storage.locations import locate
 
 
 def current_recipe(work: Workspace, *, ratings: bool = False) -> str:
@@ -22,7 +22,7 @@ def current_recipe(work: Workspace, *, ratings: bool = False) -> str:
     return digest(
         [(load.batch, load.kept) for load in loads],
         settings.model_dump(exclude=unrelated),
-        sha256_of(Path(split_file)) if split_file else None,
+        sha256_of(locate(split_file, work.base)) if split_file else None,
         rules_digest(settings.rules, work.base),
         secret_fingerprint(work),
         version("shortlist"),

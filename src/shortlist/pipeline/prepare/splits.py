@@ -33,7 +33,8 @@ def write_splits(work: Workspace) -> dict[str, Any]:
     work.drop("splits", "bench", "everything")
     events = shared_events(work)
     work.drop("events")
-    spec, folds = split_events(events, work.settings)  # by the real ids, so that the parts do not depend on the secret
+    # By the real ids, so that the parts do not depend on the secret.
+    spec, folds = split_events(events, work.settings, work.base)
     starts = list(accumulate(events.bucket_sizes[:-1], initial=0))
     events = pseudonymous(work, events)
     counts = dict(zip(PART_NAMES, folds[0].map(_count_parts).sum().tolist(), strict=True))

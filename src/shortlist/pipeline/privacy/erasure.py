@@ -162,7 +162,7 @@ def files_naming(work: Workspace, user_ids: Iterable[str], batches: Iterable[int
     tables: dict[str, str] = {load.details.path: load.table for load in ledger.loads if load.table != "items"}
     tables |= {str(file.path): table for table in ("interactions", "users") for file in inbox_files(work.home, table)}
     if work.settings.split and (split := SplitSpec.parse(work.settings.split).file):
-        tables[str(Path(split).resolve())] = "split"
+        tables[split if "://" in split else str(Path(split).resolve())] = "split"
     if exclusions := work.settings.rules.exclusions_file:
         tables[exclusions if "://" in exclusions else str((work.base / exclusions).resolve())] = "exclusions"
     had_them = {ledger[batch].details.path: ledger[batch].sha256 for batch in batches}

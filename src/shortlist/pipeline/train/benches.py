@@ -15,15 +15,17 @@ from shortlist.models.events import Events
 from shortlist.models.factorisation.mllib import MllibAls, Trainer
 from shortlist.models.rules.business_rules import Rules
 from shortlist.readers import read_pairs
+from shortlist.storage.locations import locate
 
 # What a model that holds data out for itself should imitate.
 _INNER_HOLDOUT = {"date": "date", "rolling": "date", "latest": "latest", "last": "latest"}
 _INNER_HOLDOUT |= dict.fromkeys(("pairs", "random", "kfold"), "pairs")
 
 
-def split_events(events: Events, settings: Settings) -> tuple[SplitSpec, list[Buckets[np.ndarray]]]:
+def split_events(events: Events, settings: Settings, base: Path) -> tuple[SplitSpec, list[Buckets[np.ndarray]]]:
     spec = SplitSpec.parse(settings.split) if settings.split else default_split(events)
-    return spec, make_bucket_folds(events, spec, settings.seed, read_pairs(Path(spec.file)) if spec.file else None)
+    pairs = read_pairs(locate(spec.file, base)) if spec.file else None
+    return spec, make_bucket_folds(events, spec, settings.seed, pairs)
 
 
 def make_bench(

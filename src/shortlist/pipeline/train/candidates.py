@@ -18,6 +18,7 @@ from shortlist.models.registry import ModelSpec
 from shortlist.pipeline.publish.rules import rule_files
 from shortlist.pipeline.train.placement import too_large_to_gather
 from shortlist.pipeline.workspace import log
+from shortlist.storage.locations import locate
 
 # Simplest first, since the first wins when there is too little data to choose by.
 DEFAULT_MODELS = ("popular", "als", "rp3beta", "ease", "ranker", "als-explicit", "sgd")
@@ -118,7 +119,7 @@ def check_settings(settings: Settings, base: Path) -> None:
         if not spec.build().predicts_ratings:
             raise InputError(f"Model '{spec.name}' predicts no ratings. Use one that does, such as 'sgd'.")
     rule_files(settings.rules, base)
-    if settings.split and (file := SplitSpec.parse(settings.split).file) and not Path(file).exists():
+    if settings.split and (file := SplitSpec.parse(settings.split).file) and not locate(file, base).exists():
         raise InputError(f"The split's file {file} does not exist. Check its path.")
     if settings.validation.expectations:
         from shortlist.expectations.custom import build
