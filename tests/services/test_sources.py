@@ -86,7 +86,7 @@ def test_a_homes_life_on_objects(remote, storage, files, tmp_path, setenv):
     assert shortlist.ingest(late, home=home).loads == []
     assert [load.kept for load in shortlist.ingest(late, reload=True, home=home).loads] == [221]
 
-    assert sorted(shortlist.forget("reader-1000", home=home).files) == [early, held_out, users]
+    assert sorted(shortlist.forget("reader-1000", home=home).files) == [early, users]
     setenv(AWS_SECRET_ACCESS_KEY=WRONG)
     assert f"{early} (it cannot be read: look through it yourself)" in shortlist.forget("nobody", home=home).files
     assert holders(files_in(home), WRONG, *CREDENTIALS) == set()
