@@ -193,7 +193,7 @@ class Dataset:
         had = self.history
         if not had.data.all():
             had = csr_array((np.ones_like(had.data), had.indices, had.indptr), shape=had.shape)
-        return _only(had, self.policy.barred(self.history.data, self.history_time, self.now))
+        return _only(had, self.policy.excluded(self.history.data, self.history_time, self.now))
 
     @property
     def repeat(self) -> Repeat:

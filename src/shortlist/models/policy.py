@@ -56,7 +56,7 @@ class Policy:
                 return kept
             kept = still_kept
 
-    def barred(self, counts: np.ndarray, time: np.ndarray | None, now: int) -> np.ndarray:
+    def excluded(self, counts: np.ndarray, time: np.ndarray | None, now: int) -> np.ndarray:
         """A mask of the pairs not to recommend. One without a time may be recent, so days never release it."""
         if self.repeat == "always":
             return np.asarray(counts == 0)

@@ -77,7 +77,7 @@ def choose(owners: Owners, sources: Sequence[ScoreSource], limits: CodedRules, n
         return best
 
     def extend(source: ScoreSource, banned: np.ndarray, rows: np.ndarray) -> None:
-        # Whatever has no room is barred before each round, so each takes at least its first candidate.
+        # Whatever has no room is excluded before each round, so each takes at least its first candidate.
         for round_ in range(width):
             best = open_places(rows, banned, depths[min(round_, len(depths) - 1)])
             source.offer(owners.codes[rows], best)
