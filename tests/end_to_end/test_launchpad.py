@@ -43,6 +43,9 @@ def test_the_example_in_the_manual_works_as_pasted(home):
         ("publish", {"tuning": {"folds": 1}}, "'tuning.folds' cannot be 1"),
         ("publish", {"models": ["alz"]}, "Did you mean 'als'"),
         ("refresh", {"models": ["als"]}, "overrides.models would have no effect"),
+        ("refresh", {"seed": 1}, "overrides.seed would have no effect"),
+        ("ingest", {"rules": {"deny": ["7"]}}, "overrides.rules would have no effect"),
+        ("maintenance", {"top": 5}, "overrides.top would have no effect"),
         ("rollback", {"top": 5}, "takes no overrides"),
         ("publish", {"spark": "sc://localhost:1/;token=abcdefgh"}, "has a credential"),
     ],
@@ -60,6 +63,13 @@ def test_unknown_names_wrong_types_and_credentials_are_refused_before_the_launch
     for overrides in [{"tunning": {}}, {"top": "many"}, {"tuning": {"folds": [5]}}, '{"top": 5', *secrets]:
         with pytest.raises(dg.DagsterInvalidConfigError):
             dg.validate_run_config(publish, config(overrides))
+
+
+def test_overrides_can_be_written_as_json(tmp_path):
+    pasted = 'overrides: {"tuning": {"folds": 5, "grid": {"als": {"rank": [32, 64]}}}}'
+    settings = yaml.safe_load(pasted)["overrides"]
+    resolved = dg.validate_run_config(job(tmp_path, "publish"), config(settings))
+    assert given_settings(Overrides(**resolved["resources"]["shortlist"]["config"]["overrides"])) == settings
 
 
 def test_settings_of_every_type_pass_through_unchanged(tmp_path):

@@ -16,11 +16,14 @@ from shortlist.errors import InputError
 _LEFT_OUT = {"services", *(f"{section}.{name}" for section, names in PRIVATE_SETTINGS.items() for name in names)}
 _LEFT_OUT |= {f"automation.{name}" for name in Settings().automation.model_dump().keys() - {"retention_days"}}
 
+_FITTING_OR_LISTING = ("model", "rating_champion", "leaderboard", "champion", "recommendations")
 _OBEYED_BY = {
     "models": ("leaderboard",),
     "rating_models": ("rating_champion",),
     "tuning": ("model", "rating_champion", "leaderboard"),
     "split": ("splits",),
+    "seed": ("splits", "model", "rating_champion", "champion", "leaderboard"),
+    **dict.fromkeys(("top", "rules", "training"), _FITTING_OR_LISTING),
     "privacy": ("anonymised_transactions",),
     "features": ("customer_features",),
     **dict.fromkeys(ABOUT_LOADING, ("interactions",)),
