@@ -104,6 +104,18 @@ def test_a_refused_file_fails_its_checks_and_marks_each_run_until_it_leaves_the_
     assert_counts_are_live(home)
 
 
+def test_a_file_that_adds_no_row_leaves_the_assets_downstream_current(home):
+    def data_version():
+        with open_instance(Home.at(home)) as instance:
+            event = instance.get_latest_materialization_event(dg.AssetKey("interactions"))
+        return event.asset_materialization.tags["dagster/data_version"]
+
+    before = data_version()
+    (home / "inbox" / "guests.csv").write_text(f"{HEADER}\n,i1,1,2024-03-02 10:00:00\n")
+    assert [load.kept for load in shortlist.ingest(home=home).loads] == [0]
+    assert data_version() == before
+
+
 def test_a_failed_model_and_a_skipped_anonymisation_are_not_materialised_and_the_run_goes_on(home, monkeypatch):
     settings = home / "shortlist.toml"
     settings.write_text(settings.read_text().replace('models = ["popular"]\n', ""))

@@ -40,7 +40,7 @@ _VALIDATED = ("interactions", "quarantine")
 _WITH_FILES = ("items", "users", "interactions")
 _SUITES = SUITES | {"custom": "The expectations under validation.expectations in shortlist.toml."}
 _ACCEPTED = "files_accepted"
-_ACCEPTED_MEANS = "No file of this run was refused or held, and no such file is still in the inbox."
+_ACCEPTED_MEANS = "Passes if no file of this run was refused or held, and no such file is still in the inbox."
 _MOST_LINES, _MOST_IN_A_SENTENCE = 50, 3
 
 
@@ -113,7 +113,9 @@ def _results(step: Step, reports: dict[str, Report]) -> Iterator[StepEvent]:
 
 def _content_version(ledger: Ledger, table: str) -> str:
     """Changes when the table's rows do, and not with each run or compaction."""
-    loads = ledger.having("loaded", table=table) if table in _WITH_FILES else ledger.loads
+    loads = ledger.loads
+    if table in _WITH_FILES:
+        loads = [load for load in ledger.having("loaded", table=table) if load.kept]
     return digest([(load.batch, load.status, load.kept) for load in loads])
 
 

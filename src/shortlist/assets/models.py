@@ -29,7 +29,7 @@ def model_asset(key: str, spec: ModelSpec) -> dg.AssetsDefinition:
         group_name="models",
         kinds={"spark" if spec.model_class.needs_spark else "numpy", "mlflow"},
     )
-    check = dg.AssetCheckSpec(_FITTED, asset=asset.key, description="The model was fitted and measured without error.")
+    check = dg.AssetCheckSpec(_FITTED, asset=asset.key, description="Passes if the model is fitted and measured.")
 
     @step(asset, checks=[check])
     def model(step: Step) -> Iterator[StepEvent]:
