@@ -13,6 +13,7 @@ from shortlist.pipeline.ingest.ledger import Ledger
 from shortlist.pipeline.measure.report import can_report, write_report
 from shortlist.pipeline.publish import publishing
 from shortlist.pipeline.publish.checks import CHECKS, ListCheck
+from shortlist.pipeline.publish.refresh import refresh
 from shortlist.pipeline.publish.rollback import roll_back, rollback_target
 from shortlist.pipeline.train import rating_champion as ratings
 from shortlist.pipeline.train.champion import Champion, select_champion
@@ -71,10 +72,10 @@ def publication(step: Step) -> Iterator[StepEvent]:
         if step.job == ROLLBACK:
             roll_back(work)
         elif step.job == REFRESH:
-            publishing.refresh(work, step.options.accept)
+            refresh(work, step.options.accept)
         else:
             publishing.publish(work, step.options.accept)
-    except publishing.HeldBack as rejection:
+    except publishing.ChecksFailed as rejection:
         step.tag("not_published", ", ".join(check.check for check in rejection.findings if check.holds_back))
         yield from _check_results(rejection.findings)
         raise

@@ -9,7 +9,8 @@ import dagster as dg
 from shortlist.assets.metadata import table_metadata
 from shortlist.assets.resources import ShortlistResource
 from shortlist.pipeline.prepare.identities import require_interactions
-from shortlist.pipeline.publish.publishing import is_up_to_date, needs_refresh
+from shortlist.pipeline.publish.publishing import is_up_to_date
+from shortlist.pipeline.publish.refresh import needs_refresh
 from shortlist.pipeline.publish.rollback import needs_new_lists, rollback_target
 from shortlist.pipeline.workspace import Workspace, log
 

@@ -10,7 +10,7 @@ from shortlist.config.rules import Repeat, read_repeat
 from shortlist.errors import InputError
 from shortlist.models.events import NO_TIME, Events
 
-_DAY = 86_400_000_000
+DAY = 86_400_000_000
 
 
 @dataclass(frozen=True)
@@ -62,4 +62,4 @@ class Policy:
             return np.asarray(counts == 0)
         if isinstance(self.repeat, str) or time is None or now == NO_TIME:
             return np.ones(len(counts), bool)
-        return np.asarray((counts == 0) | (time == NO_TIME) | (time > now - round(self.repeat * _DAY)))
+        return np.asarray((counts == 0) | (time == NO_TIME) | (time > now - round(self.repeat * DAY)))

@@ -19,7 +19,7 @@ from shortlist.models.baselines.fallback import Fallback
 from shortlist.models.baselines.popular import Popular
 from shortlist.models.buckets import Backend, Buckets
 from shortlist.models.dataset import Dataset
-from shortlist.models.events import Events, encode, followed_by_others, sorted_ids
+from shortlist.models.events import NO_TIME, Events, encode, followed_by_others, sorted_ids
 from shortlist.models.factorisation.base import FactorModel
 from shortlist.models.fitting import fits_on_buckets, items_to_train_on, require_learnable, scores_on_buckets
 from shortlist.models.ids import Ids, as_codes, as_text
@@ -80,17 +80,21 @@ class Recommender:
         return folded._scored_where(data)
 
     @classmethod
-    def refreshed(cls, folder: Path, policy: Policy, events: Events) -> Self:
+    def refreshed(
+        cls, folder: Path, policy: Policy, events: Events, now: int = NO_TIME, fallback: Fallback | None = None
+    ) -> Self:
         """A saved model for newer events, under any codes, without retraining and without its rules.
 
-        Its own pairs are not read, so users who have left the data are gone.
+        Its own pairs are not read, so users who have left the data are gone. If these are only some of the users,
+        `now` and `fallback` are those of them all.
         """
-        model, trained = (
-            storage.load(folder, "model", mapped=events.stored is not None),
-            storage.load(folder, "data", "item_ids"),
-        )
-        data = Dataset.under(policy, events.recoded(followed_by_others(trained, events.item_ids)))
-        return cls.folded(model, data, Fallback(**storage.load(folder, "fallback")).refreshed(data))
+        model = storage.load(folder, "model", mapped=events.stored is not None)
+        trained = storage.load(folder, "data", "item_ids")
+        data = Dataset.under(policy, events.recoded(followed_by_others(trained, events.item_ids)), now)
+        refreshed = cls.folded(model, data, fallback or Fallback(**storage.load(folder, "fallback")).refreshed(data))
+        if fallback:
+            vars(refreshed.data)["popularity"] = fallback.popular.customers  # the cosines of similar items divide by it
+        return refreshed
 
     def _scored_where(self, data: Dataset) -> Self:
         """Score gathered data by the buckets that it came from: in tasks, unless only one could run at a time."""
@@ -276,6 +280,8 @@ class Recommender:
     def load(cls, folder: Path | str) -> Self:
         saved = storage.load(Path(folder))
         rules = None if saved["rules"] is None else Rules.restore(saved["rules"])
+        if "repeat" in saved:  # a refresh or a rollback has set it
+            saved["data"]["policy"]["repeat"] = saved["repeat"]
         return cls(saved["model"], saved_data.from_fields(saved["data"]), Fallback(**saved["fallback"]), rules)
 
 

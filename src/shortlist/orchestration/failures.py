@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import dagster as dg
 
 from shortlist.errors import InputError, ShortlistError
-from shortlist.pipeline.publish.publishing import HeldBack
+from shortlist.pipeline.publish.publishing import ChecksFailed
 
 _FAILURES = {dg.DagsterEventType.STEP_FAILURE, dg.DagsterEventType.RESOURCE_INIT_FAILURE}
 
@@ -21,7 +21,7 @@ def describe_failure(instance: dg.DagsterInstance, run: dg.DagsterRun) -> str:
 
 def would_fail_again(instance: dg.DagsterInstance, run: dg.DagsterRun) -> bool:
     """Whether the run failed on its input or its checks, which a retry does not change."""
-    return any(kind in _names(InputError) | _names(HeldBack) for _, kind, _ in _errors(instance, run))
+    return any(kind in _names(InputError) | _names(ChecksFailed) for _, kind, _ in _errors(instance, run))
 
 
 def _errors(instance: dg.DagsterInstance, run: dg.DagsterRun) -> Iterator[tuple[str | None, str, str]]:

@@ -102,7 +102,9 @@ def _stage_registry_update(work: Workspace, live: Publication) -> None:
         own.lake = work.lake
         with suppress(InputError):  # the next run tells of a mistake in the rules
             rules = champion.todays_rules(own)
-            registry.stage_update(work.home, live.publication, rules.state() if rules else None)
+            registry.stage_update(
+                work.home, live.publication, rules.state() if rules else None, own.settings.rules.repeat
+            )
 
 
 def _publication_without_note(work: Workspace, waiting: Champion | None) -> list[Publication]:

@@ -31,3 +31,11 @@ def compare_lists(new: DataFrame, published: DataFrame, identities: DataFrame) -
     return rows.groupBy("item_id", "is_new", F.col("regular").isNotNull().alias("is_regular")).agg(
         F.sum(F.lit(1)).alias("rows"), F.count_if(F.col("rank") == 1).alias("lists")
     )
+
+
+def with_kept_lists(new: DataFrame, published: DataFrame, staying: DataFrame) -> DataFrame:
+    """The new rows, and the published rows of each `user_id` in `staying`.
+
+    This replaces the table. A merge is slower and copies as much, since the changed customers are in every file.
+    """
+    return new.unionByName(matching(published, staying, "user_id"))

@@ -41,8 +41,9 @@ class SparkLake:
     location: str
     """The lake's root, in a form that the engine can open."""
 
-    def read(self, table: str) -> DataFrame:
-        return self.spark.read.format("delta").load(f"{self.location}/{table}")
+    def read(self, table: str, version: int | None = None) -> DataFrame:
+        options = {} if version is None else {"versionAsOf": str(version)}
+        return self.spark.read.format("delta").options(**options).load(f"{self.location}/{table}")
 
     def write(
         self,

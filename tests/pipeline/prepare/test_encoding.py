@@ -37,9 +37,9 @@ def check(work):
     assert [row for part, *_ in parts for row in part.to_arrow().to_pylist()] == expected.to_arrow().to_pylist()
 
 
-def encoded(shop):
+def encoded(shop, spark=None):
     """The table's files, once it is up to date and right."""
-    with shop.workspace() as work:
+    with shop.workspace(spark=spark) as work:
         check(work)
     return set(shop.lake.dataset("encoded_events").files)
 
@@ -48,15 +48,15 @@ def codes(shop):
     return {*shop.rows("identities", ("user_id", "code")), *shop.rows("item_codes", ("item_id", "code"))}
 
 
-def test_only_what_changed_is_encoded(any_shop, monkeypatch):
+@pytest.mark.parametrize("spark", [None, pytest.param("local", marks=pytest.mark.java)], ids=["sail", "spark"])
+def test_only_what_changed_is_encoded(shop, spark, monkeypatch):
     monkeypatch.setattr(encoding, "EVENTS_PER_BUCKET", 40)
-    shop = any_shop
     shop.ingest(shop.file("a.csv", shop.sales(0, 100)))
     first, first_codes = encoded(shop), codes(shop)
     assert set(shop.column("encoded_events", "bucket")) <= {0, 1, 2, 3} and len(first) > 1
     later = shop.file("b.csv", [*shop.sales(100, 120), "a-newcomer,a-novelty,2.50,2024-03-02 10:00:01"])
     shop.ingest(later)
-    assert encoded(shop) > first and codes(shop) > first_codes
+    assert encoded(shop, spark) > first and codes(shop) > first_codes
     assert not any(holders(shop.home.lake / table, "newcomer") for table in ("encoded_events", "item_codes"))
     shop.ingest(withdraw=[str(later)])
     assert encoded(shop) == first and codes(shop) == first_codes

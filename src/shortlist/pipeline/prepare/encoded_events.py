@@ -39,6 +39,10 @@ class EncodedEvents:
         """The events of the customers with these codes in `identities`."""
         return replace(self, codes=codes)
 
+    def stored_buckets(self) -> list[Self]:
+        width = PREFIXES // self.buckets
+        return [replace(self, prefixes=range(start, start + width)) for start in range(0, PREFIXES, width)]
+
     def divide(self, at_least: int) -> list[tuple[Self, int, int]]:
         """Successive parts, each with its numbers of customers and events: the buckets, or equal shares of them.
 
@@ -79,10 +83,14 @@ class EncodedEvents:
     def with_catalogue(self, events: Events) -> Events:
         return events.with_details(self.lake.get("catalogue") if self.lake.rows("catalogue") else None)
 
-    def read_codes(self) -> Events:
-        """The events of `codes`, with those for ids. It needs no `identities`."""
+    def no_events(self) -> Events:
+        """The items and their catalogue alone."""
+        codes = np.empty(0, np.int32)
+        return self.with_catalogue(Events(self.item_ids[:0], self.item_ids, codes, codes))
+
+    def read_codes(self, item_ids: pa.Array) -> Events:
+        """The events of `codes`, with those for ids. It needs no `identities`, and so can read an earlier version."""
         assert self.codes is not None
-        item_ids = self._item_codes["item_id"].combine_chunks()
         return self._read(self.codes, pa.array(self.codes).cast(pa.string()), item_ids)
 
     @cached_property

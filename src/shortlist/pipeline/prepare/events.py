@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from shortlist.models.events import Events, encode
+from shortlist.pipeline.prepare.encoded_events import EncodedEvents
 from shortlist.pipeline.prepare.encoding import encoded_events
 from shortlist.pipeline.prepare.identities import identities
 from shortlist.pipeline.privacy.k_anonymity import traits
@@ -14,9 +15,9 @@ from shortlist.pipeline.train.placement import placement
 from shortlist.pipeline.workspace import Workspace
 
 
-def read_events(work: Workspace) -> Events:
-    """All the events under real ids, with users coded in the order of their pseudonyms."""
-    table, place = encoded_events(work), placement(work)
+def read_events(work: Workspace, table: EncodedEvents | None = None) -> Events:
+    """All the events, or those of `table`, under real ids, with users coded in the order of their pseudonyms."""
+    table, place = table or encoded_events(work), placement(work)
     if place.backend.in_memory:
         return table.with_catalogue(table.read(real_ids=True))
     tasks = [partial(part.read, real_ids=True) for part, _, _ in table.divide(place.buckets)]

@@ -1,14 +1,19 @@
-"""What the loaded data looks like. It is counted on the coded events, where each pair's events stand together."""
+"""The `profile` and `item_profile` tables: counts of the loaded events."""
 
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from shortlist.models.events import Events, count_codes
+from shortlist.models.events import Events, count_codes, followed_by_others
+from shortlist.pipeline.prepare.changes import MOST_CUSTOMERS, changes_since
 from shortlist.pipeline.prepare.events import shared_events
 from shortlist.pipeline.prepare.identities import identities
+from shortlist.pipeline.train.placement import placement
 from shortlist.pipeline.workspace import Workspace, log
+
+FEWEST_EVENTS_TO_UPDATE = 2_000_000
+"""Fewer are counted again more quickly than the changes are found."""
 
 
 def write_profile(work: Workspace) -> dict[str, Any]:
@@ -27,15 +32,34 @@ def write_profile(work: Workspace) -> dict[str, Any]:
 
 def item_profile(work: Workspace) -> pa.Table:
     """For each item with events, its rows (`n`) and its distinct `customers`."""
-    if work.lake.note("item_profile") != (note := {"interactions": work.lake.version("interactions")}):
-        events = shared_events(work)
-        n, customers = events.buckets.map(_count_by_item).sum()
-        table = pa.table({"item_id": events.item_ids, "n": n, "customers": customers})
-        work.lake.put("item_profile", table.filter(n > 0), note=note)
+    old, note = work.lake.note("item_profile"), {"interactions": work.lake.version("interactions")}
+    if old != note:
+        item_ids, (n, customers) = _updated_counts(work, old.get("interactions")) or _all_counts(work)
+        table = pa.table({"item_id": item_ids, "n": n, "customers": customers})
+        work.lake.put("item_profile", table.filter(n > 0).sort_by("item_id"), note=note)
     return work.lake.get("item_profile")
 
 
+def _all_counts(work: Workspace) -> tuple[pa.Array, np.ndarray]:
+    events = shared_events(work)
+    return events.item_ids, events.buckets.map(_count_by_item).sum()
+
+
+def _updated_counts(work: Workspace, version: int | None) -> tuple[pa.Array, np.ndarray] | None:
+    """The stored counts, corrected by those of the customers whose events have changed, if these are few."""
+    if version is None or work.lake.rows("interactions") < FEWEST_EVENTS_TO_UPDATE:
+        return None
+    if not (changes := changes_since(work, version)) or len(changes.codes) > MOST_CUSTOMERS * len(identities(work)):
+        return None
+    old = work.lake.get("item_profile")
+    item_ids = followed_by_others(old["item_id"].combine_chunks(), changes.now.item_ids)
+    counts = changes.difference(placement(work).backend, _count_by_item, item_ids)
+    counts[:, : len(old)] += [old["n"].to_numpy(), old["customers"].to_numpy()]
+    return item_ids, counts
+
+
 def _count_by_item(events: Events) -> np.ndarray:
+    """Each item's events and customers. The events of one customer and item stand together."""
     user, item = events.user, events.item
     repeats = item[1:][(item[1:] == item[:-1]) & (user[1:] == user[:-1])]
     rows = count_codes(item, events.n_items)

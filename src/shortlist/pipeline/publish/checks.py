@@ -101,9 +101,9 @@ def count_faults(lists: pa.Table, customers: pa.Array, recommender: Recommender,
     return Counter({name: int(count) for name, count in faults.items()} | {"rows": len(who)})
 
 
-def check_rows(faults: Counter[str]) -> list[ListCheck]:
-    """The checks on single lists, from the sum of `count_faults` over all of them."""
-    faults = faults + Counter(complete=0 if faults["rows"] else faults["perhaps short"])
+def check_rows(faults: Counter[str], *, has_other_lists: bool = False) -> list[ListCheck]:
+    """The checks on single lists, from the sum of `count_faults`. Under a limit on groups, only no row at all fails."""
+    faults = faults + Counter(complete=0 if faults["rows"] or has_other_lists else faults["perhaps short"])
     counts = ((check, faults[check], fault) for check, fault in _ROW_FAULTS.items())
     return [ListCheck(check, f"{count:,} {fault}" if count else "") for check, count, fault in counts]
 

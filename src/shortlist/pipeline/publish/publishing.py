@@ -1,35 +1,34 @@
-"""Publishes a champion's lists if they pass their checks, and refreshes them between retrains."""
+"""Makes a champion's lists, and publishes them if they pass their checks."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any
+from contextlib import ExitStack, contextmanager
 
 import pyarrow as pa
 import pyarrow.compute as pc
+from pyspark.sql import DataFrame
 
 from shortlist.errors import InputError, ShortlistError
-from shortlist.models.policy import Policy
+from shortlist.models.events import encode
 from shortlist.models.recommender import Recommender
 from shortlist.models.registry import ModelSpec
 from shortlist.models.rules.business_rules import Rules
-from shortlist.pipeline.prepare.events import pseudonymous, read_events
 from shortlist.pipeline.prepare.identities import identities
 from shortlist.pipeline.prepare.recipe import current_recipe
 from shortlist.pipeline.publish import registry
 from shortlist.pipeline.publish.checks import ListCheck, ListCounts, check_length, check_rows, check_variety
+from shortlist.pipeline.publish.refresh_plan import RefreshPlan, list_settings
 from shortlist.pipeline.publish.rules import rules_digest
 from shortlist.pipeline.publish.scoring import stage_lists
 from shortlist.pipeline.train.champion import Champion, last_item_batch
-from shortlist.pipeline.train.training import rules_for
 from shortlist.pipeline.workspace import Workspace, log
-from shortlist.spark_jobs.publish import compare_lists, named_lists
+from shortlist.spark_jobs.publish import compare_lists, named_lists, with_kept_lists
 from shortlist.storage.publications import Action, Publications
 from shortlist.tracking import saved_model
 
 _NOBODY = "no such customer"
 
 
-class HeldBack(ShortlistError):
+class ChecksFailed(ShortlistError):
     """Tonight's lists failed a check, and the earlier ones stand."""
 
     def __init__(self, findings: list[ListCheck], standing: bool) -> None:
@@ -54,63 +53,90 @@ def publish(work: Workspace, accept: bool) -> Champion:
     return publish_lists(work, champion, champion.recommender(work), "run", accept)
 
 
-def needs_refresh(work: Workspace) -> bool:
-    """Take on the published model's flags, and say whether the data or the rules have changed since its lists."""
-    if (champion := Champion.published(work)) is None:
-        raise InputError("There is no published model to refresh. `shortlist run` makes the first.")
-    work.adopt(champion.options)
-    return current_recipe(work) not in (champion.refreshed or champion.recipe, *champion.rejected)
-
-
-def refresh(work: Workspace, accept: bool) -> Champion | None:
-    """Fold what is new into the published model. Returns None if nothing is."""
-    if not (needs_refresh(work) and (champion := Champion.published(work))):
-        return None
-    recipe = current_recipe(work)
-    saved, training = champion.saved(work), work.settings.training
-    events = pseudonymous(work, read_events(work))
-    policy = Policy.for_events(events, training.min_per_user, training.min_per_item, work.settings.rules.repeat)
-    recommender = Recommender.refreshed(saved, policy, events).with_rules(rules_for(work, events))
-    changes: dict[str, Any] = {"interactions": work.lake.version("interactions"), "refreshed": recipe, "rejected": []}
-    return publish_lists(work, champion.model_copy(update=changes), recommender, "refresh", accept)
-
-
 def publish_lists(
-    work: Workspace, champion: Champion, recommender: Recommender, action: Action, accept: bool
+    work: Workspace,
+    champion: Champion,
+    recommender: Recommender,
+    action: Action,
+    accept: bool,
+    plan: RefreshPlan | None = None,
 ) -> Champion:
-    """Make the lists and check them, then publish them with their similar items and their fallback."""
+    """Make the lists and check them, then publish them with their similar items and their fallback.
+
+    With a `plan`, the lists that it does not name stay as they are.
+    """
     tables, people, top = work.tables, identities(work), work.settings.top
-    incumbent, rules = Champion.published(work), rules_digest(work.settings.rules, work.base)
+    customers = people["customer"].chunk(0).filter(plan.outdated) if plan else people["customer"].chunk(0)
+    incumbent, champion = Champion.published(work), _with_inputs(work, champion, action)
+    fallback = recommender.recommend([_NOBODY], top)
     log.info("Making the lists")
-    with tables.parts() as parts:
-        faults = stage_lists(parts, recommender, people["customer"].chunk(0), top)
-        findings = [*check_rows(faults), *(champion.findings if action == "run" else ())]
+    with tables.parts() as parts, ExitStack() as stack:
+        faults = stage_lists(parts, recommender, customers, top)
+        if not len(customers):  # the engine needs a file to learn the columns from
+            parts.write(0, fallback[:0].rename_columns({"user_id": "customer"}))
         origin = {"model_version": champion.model_version, "interactions_version": champion.interactions}
         rows = named_lists(tables.read_parts(parts), tables.read("identities"), tables.read("catalogue"), origin)
+        if plan:
+            staying = stack.enter_context(tables.staged(people.select(["user_id"]).filter(~plan.outdated)))
+            rows = with_kept_lists(rows, tables.read("recommendations"), staying)
+        findings = check_rows(faults, has_other_lists=plan is not None)
+        findings += champion.findings if action == "run" else []
         if incumbent:
-            comparison = compare_lists(rows, tables.read("recommendations"), tables.read("identities")).toArrow()
-            tonight, before = (ListCounts.of(comparison, new=new) for new in (True, False))
-            named = [str(ModelSpec.parse(text)) for text in work.settings.models]
-            meant = accept or rules != incumbent.rules
-            findings.append(check_length(tonight, before, top, waived=meant))
-            meant = meant or (bool(named) and incumbent.model not in named)
-            eligible = int(recommender.eligible_items.sum())
-            findings.append(check_variety(tonight, before, eligible, top, waived=meant))
-        if any(finding.holds_back for finding in findings):
-            raise HeldBack(findings, standing=incumbent is not None)
-        excuse = "--accept was given" if accept else "you named the model or changed the rules"
-        for finding in filter(lambda finding: finding.fault, findings):
-            log.warning("%s. The lists are published all the same, as %s.", finding.fault, excuse)
-        stamps = {"findings": findings, "rules": rules, "item_batch": last_item_batch(work.lake)}
-        champion = champion.model_copy(update=stamps)
-        similar = recommender.similar_items(top)
-        fallback = recommender.recommend([_NOBODY], top).drop_columns(["user_id", "because_item_id"])
+            findings += _compare(work, rows, recommender, incumbent, accept or champion.rules != incumbent.rules)
+        _require_passed(findings, accept, standing=incumbent is not None)
+        champion = champion.model_copy(update={"findings": findings})
+        similar = _similar_items(work, recommender, plan)
         with publication(work, champion, action, recommender.rules):
-            work.lake.put("similar_items", _titled(work, similar, "similar_item_id"))
+            work.lake.put("similar_items", similar)
+            fallback = fallback.drop_columns(["user_id", "because_item_id"])
             work.lake.put("fallback_recommendations", _titled(work, fallback, "item_id"))
             tables.write("recommendations", rows)
-    log.info("Published %s recommendations for %s users", f"{faults['rows']:,}", f"{len(people):,}")
+    others = f". The other {len(people) - len(customers):,} keep their lists" if plan else ""
+    log.info("Published %s recommendations for %s users%s", f"{faults['rows']:,}", f"{len(customers):,}", others)
     return champion
+
+
+def _with_inputs(work: Workspace, champion: Champion, action: Action) -> Champion:
+    """The champion with a record of what its lists are now made from."""
+    inputs = {
+        "rules": rules_digest(work.settings.rules, work.base),
+        "item_batch": last_item_batch(work.lake),
+        "list_settings": list_settings(work.settings),
+        "catalogue": work.lake.version("catalogue"),
+        "trained_on": champion.interactions if action == "run" else champion.trained_on,
+    }
+    return champion.model_copy(update=inputs)
+
+
+def _compare(
+    work: Workspace, tonight: DataFrame, recommender: Recommender, incumbent: Champion, waived: bool
+) -> list[ListCheck]:
+    """The checks of tonight's lists against those that are published."""
+    top, eligible = work.settings.top, int(recommender.eligible_items.sum())
+    comparison = compare_lists(tonight, *map(work.tables.read, ("recommendations", "identities"))).toArrow()
+    new, old = (ListCounts.of(comparison, new=new) for new in (True, False))
+    named = [str(ModelSpec.parse(text)) for text in work.settings.models]
+    other_model = bool(named) and incumbent.model not in named
+    return [check_length(new, old, top, waived), check_variety(new, old, eligible, top, waived or other_model)]
+
+
+def _require_passed(findings: list[ListCheck], accept: bool, *, standing: bool) -> None:
+    if any(finding.holds_back for finding in findings):
+        raise ChecksFailed(findings, standing)
+    excuse = "--accept was given" if accept else "you named the model or changed the rules"
+    for finding in filter(lambda finding: finding.fault, findings):
+        log.warning("%s. The lists are published all the same, as %s.", finding.fault, excuse)
+
+
+def _similar_items(work: Workspace, recommender: Recommender, plan: RefreshPlan | None) -> pa.Table:
+    if not plan:
+        return _titled(work, recommender.similar_items(work.settings.top), "similar_item_id")
+    rows, known = work.lake.get("similar_items"), recommender.data.item_ids.filter(plan.fallback.known)
+    rows = rows.filter((encode(rows["item_id"], known) >= 0) & (encode(rows["item_id"], plan.similar_to) < 0))
+    if not len(plan.similar_to):
+        return rows
+    new = _titled(work, recommender.similar_items(work.settings.top, plan.similar_to), "similar_item_id")
+    return pa.concat_tables([rows, new.cast(rows.schema)])
 
 
 @contextmanager
@@ -121,7 +147,7 @@ def publication(work: Workspace, champion: Champion, action: Action, rules: Rule
     if live and action == "rollback" and (restored := publications.numbered(live.previous)):
         previous = restored.previous
     new = champion.as_publication(publications.next_number, action, previous, work.run_id)
-    registry.stage_update(work.home, new.publication, rules.state() if rules else None)
+    registry.stage_update(work.home, new.publication, rules.state() if rules else None, work.settings.rules.repeat)
     with publications.publishing(new, work.settings.automation.retention_days):
         yield
     registry.apply_update(tracker, new)

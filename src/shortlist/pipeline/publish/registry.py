@@ -7,15 +7,16 @@ from pathlib import Path
 from shutil import rmtree
 from typing import Any
 
+from shortlist.config.rules import Repeat
 from shortlist.storage.home import Home
 from shortlist.storage.publications import Publication
 from shortlist.tracking import Tracker, saved_model
 
 
-def stage_update(home: Home, publication: int, rules: dict[str, Any] | None) -> None:
+def stage_update(home: Home, publication: int, rules: dict[str, Any] | None, repeat: Repeat) -> None:
     from shortlist.models import storage
 
-    storage.save({"publication": publication, "rules": rules}, _staged(home))
+    storage.save({"publication": publication, "rules": rules, "repeat": repeat}, _staged(home))
 
 
 def has_staged_update(home: Home) -> bool:
@@ -32,7 +33,9 @@ def apply_update(tracker: Tracker, live: Publication | None) -> bool:
     if live and update and update["publication"] == live.publication:
         run = live.details["mlflow_run"]
         if live.action != "run":  # a new model was saved with its rules
-            tracker.upload_changes(run, storage.replace(saved_model(tracker.home, run), "rules", update["rules"]))
+            folder = saved_model(tracker.home, run)
+            storage.replace(folder, "repeat", update["repeat"])  # it is in the manifest, which the next line uploads
+            tracker.upload_changes(run, storage.replace(folder, "rules", update["rules"]))
         tracker.promote(live.model_version)
         applies = True
     (staged / storage.MANIFEST).unlink(missing_ok=True)

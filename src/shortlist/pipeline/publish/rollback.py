@@ -38,6 +38,7 @@ def roll_back(work: Workspace) -> Champion:
     if needs_new_lists(work, previous):
         log.info("The rules have changed since, so the earlier model makes its lists again under today's")
         recommender = previous.recommender(work).with_rules(previous.todays_rules(work))
+        recommender = recommender.with_repeat(work.settings.rules.repeat)
         return publish_lists(work, previous.model_copy(update={"refreshed": ""}), recommender, "rollback", accept=True)
     versions = _live_and_earlier(work)[1].versions
     with publication(work, previous, "rollback", previous.todays_rules(work)):

@@ -57,6 +57,12 @@ class Champion(BaseModel):
     """A digest of the rules that the lists obey."""
     item_batch: int | None = None
     """The last batch that had changed the item table when the rules read it."""
+    list_settings: str = ""
+    """A digest of the settings that shape every list."""
+    catalogue: int | None = None
+    """The Delta version of the table from which the lists have their titles."""
+    trained_on: int | None = None
+    """The Delta version of `interactions` that the model learnt from."""
 
     @classmethod
     def published(cls, work: Workspace) -> Self | None:
