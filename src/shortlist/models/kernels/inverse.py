@@ -3,7 +3,9 @@
 from functools import partial
 
 import numpy as np
+from scipy.sparse import csr_array
 
+from shortlist.models.kernels.sparse.products import dense_product
 from shortlist.models.kernels.threads import even_blocks, run_blocks
 
 _BLOCK = 256
@@ -22,6 +24,14 @@ def invert(matrix: np.ndarray) -> None:
     for rows in blocks:
         matrix[rows, : rows.stop] *= -1
         matrix[: rows.start, rows] = matrix[rows, : rows.start].T
+
+
+def inverse_gramian(matrix: csr_array, penalty: float) -> np.ndarray:
+    """The inverse of `matrix.T @ matrix`, with a penalty on its diagonal."""
+    gramian = dense_product(matrix.T.tocsr(), matrix)
+    gramian[np.diag_indices(len(gramian))] += penalty
+    invert(gramian)
+    return gramian
 
 
 def _eliminate(matrix: np.ndarray, columns: np.ndarray, corner: np.ndarray, swept: np.ndarray, rows: slice) -> None:

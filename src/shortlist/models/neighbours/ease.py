@@ -9,14 +9,17 @@ from scipy.sparse import csr_array, vstack
 
 from shortlist.models.base import Range, SearchSpace
 from shortlist.models.dataset import Dataset
-from shortlist.models.kernels.compiled import kernel
-from shortlist.models.kernels.inverse import invert
-from shortlist.models.kernels.sparse.entries import per_entry, with_values
-from shortlist.models.kernels.sparse.products import Rows, add_row
+from shortlist.models.kernels.block_precision import BlockPrecision, clustered
+from shortlist.models.neighbours.cooccurrence import Cooccurrence, Formula
+from shortlist.models.kernels.inverse import inverse_gramian
+from shortlist.models.kernels.sparse.entries import pattern, per_entry, with_values
 from shortlist.models.kernels.threads import even_blocks, run_blocks
 from shortlist.models.neighbours.base import MOST_NEIGHBOURS
 from shortlist.models.neighbours.history_weights import HISTORY_SPACE, FromHistory, HistoryConfig
 
+BLOCK_ITEMS = 1024
+"""The size of the head and of each cluster, in the approximation."""
+_LINKS_TO_CLUSTER_BY, _SHRINKAGE = 5, 5.0
 _ITEMS_PER_BLOCK = 64
 _SPARSE_COST = 25  # of one term of a sparse product, in steps of the inversion
 _ROUNDING = 1e-7
@@ -32,8 +35,10 @@ class EaseConfig(HistoryConfig):
     """The power of their number of items by which a customer's weight is divided."""
     neighbours: int = Field(500, ge=1, le=MOST_NEIGHBOURS)
     """How many weights are kept for each item: the furthest from zero."""
-    max_items: int = Field(12_000, ge=2, le=40_000)
-    """Only so many items, the most popular, are modelled. Memory grows with its square and time with its cube."""
+    max_items: int = Field(200_000, ge=2)
+    """Only so many items, the most popular, are modelled."""
+    exact_items: int = Field(6000, ge=2, le=40_000)
+    """The weights are exact if that costs no more than it does for so many items, and otherwise approximate."""
 
 
 class Ease(FromHistory[EaseConfig]):
@@ -57,19 +62,40 @@ class Ease(FromHistory[EaseConfig]):
         n_users = chosen.shape[0]
         # The largest eigenvalue that chance alone would give a matrix of this shape and density.
         penalty = config.regularisation * chosen.nnz * (n_users**-0.5 + count**-0.5) ** 2
-        few_users = n_users**3 + _SPARSE_COST * count * chosen.nnz < count**3
-        weights = (_through_users if few_users else _through_items)(chosen, penalty)
-
-        def strongest(rows: slice) -> csr_array:
-            return _strongest(weights(rows), rows.start, config.neighbours)
-
-        kept = vstack(run_blocks(strongest, even_blocks(count, _ITEMS_PER_BLOCK)), format="csr")
+        steps_through_users = n_users**3 + _SPARSE_COST * count * chosen.nnz
+        if min(steps_through_users, count**3) > config.exact_items**3 and count > 2 * BLOCK_ITEMS:
+            kept = _approximate(chosen, penalty, config.neighbours)
+        else:
+            weights = (_through_users if steps_through_users < count**3 else _through_items)(chosen, penalty)
+            kept = _strongest_of_all(weights, count, config.neighbours)
         starts = kept.indptr[np.searchsorted(items, np.arange(data.n_items + 1))]
         self.keep_similar(csr_array((kept.data, items[kept.indices], starts), shape=(data.n_items, data.n_items)))
 
 
+def _approximate(chosen: csr_array, penalty: float, neighbours: int) -> csr_array:
+    """The strongest weights, with none between less popular items that fall in different clusters."""
+    by_item = chosen.T.tocsr()
+    head, tail = np.split(np.argsort(-np.diff(by_item.indptr), kind="stable"), [BLOCK_ITEMS])
+    lengths = np.sqrt(np.diff(by_item.indptr)[tail])
+    cosine = Formula(scale=lengths, size=lengths, offset=_SHRINKAGE)
+    nearest = Cooccurrence.of(pattern(chosen[:, tail]), cosine).nearest(_LINKS_TO_CLUSTER_BY)
+    clusters = [tail[members] for members in clustered(nearest, BLOCK_ITEMS)]
+    precision = BlockPrecision.of(chosen[:, head], [by_item[members] for members in clusters], penalty)
+    order, scale = np.concatenate([head, *clusters]), -1 / precision.diagonal()
+    starts = np.cumsum([len(head), *map(len, clusters)])
+
+    def of_cluster(number: int) -> csr_array:
+        columns = np.r_[: len(head), starts[number] : starts[number + 1]]
+        rows = _strongest(precision.clusters[number] * scale[columns], len(head), neighbours)
+        return csr_array((rows.data, columns[rows.indices], rows.indptr), shape=(rows.shape[0], len(order)))
+
+    of_head = _strongest_of_all(lambda rows: precision.head_rows(rows) * scale, len(head), neighbours)
+    rows = vstack([of_head, *run_blocks(of_cluster, range(len(clusters)))], format="csr")[np.argsort(order)]
+    return csr_array((rows.data, order[rows.indices], rows.indptr), shape=rows.shape).sorted_indices()
+
+
 def _through_items(chosen: csr_array, penalty: float) -> WeightRows:
-    precision = _inverse_gramian(chosen, penalty)
+    precision = inverse_gramian(chosen, penalty)
     scale = -1 / precision.diagonal()
     return lambda rows: precision[rows] * scale
 
@@ -77,7 +103,7 @@ def _through_items(chosen: csr_array, penalty: float) -> WeightRows:
 def _through_users(chosen: csr_array, penalty: float) -> WeightRows:
     """The same weights by Woodbury's identity, which inverts a matrix of users by users instead."""
     by_item = chosen.T.tocsr()
-    inverse = _inverse_gramian(by_item, penalty)
+    inverse = inverse_gramian(by_item, penalty)
 
     def leverage(rows: slice) -> np.ndarray:
         return by_item[rows].multiply(by_item[rows] @ inverse).sum(axis=1)
@@ -86,19 +112,9 @@ def _through_users(chosen: csr_array, penalty: float) -> WeightRows:
     return lambda rows: np.multiply((by_item @ (by_item[rows] @ inverse).T).T, scale, order="C")
 
 
-def _inverse_gramian(matrix: csr_array, penalty: float) -> np.ndarray:
-    left, right, size = Rows.of(matrix.T.tocsr()), Rows.of(matrix), matrix.shape[1]
-    gramian = np.zeros((size, size), np.float32)
-    run_blocks(lambda rows: _multiply(left, right, rows.start, rows.stop, gramian), even_blocks(size, _ITEMS_PER_BLOCK))
-    gramian[np.diag_indices(size)] += penalty
-    invert(gramian)
-    return gramian
-
-
-@kernel
-def _multiply(left: Rows, right: Rows, first: int, stop: int, product: np.ndarray) -> None:
-    for row in range(first, stop):
-        add_row(left, row, right, product[row])
+def _strongest_of_all(weights: WeightRows, height: int, count: int) -> csr_array:
+    blocks = even_blocks(height, _ITEMS_PER_BLOCK)
+    return vstack(run_blocks(lambda rows: _strongest(weights(rows), rows.start, count), blocks), format="csr")
 
 
 def _strongest(weights: np.ndarray, first: int, count: int) -> csr_array:

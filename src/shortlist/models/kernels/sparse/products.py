@@ -7,6 +7,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from shortlist.models.kernels.compiled import kernel
+from shortlist.models.kernels.threads import even_blocks, run_blocks
 
 type SparseRow = tuple[np.ndarray, np.ndarray]
 """Distinct columns in any order, and their values."""
@@ -41,6 +42,19 @@ def product_rows(left: csr_array, right: Rows, width: int) -> Iterator[SparseRow
             part = slice(ends[at], ends[at + 1])
             yield signed[part], values[part]
         row += done
+
+
+def dense_product(left: csr_array, right: csr_array) -> np.ndarray:
+    """`left @ right` as a float32 array, on threads."""
+    sides, product = (Rows.of(left), Rows.of(right)), np.zeros((left.shape[0], right.shape[1]), np.float32)
+    run_blocks(lambda rows: _add_rows(*sides, rows.start, rows.stop, product), even_blocks(len(product), 64))
+    return product
+
+
+@kernel
+def _add_rows(left: Rows, right: Rows, first: int, stop: int, product: np.ndarray) -> None:
+    for row in range(first, stop):
+        add_row(left, row, right, product[row])
 
 
 @kernel
