@@ -130,6 +130,8 @@ class AutomationSettings(Section):
     """What a new file in the inbox starts once lists are published: folding it into their model, or a whole run."""
     schedule: str = "0 2 * * *"
     """When models are retrained if anything is new, as a cron expression."""
+    compare_days: Annotated[float, Field(ge=0)] = 7
+    """How often runs on large data compare all the models. In between they refit the champion. With 0, every run."""
     maintenance: str = "0 4 * * 0"
     """When tables are compacted and vacuumed, as a cron expression."""
     timezone: Zone = "UTC"
@@ -151,6 +153,8 @@ class Settings(Section):
     """The models that compete to answer `shortlist predict`. By default, a few of the strongest."""
     split: str | None = None
     """How data is held out, as a spec such as `latest` or `kfold:folds=5`. By default by date, given times."""
+    evaluation_users: Annotated[int, Field(ge=0)] = 10_000
+    """Models are measured on a sample of about so many of the customers with held-out events. With 0, on all."""
     top: Annotated[int, Field(ge=1, le=1000)] = 20
     """The length of each list."""
     seed: Annotated[int, Field(ge=0, lt=2**31)] = 0

@@ -13,6 +13,7 @@ from shortlist.evaluation.metrics.definitions import Metric, PerUser, summarise
 from shortlist.evaluation.results import Assessment, FoldResult, Trial
 from shortlist.evaluation.scoring import can_learn, score_all
 from shortlist.evaluation.tuning.search import Search
+from shortlist.evaluation.warm_start import WarmStart
 from shortlist.models.fitting import require_learnable
 from shortlist.models.registry import ModelSpec
 
@@ -38,6 +39,7 @@ def assess(
     cutoffs = list(dict.fromkeys([bench.top, USUAL_CUTOFF, metric.cutoff or bench.top]))
     result = Assessment(str(spec), str(metric), folds=[], seed=bench.seed)
     folds, per_user = range(len(bench.folds)), []
+    warm_start = WarmStart() if len(folds) == 1 else None  # one fold's fit may have seen another's held-out parts
     together = bench.runs_in_parallel(spec.build(), 2 * len(folds))
     for group in [folds] if together else [[fold] for fold in folds]:
         chosen = []
@@ -46,7 +48,7 @@ def assess(
             chosen.append(search.run(storage, on_trial))
             result.trials += search.trials
         tasks = (
-            bench.fit_task(spec.build(**settings), holdout(fold))
+            bench.fit_task(spec.build(**settings), holdout(fold), warm_start)
             for fold, settings in zip(group, chosen, strict=True)
             for holdout in (bench.validation, bench.test)
         )
@@ -61,6 +63,7 @@ def assess(
             per_user += test.per_user
     if not done[-1].learnt:  # if the split is not the cause, say what is
         require_learnable(spec.build(**chosen[-1]), bench.everything())
+    bench.warm_starts += [warm_start] if warm_start else []
     result.per_user = PerUser.pooled(per_user) if per_user else None
     return result
 

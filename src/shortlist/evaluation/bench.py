@@ -14,12 +14,13 @@ from shortlist.evaluation.fit_task import FitTask, fit_and_check
 from shortlist.evaluation.metrics.definitions import MAX_CUTOFF
 from shortlist.evaluation.splits.folds import TEST, TRAIN, VALIDATION, assign_pairs
 from shortlist.evaluation.splits.holdout import Holdout
+from shortlist.evaluation.warm_start import WarmStart
 from shortlist.models.base import Model
 from shortlist.models.buckets import Buckets
 from shortlist.models.dataset import Dataset
-from shortlist.models.events import Events
+from shortlist.models.events import Events, count_codes
 from shortlist.models.fitting import fits_on_buckets
-from shortlist.models.kernels.hashing import id_hashes
+from shortlist.models.kernels.hashing import below, id_hashes
 from shortlist.models.policy import Policy
 from shortlist.models.recommender import Recommender
 from shortlist.models.rules.business_rules import Rules
@@ -34,6 +35,7 @@ class Bench:
     """Events and their folds, from which hold-outs are built when first asked for.
 
     `top` is the length of the lists. `prepare` is called on each model just before it is fitted.
+    Where more than `most_users` have held-out events, metrics are of about that many, the same for every model.
     `repeat` holds for the lists and the truth. `rules` hold for the lists of every recommender from `fit`.
     """
 
@@ -48,6 +50,7 @@ class Bench:
         min_per_item: int = 1,
         repeat: Repeat = "never",
         rules: Rules | None = None,
+        most_users: int | None = None,
         prepare: Callable[[Model[Any]], object] | None = None,
     ) -> None:
         if not len(folds) or any(not isinstance(fold, Buckets) and len(fold) != len(events) for fold in folds):
@@ -55,9 +58,11 @@ class Bench:
         if not 1 <= top <= MAX_CUTOFF:
             raise InputError(f"Lists of {top} items cannot be evaluated. Choose a length from 1 to {MAX_CUTOFF}.")
         self.events, self.top, self.seed, self.rules = events, top, seed, rules
+        self.most_users = most_users
         self.folds = [fold if isinstance(fold, Buckets) else _in_buckets(events, fold) for fold in folds]
         self.policy = Policy.for_events(self.events, min_per_user, min_per_item, repeat)
         self.backend, self._prepare = events.buckets.backend, prepare or (lambda _: None)
+        self.warm_starts: list[WarmStart] = []
         self._kept: dict[tuple[int, ...], Holdout] = {}
 
     def validation(self, fold: int) -> Holdout:
@@ -83,9 +88,16 @@ class Bench:
         self._prepare(model)
         return fit_and_check(model, data, self.seed).with_rules(self.rules)
 
-    def fit_task(self, model: Model[Any], holdout: Holdout) -> FitTask:
+    def refit(self, model: Model[Any], everything: Dataset) -> Recommender:
+        """As `fit` on all the data, starting from the model's fit for the test part if `assess` has left one."""
         self._prepare(model)
-        return FitTask(model, holdout, self.seed, self.rules)
+        for warm_start in self.warm_starts:
+            warm_start.apply(model)
+        return self.fit(model, everything)
+
+    def fit_task(self, model: Model[Any], holdout: Holdout, warm_start: WarmStart | None = None) -> FitTask:
+        self._prepare(model)
+        return FitTask(model, holdout, self.seed, self.rules, warm_start or WarmStart())
 
     def runs_in_parallel(self, model: Model[Any], fits: int) -> bool:
         """Whether to run so many fits as one task each, rather than spread each over all the slots."""
@@ -98,7 +110,7 @@ class Bench:
         """Changes with anything here that could change a trial's result."""
         events, rules = self.events, None if self.rules is None else self.rules.fingerprint()
         buckets, items = events.buckets.collect(_digest_of_bucket, *self.folds), _digest(_hashes(events.item_ids))
-        digest = sha256(repr((self.top, self.seed, self.policy, rules, buckets, items)).encode())
+        digest = sha256(repr((self.top, self.seed, self.most_users, self.policy, rules, buckets, items)).encode())
         for batch in [] if events.catalogue is None else events.catalogue.to_batches(10_000):
             digest.update(_as_text(batch))
         return digest.hexdigest()
@@ -108,8 +120,14 @@ class Bench:
             self._make_room()
             events, fold = self.events, self.folds[key[0]]
             train, test = (events.where(events.buckets.map(partial(mask, side), fold)) for side in (False, True))
-            self._kept[key] = Holdout.build(train, test, self.seed, self.policy)
+            self._kept[key] = Holdout.build(train, self._sampled(test), self.seed, self.policy)
         return self._kept[key]
+
+    def _sampled(self, test: Events) -> Events:
+        if not self.most_users or test.n_users <= self.most_users:
+            return test
+        share = self.most_users / max(1, test.buckets.map(_count_users).sum())
+        return test if share >= 1 else test.where(test.buckets.map(partial(_of_sampled_users, share, self.seed)))
 
     def _make_room(self) -> None:
         """Drop the newest hold-outs: they are used in a cycle, so the oldest is the next to be needed."""
@@ -134,6 +152,14 @@ def _by_pairs(inner: int, of: int, seed: int, held_out: bool, events: Events, fo
     """A mask of one share of the pairs outside the test part, or of the other shares."""
     in_share = assign_pairs(events, of, seed, "tuning") == inner
     return np.asarray(_by_part(TEST, False, events, fold) & (in_share == held_out))
+
+
+def _count_users(events: Events) -> int:
+    return int(np.count_nonzero(count_codes(events.user, events.n_users)))
+
+
+def _of_sampled_users(share: float, seed: int, events: Events) -> np.ndarray:
+    return below(id_hashes(events.user_ids, seed, "evaluation"), share)[events.user]
 
 
 def _digest_of_bucket(events: Events, *folds: np.ndarray) -> str:

@@ -3,13 +3,14 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from shortlist.errors import InputError
 from shortlist.evaluation.splits.holdout import Holdout
+from shortlist.evaluation.warm_start import WarmStart
 from shortlist.models.base import Model
 from shortlist.models.dataset import Dataset
 from shortlist.models.recommender import Recommender, UserRange
@@ -23,11 +24,13 @@ class FitTask:
     holdout: Holdout
     seed: int
     rules: Rules | None
+    warm_start: WarmStart = field(default_factory=WarmStart)
 
     @contextmanager
     def fitted(self) -> Iterator[Recommender]:
         """Fit a copy of the model. Whatever it has stored is deleted after its use."""
-        recommender = fit_and_check(copy(self.model), self.holdout.data, self.seed)
+        self.warm_start.apply(model := copy(self.model))
+        self.warm_start.keep(recommender := fit_and_check(model, self.holdout.data, self.seed))
         try:
             yield recommender.with_rules(self.rules)
         finally:

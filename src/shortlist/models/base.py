@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
+import pyarrow as pa
 
 from shortlist.config.section import Section
 from shortlist.models.dataset import Dataset
@@ -60,6 +61,8 @@ class Model[ConfigT: ModelConfig](ABC):
     """Whether it trains on Apache Spark alone."""
     items_only: ClassVar[bool] = False
     """Whether it keeps nothing for any user, so that a task can score a bucket from that bucket's pairs alone."""
+    learns_from_earlier_fits: ClassVar[bool] = False
+    """Whether a run should call `warm_start` between its fits, as well as from one night to the next."""
     reason: ClassVar[str] = "Matches this customer's history"
     """Why an item is on a list. It must be true of every item that the model scores."""
 
@@ -88,6 +91,12 @@ class Model[ConfigT: ModelConfig](ABC):
     @abstractmethod
     def fit(self, data: Dataset, seed: int) -> None:
         """Learn from the data, which may hold users and items without a single pair."""
+
+    def warm_start(self, earlier: Self, item_ids: pa.Array) -> None:  # noqa: B027
+        """Let the next `fit` start from a model with the same settings, which was fitted to a part of the same data.
+
+        `item_ids` begins with the ids behind that model's item codes. By default nothing is reused.
+        """
 
     @abstractmethod
     def score(self, data: Dataset, users: np.ndarray) -> np.ndarray:

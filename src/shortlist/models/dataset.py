@@ -155,11 +155,12 @@ class Dataset:
         """The columns of the item codes below `count`."""
         if count == self.n_items:
             return self
-        ids, kept, events = self.item_ids[:count], self.counts.indices < count, None if self.stored else self.events
+        ids, kept, events = self.item_ids[:count], self.counts.indices < count, self.events
         stored = self.stored and self.stored.map(methodcaller("of_first_items", count))
         catalogue = None if self.catalogue is None else self.catalogue[:count]
         if events is not None:
-            events = replace(events.select(events.item < count), item_ids=ids, catalogue=catalogue)
+            events = events.where(events.buckets.map(partial(_has_first_items, count)))
+            events = replace(events, item_ids=ids, catalogue=catalogue)
         columns = self._with_pairs(_only(self.counts, kept, count), kept)
         had = self.history.indices < count
         columns = columns._with_history(_only(self.history, had, count), had)
@@ -245,6 +246,10 @@ class Dataset:
     def known_items(self) -> np.ndarray:
         """A mask of the items that may be recommended: those learnt from, and those in the item table."""
         return (self.popularity > 0) | (False if self.catalogue is None else self.catalogue["listed"].to_numpy())
+
+
+def _has_first_items(count: int, events: Events) -> np.ndarray:
+    return events.item < count
 
 
 def _last_time(events: Events) -> int:

@@ -1,10 +1,12 @@
 """Alternating least squares for implicit feedback (Hu, Koren and Volinsky 2008; Rendle and others 2021)."""
 
-from functools import partial
+from functools import cached_property, partial
+from math import ceil
 from operator import itemgetter
-from typing import ClassVar
+from typing import ClassVar, Self
 
 import numpy as np
+import pyarrow as pa
 from pydantic import Field
 from scipy.sparse import csr_array
 
@@ -12,13 +14,22 @@ from shortlist.models import time_cuts
 from shortlist.models.base import ModelConfig, Range, SearchSpace, on_buckets
 from shortlist.models.buckets import even_spans, transposed
 from shortlist.models.dataset import Dataset
+from shortlist.models.events import encode
 from shortlist.models.factorisation.base import FactorModel
 from shortlist.models.factorisation.shards import ImplicitFactors, random_shards, zero_shards
-from shortlist.models.kernels.least_squares import TO_CONVERGENCE, Regressions, solve_implicit
+from shortlist.models.kernels.least_squares import (
+    TO_CONVERGENCE,
+    Regressions,
+    gramian,
+    principal_axes,
+    rotate,
+    solve_rows,
+)
 from shortlist.models.kernels.simd import aligned_zeros, padded
 from shortlist.models.recency import Clock, age_in_history, as_moments
 
 _LAST_STEPS = 4
+_WARM_SHARE = 1 / 3  # of the iterations
 _TREND_HALF_LIFE = 0.2  # of the median age
 _RECENCY_HALF_LIFE = 0.1  # of a user's history
 
@@ -56,6 +67,9 @@ class Als(FactorModel[AlsConfig]):
         "recency": (0.0, 3.0, 10.0, 30.0),
     }
 
+    def warm_start(self, earlier: Self, item_ids: pa.Array) -> None:
+        self._start = earlier.item_factors, item_ids[: len(earlier.item_factors)]
+
     @on_buckets
     def fit(self, data: Dataset, seed: int) -> None:
         config, per_user, ratings, timed = self.config, data.per_user, data.rating_stats, data.time is not None
@@ -78,9 +92,15 @@ class Als(FactorModel[AlsConfig]):
         by_user = weights.map(partial(rows, self.user_weight)).cache()
         weights.drop()
 
-        users = ImplicitFactors(random_shards(by_user, per_user > 0, config.rank, np.random.default_rng(seed)))
-        items = ImplicitFactors(zero_shards(by_item, config.rank))
-        for iteration in range(config.iterations):
+        if (start := self._starting_items(data)) is None:
+            users = ImplicitFactors(random_shards(by_user, per_user > 0, config.rank, np.random.default_rng(seed)))
+            items, iterations = ImplicitFactors(zero_shards(by_item, config.rank)), config.iterations
+        else:
+            users = ImplicitFactors(zero_shards(by_user, config.rank))
+            items = ImplicitFactors(by_item.put(padded(start[span]) for span in spans))
+            users.solve(by_user, items, config.rank, _LAST_STEPS)
+            iterations = ceil(config.iterations * _WARM_SHARE)
+        for iteration in range(iterations):
             steps = 2 if iteration < 2 else 1  # later, a row starts so near its solution that more steps gain nothing
             if iteration:
                 users.solve(by_user, items, config.rank, steps)
@@ -94,9 +114,24 @@ class Als(FactorModel[AlsConfig]):
         items.shards.drop()
 
     def solve_users(self, data: Dataset) -> np.ndarray:
-        rank, users = self.config.rank, aligned_zeros(data.n_users, self.config.rank)
-        rotation = solve_implicit(self.equations(data), padded(self.item_factors), users, rank, TO_CONVERGENCE)
-        return (users @ rotation.T)[:, :rank]
+        (items, diagonal, rotation), users = self._principal_items, aligned_zeros(data.n_users, self.config.rank)
+        solve_rows(self.equations(data), items, users, TO_CONVERGENCE, diagonal)
+        return (users @ rotation.T)[:, : self.config.rank]
+
+    @cached_property
+    def _principal_items(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The items' factors on the axes where their Gramian is diagonal, that diagonal, and the rotation."""
+        items = padded(self.item_factors)
+        diagonal, rotation = principal_axes(gramian(items), self.config.rank)
+        rotate(rotation, items)
+        return items, diagonal, rotation
+
+    def _starting_items(self, data: Dataset) -> np.ndarray | None:
+        """The factors from `warm_start` under the codes of `data`, with zeros for new items."""
+        if (start := vars(self).pop("_start", None)) is None:
+            return None
+        factors, rows = start[0], encode(data.item_ids, start[1])
+        return np.where(rows[:, None] < 0, np.float32(0), factors[rows])
 
     def explain(self, data: Dataset, users: np.ndarray, items: np.ndarray) -> np.ndarray:
         return self._contributions.largest(self.equations(data.of_users(users)), self.user_factors[users], items)

@@ -33,7 +33,7 @@ class FactorModel[ConfigT: ModelConfig](Model[ConfigT]):
 
     def keep_factors(self, users: np.ndarray, items: np.ndarray) -> None:
         self.user_factors, self.item_factors = (np.ascontiguousarray(side, np.float32) for side in (users, items))
-        for derived in ("_longest_first", "_directions", "_contributions"):
+        for derived in ("_longest_first", "_directions", "_contributions", "_principal_items"):
             vars(self).pop(derived, None)
 
     def keep_shards(self, data: Dataset, users: Buckets[np.ndarray], items: np.ndarray) -> None:

@@ -10,11 +10,11 @@ from scipy.sparse import csr_array, vstack
 from shortlist.models.base import Range, SearchSpace
 from shortlist.models.dataset import Dataset
 from shortlist.models.kernels.block_precision import BlockPrecision, clustered
-from shortlist.models.neighbours.cooccurrence import Cooccurrence, Formula
 from shortlist.models.kernels.inverse import inverse_gramian
 from shortlist.models.kernels.sparse.entries import pattern, per_entry, with_values
 from shortlist.models.kernels.threads import even_blocks, run_blocks
 from shortlist.models.neighbours.base import MOST_NEIGHBOURS
+from shortlist.models.neighbours.cooccurrence import Cooccurrence, Formula
 from shortlist.models.neighbours.history_weights import HISTORY_SPACE, FromHistory, HistoryConfig
 
 BLOCK_ITEMS = 1024

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.optimize import nnls
 from scipy.sparse import csr_array
 
+from shortlist.models.kernels.max_inner_product import MaxInnerProduct
 from shortlist.models.kernels.sparse.padded import merge_repeats
 from shortlist.models.kernels.sparse.products import Rows
 from shortlist.models.kernels.top_k import Best
@@ -46,7 +47,7 @@ def retrieve(batch: UserBatch, rules: Best, width: int, wanted: dict[str, float]
 def _sources(batch: UserBatch) -> dict[str, Callable[[Best], None]]:
     stage = batch.stage
     sources: dict[str, Callable[[Best], None]] = {
-        "als": partial(stage.als.offer, batch.data, batch.users),
+        "als": lambda best: batch.als.offer(batch.own, np.arange(len(batch.users)), best),
         "favourites": lambda best: best.offer_in_order(*stage.favourites),
         "peers": lambda best: best.offer_product(batch.peers["near"], stage.items_by_peer, stage.n_items),
     }
@@ -54,10 +55,14 @@ def _sources(batch: UserBatch) -> dict[str, Callable[[Best], None]]:
         sequels = stage.episode_rows[1]
         sources["episodes"] = lambda best: best.offer_product(batch.episodes["then"], sequels, stage.n_items)
     for name, vectors in stage.sorted_audiences.items():
-        sources[f"audience: {name}"] = partial(vectors.offer, batch.tastes)
+        sources[f"audience: {name}"] = partial(_offer_audience, vectors, batch)
     for name, (histories, links) in _item_to_item(batch).items():
         sources[name] = partial(Best.offer_product, left=histories, right=links, width=stage.n_items)
     return sources
+
+
+def _offer_audience(vectors: MaxInnerProduct, batch: UserBatch, best: Best) -> None:
+    vectors.offer(batch.tastes, best)
 
 
 def _item_to_item(batch: UserBatch) -> dict[str, tuple[csr_array, Rows]]:

@@ -1,6 +1,6 @@
 """The ranker's training examples: candidates in inner hold-outs, labelled by whether the user chose them."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import islice
 from typing import NamedTuple, Self
@@ -9,6 +9,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from shortlist.models.dataset import Dataset
+from shortlist.models.events import encode
 from shortlist.models.kernels.hashing import id_hashes
 from shortlist.models.kernels.threads import even_blocks, run_blocks
 from shortlist.models.kernels.top_k import Best
@@ -23,6 +24,7 @@ _USERS_PER_BATCH = 128
 _STAGES_AT_ONCE = 2
 _USERS_TO_WEIGH = 1024
 _ENOUGH = 360_000  # in all hold-outs: 8 for each user, and 1 for each of their first 40 choices
+_MOST_IN_A_FOLD = 150_000
 _UNCHOSEN_PER_USER = 40  # on average; the rest add time and little else
 
 
@@ -46,6 +48,11 @@ class Examples(NamedTuple):
         """The examples of the first users, about `rows` in all."""
         sizes = self.group_sizes[: np.searchsorted(np.cumsum(self.group_sizes), rows) + 1]
         return type(self)(self.features[: sizes.sum()], self.chosen[: sizes.sum()], sizes)
+
+
+def first_rows(parts: list[Examples], rows: int) -> list[Examples]:
+    """The first parts, with at most so many rows in all."""
+    return parts[: np.searchsorted(np.cumsum([len(part.chosen) for part in parts]), rows, "right")]
 
 
 class TrainingFold:
@@ -78,13 +85,26 @@ class TrainingFold:
         return Examples(pair_features(batch, items, points)[1][:, kept].T, chosen[kept], sizes[sizes > 0])
 
 
-def training_folds(
-    data: Dataset, kind: holdouts.Kind, count: int, described: dict[str, csr_array], width: int, seed: int
+def inner_folds(
+    data: Dataset, kind: holdouts.Kind, count: int, fit: Callable[[Dataset], Retrieval], width: int, seed: int
 ) -> Iterator[TrainingFold]:
     """Up to `count` hold-outs. Parts of a first stage use one thread, so two stages are fitted side by side."""
     holdouts_left = _holdouts(data, kind, count, seed)
     while some := list(islice(holdouts_left, _STAGES_AT_ONCE)):
-        yield from run_blocks(lambda each: TrainingFold(*each, Retrieval.fit(each[0], described, seed), width), some)
+        yield from run_blocks(lambda each: TrainingFold(*each, fit(each[0]), width), some)
+
+
+def later_fold(before: Dataset, stage: Retrieval, after: Dataset, width: int, seed: int) -> TrainingFold:
+    """A first stage that is fitted already, with the pairs that later data adds to its own as the truth."""
+    pairs = after.counts.tocoo()
+    users, items = (
+        encode(after.user_ids, before.user_ids)[pairs.row],
+        encode(after.item_ids, before.item_ids)[pairs.col],
+    )
+    known = (users >= 0) & (items >= 0)
+    counts = csr_array((pairs.data[known], (users[known], items[known])), shape=before.counts.shape)
+    truth = (counts > before.counts) > before.seen.astype(bool)
+    return TrainingFold(before, truth, _draw_users(before, truth, seed, _MOST_IN_A_FOLD)[0], stage, width)
 
 
 def _holdouts(
@@ -94,17 +114,22 @@ def _holdouts(
     events, room = data.events, _ENOUGH
     if events is None:
         return
-    lots = id_hashes(data.user_ids, seed, "ranker")
     for known, held_out in islice(holdouts.cuts(events, kind, seed), count):
         before = data.like(events.select(known))
         truth = (Dataset.from_events(events.select(held_out)).counts > 0) > before.seen.astype(bool)
-        choices = np.diff(truth.indptr)
-        users = np.flatnonzero((choices > 0) & (np.diff(before.counts.indptr) > 0))
+        users, worth = _draw_users(before, truth, seed, min(room, _MOST_IN_A_FOLD))
         if not len(users):
             continue
-        users = users[np.argsort(lots[users])]
-        worth = np.cumsum(8 + choices[users].clip(max=40))
-        yield before, truth, users[worth <= room]
-        room -= worth[-1]
+        yield before, truth, users
+        room -= worth
         if room < _ENOUGH / 4:  # another first stage would cost more than it brings
             return
+
+
+def _draw_users(data: Dataset, truth: csr_array, seed: int, room: int) -> tuple[np.ndarray, int]:
+    """Users who have a history and truth, in a random order, until they fill the room. Also the room that they take."""
+    choices = np.diff(truth.indptr)
+    users = np.flatnonzero((choices > 0) & (data.per_user > 0))
+    users = users[np.argsort(id_hashes(data.user_ids, seed, "ranker")[users])]
+    taken = np.cumsum(8 + choices[users].clip(max=40))
+    return users[taken <= room], int(taken[taken <= room].max(initial=0))

@@ -1,14 +1,14 @@
 """The two-stage ranker: simpler models retrieve candidates, and a linear model and boosted trees order them."""
 
-from copy import copy
 from functools import cached_property
-from typing import ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
+import pyarrow as pa
 from pydantic import Field
 from scipy.sparse import csr_array
 
-from shortlist.models.base import Model, ModelConfig, Range, SearchSpace
+from shortlist.models.base import Model, ModelConfig, Range, SearchSpace, on_buckets
 from shortlist.models.dataset import Dataset
 from shortlist.models.kernels.sparse.padded import kept_entries
 from shortlist.models.kernels.threads import even_blocks
@@ -16,10 +16,12 @@ from shortlist.models.kernels.top_k import Best
 from shortlist.models.ranker import boosting, holdouts
 from shortlist.models.ranker.blend import Blend
 from shortlist.models.ranker.candidates import fuse, main_causes, retrieve
-from shortlist.models.ranker.examples import Examples, training_folds
+from shortlist.models.ranker.examples import Examples, first_rows, inner_folds, later_fold
 from shortlist.models.ranker.features.descriptions import described_links
 from shortlist.models.ranker.features.pairs import pair_features
+from shortlist.models.ranker.plan import Plan, inner_cuts
 from shortlist.models.ranker.retrieval import Retrieval
+from shortlist.models.ranker.sampling import sample_users
 from shortlist.models.ranker.trees import Forests
 from shortlist.models.ranker.user_batch import UserBatch
 from shortlist.models.rules.exclusions import as_bits
@@ -31,9 +33,14 @@ _FINALISTS = 50
 _BLEND_AT_START = 0.5  # a part alone, which leaves the trees room to differ
 # Everyone in one period shares its fashions, which trees take for rules, so by date the blend weighs more.
 _BLEND_AT_END = {"date": 3.0, "latest": 0.8, "pairs": 0.8}
-_PAIRS_IN_ALL_CUTS = 4_500_000
-_MOST_CUTS = {"date": 4, "latest": 6, "pairs": 6}  # periods further back teach nothing more about the next
-_MANY_USERS = 20_000
+_MOST_EXAMPLES = 1_200_000
+
+
+class _Training(NamedTuple):
+    """What a later fit in the same process can go on from."""
+
+    sample: Dataset
+    examples: list[Examples]
 
 
 class RankerConfig(ModelConfig):
@@ -49,6 +56,8 @@ class RankerConfig(ModelConfig):
     """How much of each tree's correction is kept."""
     leaves: int = Field(31, ge=2, le=1024)
     """The most leaves of a tree."""
+    sample_pairs: int = Field(4_000_000, ge=1000)
+    """Above so many pairs, all but the factors, the random walk and popularity is learnt from a sample of users."""
 
 
 class Ranker(Model[RankerConfig]):
@@ -63,23 +72,52 @@ class Ranker(Model[RankerConfig]):
         "leaves": (7, 15, 31, 63),
     }
 
+    learns_from_earlier_fits = True
+    _training: _Training | None = None
+
+    def warm_start(self, earlier: Self, item_ids: pa.Array) -> None:
+        if earlier.blend is not None and hasattr(earlier, "features"):  # models of format 1 do not name theirs
+            self._earlier = earlier, item_ids
+
+    @on_buckets
     def fit(self, data: Dataset, seed: int) -> None:
-        config, described = self.config, described_links(data)
-        few_users = np.count_nonzero(np.diff(data.counts.indptr)) <= _MANY_USERS
-        self.width = min(config.candidates or (200 if few_users else 80), data.n_items)
+        config = self.config
+        earlier, item_ids = vars(self).pop("_earlier", (None, None))
+        sample, described = sample_users(data, config.sample_pairs, seed), described_links(data)
+        self.plan = Plan(*earlier.plan) if earlier else Plan.of(data, config.sample_pairs)
+        self.width = min(config.candidates or self.plan.candidates, data.n_items)
         self.kind = holdouts.natural_kind(data.events) if config.holdout == "auto" else config.holdout
         self.unknown = as_bits(data.popularity == 0)
         self.weights: dict[str, float] | None = None
         self.blend: tuple[np.ndarray, ...] | None = None
         self.trees: tuple[np.ndarray, ...] | None = None
-        self._learn(self._examples(data, described, seed), seed)
-        self._stage = Retrieval.fit(data, described, seed)
-        self.stage = self._stage.state()
+        self._stage = Retrieval.fit(data, sample, described, self.plan, seed, earlier and (earlier._stage, item_ids))
+        self.stage, self.features = self._stage.state(), self._feature_names(sample)
+        if not earlier or (earlier.features, earlier.kind) != (self.features, self.kind):
+            examples = self._inner_examples(sample, described, seed)
+        elif earlier._training is None:  # it was loaded from disk
+            self.weights, self.blend, self.trees = earlier.weights, earlier.blend, earlier.trees
+            return
+        else:
+            self.weights, (before, older) = earlier.weights, earlier._training
+            fold = later_fold(before, earlier._stage, sample, earlier.width, seed)
+            examples = first_rows([*fold.examples(earlier.weights, seed), *older], _MOST_EXAMPLES)
+        self._learn(examples, seed)
+        self._training = _Training(sample, examples)
 
-    def _examples(self, data: Dataset, described: dict[str, csr_array], seed: int) -> list[Examples]:
-        config, parts = self.config, []
-        count = config.cuts or min(max(_PAIRS_IN_ALL_CUTS // Retrieval.cost(data), 1), _MOST_CUTS[self.kind])
-        for fold in training_folds(data, self.kind, count, described, self.width, seed):
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_training": None}
+
+    def _feature_names(self, data: Dataset) -> list[str]:
+        batch, one_item = UserBatch(self._stage, data, np.flatnonzero(data.per_user)[:1]), np.zeros((1, 1), np.int32)
+        return pair_features(batch, one_item, np.ones((1, 1), np.float32))[0]
+
+    def _inner_examples(self, data: Dataset, described: dict[str, csr_array], seed: int) -> list[Examples]:
+        def fit(before: Dataset) -> Retrieval:
+            return Retrieval.fit(before, before, described, self.plan, seed)
+
+        parts, count = [], self.config.cuts or inner_cuts(data, self.kind)
+        for fold in inner_folds(data, self.kind, count, fit, self.width, seed):
             self.weights = self.weights or fold.source_weights()
             parts += fold.examples(self.weights, seed)
         return parts
@@ -96,12 +134,6 @@ class Ranker(Model[RankerConfig]):
             start = _BLEND_AT_START * np.concatenate([blend.score(part.features) for part in parts])
             iterations = config.iterations or min(chosen // _CHOSEN_PER_TREE, 200)
             self.trees = boosting.train(examples, start, iterations, config.learning_rate, config.leaves, seed)
-
-    def fold_in(self, data: Dataset) -> Self:
-        model = copy(self)
-        model._stage = self._stage.fold_in(data)
-        model.stage = model._stage.state()
-        return model
 
     def score(self, data: Dataset, users: np.ndarray) -> np.ndarray:
         batch = np.full((len(users), data.n_items + 1), -np.inf, np.float32)  # the padding falls in the last column

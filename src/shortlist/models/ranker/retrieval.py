@@ -6,13 +6,13 @@ from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
-from scipy.sparse import csr_array, vstack
+from scipy.sparse import csr_array
 
 from shortlist.models.dataset import Dataset
 from shortlist.models.events import encode
-from shortlist.models.factorisation.als import Als, AlsConfig
+from shortlist.models.factorisation.als import Als
+from shortlist.models.fitting import fits_on_buckets
 from shortlist.models.kernels.max_inner_product import MaxInnerProduct
-from shortlist.models.kernels.sparse.entries import row_counts
 from shortlist.models.kernels.sparse.products import Rows
 from shortlist.models.neighbours.ease import Ease, EaseConfig
 from shortlist.models.neighbours.history_weights import FromHistory
@@ -29,17 +29,10 @@ from shortlist.models.ranker.features.items import (
     score_per_user,
     time_features,
 )
+from shortlist.models.ranker.plan import Plan
 from shortlist.models.recency import Clock, as_moments
 
-_MANY_PAIRS = 2_000_000
-_MANY_ITEMS, _VERY_MANY_ITEMS = 30_000, 150_000
-_INVERSION_STEPS_PER_PAIR = 500_000
 _SAVED_AS = {"item_features": "facts"}
-_OTHER_FACTORS = {
-    "broad": AlsConfig(rank=16, iterations=5, alpha=0.15, trend=0, recency=0),
-    "fine": AlsConfig(rank=160, iterations=5, alpha=0.1, regularisation=1.2, trend=0, recency=0),
-    "bold": AlsConfig(rank=64, iterations=5, alpha=1.5, trend=0, recency=0),
-}
 
 
 @dataclass(frozen=True)
@@ -47,6 +40,7 @@ class Retrieval:
     """The fitted first stage."""
 
     als: Als
+    """Without its users' factors, which are solved for each batch."""
     other_factors: dict[str, Als]
     """Without regard to time, and at other ranks. Their errors differ from those of `als`."""
     links: dict[str, csr_array]
@@ -66,43 +60,47 @@ class Retrieval:
     """The user of each row of `traits`."""
     leanings: np.ndarray | None = None
 
-    @staticmethod
-    def cost(data: Dataset) -> int:
-        """The cost of one fit, counted in pairs. `ease` inverts a matrix of the users or the items, if fewer."""
-        users, items = (int(np.count_nonzero(counts)) for counts in (row_counts(data.counts), data.popularity))
-        return int(data.counts.nnz) + min(users, items, EaseConfig().max_items) ** 3 // _INVERSION_STEPS_PER_PAIR
-
     @classmethod
-    def fit(cls, data: Dataset, described: dict[str, csr_array], seed: int) -> Self:
-        lean = data.counts.nnz > _MANY_PAIRS  # scoring takes time in proportion to the pairs times the neighbours
-        short = lean or data.n_items > _VERY_MANY_ITEMS
-        als = Als(AlsConfig(rank=64 if short else 128, iterations=6))
-        others = {} if short else {name: Als(config) for name, config in _OTHER_FACTORS.items()}
-        for number, model in enumerate((als, *others.values())):
-            model.fit(data, seed + number)
-        neighbours = 100 if lean or data.n_items > _MANY_ITEMS else 200
+    def fit(
+        cls,
+        data: Dataset,
+        sample: Dataset,
+        described: dict[str, csr_array],
+        plan: Plan,
+        seed: int,
+        earlier: tuple[Retrieval, pa.Array] | None = None,
+    ) -> Self:
+        """Factors, the random walk and popularity come from all the data, and the rest from the sample."""
+        whole = sample if sample.n_users == data.n_users else data
+        factors = {name: Als(config) for name, config in plan.factorisations.items()}
+        for number, (name, model) in enumerate(factors.items()):
+            if earlier:
+                model.warm_start(earlier[0].other_factors.get(name, earlier[0].als), earlier[1])
+            factors[name] = _item_side(model, whole, seed + number)
         members: dict[str, FromHistory[Any]] = {
-            "ease": Ease(EaseConfig(neighbours=200 if lean else 400)),
-            "walk": Rp3Beta(Rp3BetaConfig(neighbours=neighbours)),
+            "ease": Ease(EaseConfig(neighbours=plan.ease_neighbours, max_items=plan.ease_items)),
+            "walk": Rp3Beta(Rp3BetaConfig(neighbours=plan.neighbours)),
         }
         if data.time is not None:
-            members["next"] = Transitions(TransitionsConfig(neighbours=neighbours))
-            members["around"] = Transitions(TransitionsConfig(neighbours=neighbours, direction="around", window=10))
+            members["next"] = Transitions(TransitionsConfig(neighbours=plan.neighbours))
+            members["around"] = Transitions(
+                TransitionsConfig(neighbours=plan.neighbours, direction="around", window=10)
+            )
         for member in members.values():
-            member.fit(data, seed)
+            member.fit(whole if fits_on_buckets(member) else sample, seed)
         links = {name: member.links for name, member in members.items()} | described
-        of_items = item_features(data) | {
-            f"{name} pull": score_per_user(data, links[name]) for name in ("ease", "walk")
-        }
-        stage = cls(als, others, links, of_items, data.counts, audiences.rarity(data), categories(data.catalogue))
-        return stage._with_times(data)._with_traits(data)
+        of_items = item_features(sample, whole.popularity)
+        of_items |= {f"{name} pull": score_per_user(whole, links[name]) for name in ("ease", "walk")}
+        als, rarity = factors.pop("als"), audiences.rarity(sample)
+        stage = cls(als, factors, links, of_items, sample.counts, rarity, categories(data.catalogue))
+        return stage._with_times(sample)._with_traits(whole, sample)
 
     def _with_times(self, data: Dataset) -> Self:
         if data.time is None:
             return self
         clock, starts = Clock.of(data.time), period_starts(data.time)
         ages, first_ages = (clock.ages(as_moments(time)) for time in (data.time, first_times(data)))
-        tastes = audiences.tastes(self.als.user_factors)
+        tastes = audiences.tastes(self.als.solve_users(data))
         spans = {"new recent": (first_ages, 0.04), "new season": (first_ages, 0.15), "season": (ages, 0.15)}
         return replace(
             self,
@@ -114,20 +112,19 @@ class Retrieval:
             audiences={name: audiences.recent_audience(data, tastes, *span) for name, span in spans.items()},
         )
 
-    def _with_traits(self, data: Dataset) -> Self:
-        if data.events is None or data.events.traits is None:
+    def _with_traits(self, data: Dataset, sample: Dataset) -> Self:
+        """Stored data gets none, since every user's would have to be kept here."""
+        if data.events is None or data.events.traits is None or sample.events is None or sample.events.traits is None:
             return self
-        traits = data.events.traits[:, audiences.common_traits(data.events.traits)]
-        return replace(self, traits=traits, traits_of=data.user_ids, leanings=audiences.trait_leanings(data, traits))
+        common = audiences.common_traits(data.events.traits)
+        leanings = audiences.trait_leanings(sample, sample.events.traits[:, common])
+        return replace(self, traits=data.events.traits[:, common], traits_of=data.user_ids, leanings=leanings)
 
-    def fold_in(self, data: Dataset) -> Self:
-        """The same stage for the users of `data`. Known users keep their traits, and new ones have none."""
-        others = {name: model.fold_in(data) for name, model in self.other_factors.items()}
-        stage = replace(self, als=self.als.fold_in(data), other_factors=others)
-        if self.traits is None:
-            return stage
-        with_blank = vstack([self.traits, csr_array((1, self.traits.shape[1]), dtype=np.float32)], format="csr")
-        return replace(stage, traits=with_blank[encode(data.user_ids, self.traits_of)], traits_of=data.user_ids)
+    def traits_for(self, user_ids: pa.Array) -> np.ndarray:
+        """A dense row for each user. One who was not in the training data has no traits."""
+        assert self.traits is not None
+        rows = encode(user_ids, self.traits_of)
+        return self.traits[rows].toarray() * (rows >= 0)[:, None]
 
     def state(self) -> dict[str, Any]:
         """The fields as they are saved."""
@@ -174,3 +171,11 @@ class Retrieval:
         scores = self.item_features.get("newcomers recent", self.item_features["popularity"]).astype(np.float32)
         order = np.argsort(-scores, kind="stable").astype(np.int32)
         return order, scores[order]
+
+
+def _item_side(model: Als, data: Dataset, seed: int) -> Als:
+    """Fit the model, and keep only what it has learnt about the items."""
+    model.fit(data, seed)
+    if model.user_shards:
+        model.user_shards.drop()
+    return model.with_users(model.item_factors[:0])

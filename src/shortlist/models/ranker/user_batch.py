@@ -6,6 +6,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from shortlist.models.dataset import Dataset
+from shortlist.models.factorisation.als import Als
 from shortlist.models.kernels.sparse.entries import per_entry, with_values
 from shortlist.models.neighbours.history_weights import Histories, halved
 from shortlist.models.ranker.features import audiences
@@ -46,7 +47,17 @@ class UserBatch:
 
     @cached_property
     def tastes(self) -> np.ndarray:
-        return audiences.tastes(self.stage.als.user_factors[self.users])
+        return audiences.tastes(self.als.user_factors)
+
+    @cached_property
+    def own(self) -> Dataset:
+        """The data of these users alone."""
+        return self.data.of_users(self.users)
+
+    @cached_property
+    def als(self) -> Als:
+        """The first stage's main factorisation, with a row for each of these users."""
+        return self.stage.als.fold_in(self.own)
 
     @cached_property
     def peers(self) -> dict[str, csr_array]:

@@ -43,4 +43,5 @@ def make_bench(
             model.config = model.config.model_copy(update={"holdout": _INNER_HOLDOUT[split.kind]})
 
     policy: dict[str, Any] = settings.training.model_dump() | {"repeat": settings.rules.repeat}
-    return Bench(events, folds, top=settings.top, seed=settings.seed, rules=rules, prepare=prepare, **policy)
+    measuring: dict[str, Any] = {"top": settings.top, "most_users": settings.evaluation_users}
+    return Bench(events, folds, seed=settings.seed, rules=rules, prepare=prepare, **measuring, **policy)

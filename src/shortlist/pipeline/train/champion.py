@@ -141,7 +141,7 @@ def fit_and_register(
     work: Workspace, run: Run, on: Bench, model: Model[Any], data: Dataset, name: str = CHAMPION
 ) -> tuple[Recommender, int]:
     started = perf_counter()
-    recommender = on.fit(model, data)
+    recommender = on.refit(model, data)
     run.log(model.config.model_dump(mode="json"), {"fit_seconds": perf_counter() - started})
     loads = [load for load in Ledger.open(work.lake).loads if load.status == "loaded"]
     inputs = [load.model_dump(include={"batch", "table", "file", "sha256", "kept"}) for load in loads]

@@ -16,11 +16,11 @@ _HALF_LIVES = {"now": 0.01, "recent": 0.04, "season": 0.15, "long": 0.5}  # of t
 _PRIOR = 3  # pairs of the overall mean, added to each item's own
 
 
-def item_features(data: Dataset) -> dict[str, np.ndarray]:
+def item_features(data: Dataset, popularity: np.ndarray) -> dict[str, np.ndarray]:
     """The features that need no times, by name. Which there are depends only on the columns of the data."""
     activity = per_entry(data.counts, np.diff(data.counts.indptr))
     features = {
-        "popularity": np.log(data.popularity.clip(min=0.5) / data.counts.nnz),
+        "popularity": np.log(popularity.clip(min=0.5) / popularity.sum()),
         "audience": _means(data, np.log(activity / activity.mean())),
         "repeats": _means(data, np.log(data.counts.data)),
     }

@@ -70,11 +70,11 @@ def _episodes(batch: UserBatch, items: np.ndarray) -> Columns:
 
 def _factors(batch: UserBatch, items: np.ndarray) -> Columns:
     stage, directions = batch.stage, batch.stage.directions
-    scores = _products(stage.als.item_factors, items, stage.als.user_factors[batch.users])[0]
+    scores = _products(stage.als.item_factors, items, batch.als.user_factors)[0]
     yield "als: score", scores
     yield "als: relative", _relative(scores, items)
     for name, model in stage.other_factors.items():
-        yield f"als: {name}", _relative(_products(model.item_factors, items, model.user_factors[batch.users])[0], items)
+        yield f"als: {name}", _relative(_products(model.item_factors, items, model.solve_users(batch.own))[0], items)
     views = [name for name in ("all", "last 1", "last 4", "last 16") if name in batch.views]
     cosines = _products(directions, items, *(batch.views[name] @ directions for name in views))
     yield from zip((f"als: {name}" for name in views), cosines, strict=True)
@@ -94,7 +94,7 @@ def _item_features(batch: UserBatch, items: np.ndarray) -> Columns:
 def _groups(batch: UserBatch, items: np.ndarray) -> Columns:
     stage = batch.stage
     if stage.traits is not None and stage.leanings is not None:
-        yield "traits: leaning", _products(stage.leanings, items, stage.traits[batch.users].toarray())[0]
+        yield "traits: leaning", _products(stage.leanings, items, stage.traits_for(batch.own.user_ids))[0]
     if stage.category is not None:
         usual = np.bincount(stage.category, np.exp(stage.item_features["popularity"]))
         rows, wanted = np.arange(len(items))[:, None], stage.category[items]

@@ -1,0 +1,52 @@
+"""How much work the ranker does, by the size of its data."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from shortlist.models.dataset import Dataset
+from shortlist.models.factorisation.als import AlsConfig
+
+MANY_PAIRS = 2_000_000
+_MANY_USERS, _MANY_ITEMS, _VERY_MANY_ITEMS = 20_000, 30_000, 150_000
+_PAIRS_IN_ALL_CUTS, _PAIRS_PER_ROW = 4_500_000, 40
+_MOST_CUTS = {"date": 4, "latest": 6, "pairs": 6}  # periods further back teach nothing more about the next
+_OTHER_FACTORS = {
+    "broad": AlsConfig(rank=16, iterations=5, alpha=0.15, trend=0, recency=0),
+    "fine": AlsConfig(rank=160, iterations=5, alpha=0.1, regularisation=1.2, trend=0, recency=0),
+    "bold": AlsConfig(rank=64, iterations=5, alpha=1.5, trend=0, recency=0),
+}
+
+
+class Plan(NamedTuple):
+    """The sizes of the first stage. They are the same in every fit whose examples the trees learn from."""
+
+    candidates: int
+    one_factorisation: bool
+    neighbours: int
+    ease_neighbours: int
+    ease_items: int
+
+    @classmethod
+    def of(cls, data: Dataset, sample_pairs: int) -> Self:
+        lean = data.n_pairs > min(MANY_PAIRS, sample_pairs)  # scoring takes time by the pairs times the neighbours
+        users = int(np.count_nonzero(data.per_user))
+        return cls(
+            candidates=200 if users <= _MANY_USERS else 80,
+            one_factorisation=lean or data.n_items > _VERY_MANY_ITEMS,
+            neighbours=100 if lean or data.n_items > _MANY_ITEMS else 200,
+            ease_neighbours=200 if lean else 400,
+            ease_items=12_000 if users < 6000 else 200_000,
+        )
+
+    @property
+    def factorisations(self) -> dict[str, AlsConfig]:
+        if self.one_factorisation:
+            return {"als": AlsConfig(rank=64, iterations=6)}
+        return {"als": AlsConfig(rank=128, iterations=6), **_OTHER_FACTORS}
+
+
+def inner_cuts(data: Dataset, kind: str) -> int:
+    """How many hold-outs are worth a first stage each. Its cost grows with the pairs, the users and the items."""
+    cost = data.n_pairs + _PAIRS_PER_ROW * (np.count_nonzero(data.per_user) + np.count_nonzero(data.popularity))
+    return min(max(_PAIRS_IN_ALL_CUTS // int(cost), 1), _MOST_CUTS[kind])
