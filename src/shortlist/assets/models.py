@@ -8,7 +8,7 @@ import dagster as dg
 
 from shortlist.assets.metadata import file_metadata, mlflow_metadata
 from shortlist.assets.preparation import GROUPS
-from shortlist.assets.steps import Step, StepEvent, step
+from shortlist.assets.steps import Step, StepEvent, compares_models, step
 from shortlist.models.registry import ModelSpec
 from shortlist.pipeline.train import training
 from shortlist.pipeline.train.candidates import MODEL_FAILURES, candidates, leave_out, why_left_out
@@ -31,7 +31,7 @@ def model_asset(key: str, spec: ModelSpec) -> dg.AssetsDefinition:
     )
     check = dg.AssetCheckSpec(_FITTED, asset=asset.key, description="Passes if the model is fitted and measured.")
 
-    @step(asset, checks=[check])
+    @step(asset, checks=[check], when=compares_models)
     def model(step: Step) -> Iterator[StepEvent]:
         if (wanted := candidates(step.work.settings).get(key)) is None:
             reason = "It is not among this run's models."
@@ -91,7 +91,8 @@ def leaderboard_asset(specs: dict[str, ModelSpec]) -> dg.AssetsDefinition:
             "A model that a run names, and that has no asset, is measured here.",
             group_name="models",
             kinds={"deltalake"},
-        )
+        ),
+        when=compares_models,
     )
     def leaderboard(step: Step) -> Iterator[StepEvent]:
         work, wanted = step.work, candidates(step.work.settings)

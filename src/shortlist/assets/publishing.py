@@ -8,7 +8,7 @@ import dagster as dg
 from shortlist.assets import metadata
 from shortlist.assets.models import TRAINING_DATA
 from shortlist.assets.preparation import EVENTS, GROUPS
-from shortlist.assets.steps import REFRESH, ROLLBACK, Step, StepEvent, has_new_input, step
+from shortlist.assets.steps import REFRESH, ROLLBACK, Step, StepEvent, has_new_input, refit_only, step
 from shortlist.pipeline.ingest.ledger import Ledger
 from shortlist.pipeline.measure.report import can_report, write_report
 from shortlist.pipeline.publish import publishing
@@ -17,6 +17,7 @@ from shortlist.pipeline.publish.refresh import refresh
 from shortlist.pipeline.publish.rollback import roll_back, rollback_target
 from shortlist.pipeline.train import rating_champion as ratings
 from shortlist.pipeline.train.champion import Champion, select_champion
+from shortlist.pipeline.train.nightly import refit_champion
 from shortlist.storage.publications import Publications
 
 _PUBLISHED = {
@@ -46,7 +47,13 @@ def _changes_the_lists(step: Step) -> bool:
 )
 def champion(step: Step) -> Iterator[StepEvent]:
     work = step.work
-    chosen = rollback_target(work) if step.job == ROLLBACK else select_champion(work, step.options.accept)
+    if step.job == ROLLBACK:
+        chosen = rollback_target(work)
+    elif check := refit_only(step):
+        step.tag("models", "refitted, not compared")
+        chosen = refit_champion(work, check, step.options.accept)
+    else:
+        chosen = select_champion(work, step.options.accept)
     yield dg.MaterializeResult(
         metadata=metadata.champion_metadata(chosen) | metadata.registered_model_metadata(work, chosen.mlflow_run)
     )

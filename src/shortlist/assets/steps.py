@@ -9,9 +9,11 @@ import dagster as dg
 from shortlist.assets.metadata import table_metadata
 from shortlist.assets.resources import ShortlistResource
 from shortlist.pipeline.prepare.identities import require_interactions
+from shortlist.pipeline.publish.checks import ListCheck
 from shortlist.pipeline.publish.publishing import is_up_to_date
 from shortlist.pipeline.publish.refresh import needs_refresh
 from shortlist.pipeline.publish.rollback import needs_new_lists, rollback_target
+from shortlist.pipeline.train.nightly import refit_check
 from shortlist.pipeline.workspace import Workspace, log
 
 REFRESH, ROLLBACK = "refresh", "rollback"
@@ -68,6 +70,15 @@ def _has_new_input(step: Step) -> bool:
         log.info("Nothing is new, so the published lists stand")
         step.tag("skipped", "nothing new")
     return is_new
+
+
+def refit_only(step: Step) -> ListCheck | None:
+    """The published model's check, if the run refits that model and compares no others."""
+    return refit_check(step.work) if step.job == "publish" and step.options.skip_unchanged else None
+
+
+def compares_models(step: Step) -> bool:
+    return has_new_input(step) and not refit_only(step)
 
 
 def step(

@@ -120,10 +120,11 @@ class Bench:
             self._make_room()
             events, fold = self.events, self.folds[key[0]]
             train, test = (events.where(events.buckets.map(partial(mask, side), fold)) for side in (False, True))
-            self._kept[key] = Holdout.build(train, self._sampled(test), self.seed, self.policy)
+            self._kept[key] = Holdout.build(train, self.sampled(test), self.seed, self.policy)
         return self._kept[key]
 
-    def _sampled(self, test: Events) -> Events:
+    def sampled(self, test: Events) -> Events:
+        """The held-out events of about `most_users` of their users."""
         if not self.most_users or test.n_users <= self.most_users:
             return test
         share = self.most_users / max(1, test.buckets.map(_count_users).sum())

@@ -49,7 +49,10 @@ class Holdout:
     @classmethod
     def build(cls, train: Events, test: Events, seed: int, policy: Policy) -> Self:
         """The items may get other codes, by the training events alone, since ties go to the lower code."""
-        data = Dataset.under(policy, train.chosen_first())
+        return cls.of(Dataset.under(policy, train.chosen_first()), test, seed)
+
+    @classmethod
+    def of(cls, data: Dataset, test: Events, seed: int) -> Self:
         truths = test.recoded(data.item_ids).buckets.map(Truth.of, data.buckets).cache()
         has_truth, per_item, most, scale = truths.map(_truth_stats, data.buckets).reduce(_merge_stats)
         context = Context(data.popularity, data.known_items, int(np.count_nonzero(data.per_user)), scale, most)

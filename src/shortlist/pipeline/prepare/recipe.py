@@ -1,6 +1,7 @@
 """Tells whether anything has changed since a model was trained."""
 
 from importlib.metadata import version
+from math import inf
 
 from shortlist.config.settings import ABOUT_LOADING
 from shortlist.evaluation import SplitSpec
@@ -12,12 +13,18 @@ from shortlist.readers.content import sha256_of
 from shortlist.storage.locations import locate
 
 
-def current_recipe(work: Workspace, *, ratings: bool = False) -> str:
-    """A digest of all that decides the lists, or the `ratings`. While it stands, there is nothing to retrain."""
+def current_recipe(work: Workspace, *, ratings: bool = False, last_batch: float = inf) -> str:
+    """A digest of all that decides the lists, or the `ratings`. While it stands, there is nothing to retrain.
+
+    Files after `last_batch` are left out.
+    """
     settings = work.settings
     loads = [load for load in Ledger.open(work.lake).loads if load.status == "loaded" and load.kept]
+    loads = [load for load in loads if load.batch <= last_batch]
     unrelated = {*ABOUT_LOADING, "automation", "engine", "services"}
     unrelated |= {"models", "split", "top", "features"} if ratings else {"rating_models"}
+    if "evaluation_users" not in settings.model_fields_set:  # so that the digests of format 1 still match
+        unrelated.add("evaluation_users")
     split_file = SplitSpec.parse(settings.split).file if settings.split and not ratings else None
     return digest(
         [(load.batch, load.kept) for load in loads],

@@ -2,6 +2,7 @@
 
 import json
 import tempfile
+from datetime import UTC, datetime
 from pathlib import Path
 from time import perf_counter
 from typing import Any, Self
@@ -34,6 +35,18 @@ from shortlist.storage.schema import INTERACTIONS
 from shortlist.tracking import CHAMPION, Run, saved_model
 
 
+class Comparison(BaseModel):
+    """The run that last compared the models."""
+
+    time: datetime
+    batch: int
+    """The last that was loaded."""
+    events: int
+    recipe: str
+    lift: float
+    """The winner's MAP on the test part over popularity's, or 1 if that was not measured."""
+
+
 class Champion(BaseModel):
     """A registered model and where it came from."""
 
@@ -49,6 +62,7 @@ class Champion(BaseModel):
     options: dict[str, Any]
     """The flags of the run that made it."""
     findings: list[ListCheck] = []
+    comparison: Comparison | None = None
     refreshed: str = ""
     """The recipe of the newer data that was folded in, if any was."""
     rejected: list[str] = []
@@ -110,11 +124,33 @@ def select_champion(work: Workspace, accept: bool) -> Champion:
     rows = lake.get("leaderboard").sort_by("place").to_pylist()
     spec, settings = ModelSpec.parse(rows[0]["model"]), json.loads(rows[0]["settings"])
     findings = _compare(work, rows, waived=accept or bool(work.settings.models))
+    maps = {row["model"]: row.get(f"map@{work.settings.top}") for row in rows}
+    comparison = Comparison(
+        time=datetime.now(UTC),
+        batch=max(load.batch for load in Ledger.open(lake).loads),
+        events=lake.rows("interactions"),
+        recipe=lake.note("splits")["recipe"],
+        lift=(maps[rows[0]["model"]] or 0) / maps["popular"] if maps.get("popular") else 1,
+    )
+    return train_champion(work, spec, settings, spec.build(**settings), findings, comparison, accept)
+
+
+def train_champion(
+    work: Workspace,
+    spec: ModelSpec,
+    settings: dict[str, Any],
+    model: Model[Any],
+    findings: list[ListCheck],
+    comparison: Comparison | None,
+    accept: bool,
+) -> Champion:
+    """Fit a model on all the data, register it, and leave it waiting to be published."""
+    lake = work.lake
     tags = {"model": spec.name, "stage": "champion", "override": accept, **lineage(work)}
     bench(work).forget_holdouts()
     log.info("Fitting %s on all the data", spec)
     with work.tracker.run(f"champion {spec}", tags) as run:
-        model = with_stored_histograms(work, spec.build(**settings))
+        model = with_stored_histograms(work, model)
         recommender, version = fit_and_register(work, run, bench(work), model, everything(work))
     champion = Champion(
         model=str(spec),
@@ -125,6 +161,7 @@ def select_champion(work: Workspace, accept: bool) -> Champion:
         recipe=lake.note("splits")["recipe"],
         options={key: value for key, value in recordable(work.overrides).items() if key not in ABOUT_LOADING},
         findings=findings,
+        comparison=comparison,
     )
     if (incumbent := Champion.published(work)) and (lapsed := incumbent.options.keys() - {*champion.options, "spark"}):
         names = ", ".join(sorted(lapsed))
