@@ -13,7 +13,7 @@ from benchmarks import race, record
 from benchmarks.data import FULL
 from shortlist.models.kernels.threads import thread_count, using_threads
 
-RACES = ["als", "top_n", "sgd", "item_knn", "metrics", "end_to_end", "cluster", "ratings"]
+RACES = ["default_run", "als", "top_n", "sgd", "item_knn", "metrics", "end_to_end", "cluster", "ratings"]
 """The modules of this package that have a generator `races(size, threads)`. Each `Race` is run as it is yielded."""
 
 

@@ -2,8 +2,10 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.sparse import csr_array
 
 from shortlist.errors import InputError
+from shortlist.models.kernels.block_precision import BlockPrecision
 from shortlist.models.kernels.inverse import invert
 from shortlist.models.kernels.threads import using_threads
 from shortlist.models.neighbours.history_weights import Histories
@@ -110,3 +112,28 @@ def test_a_history_sums_to_one_whoever_shares_its_block(dataset, events):
     together = shares(range(data.n_users))
     assert np.allclose(together.sum(axis=1), 1)
     assert np.array_equal(together[-1:], shares([data.n_users - 1]))
+
+
+def test_the_block_precision_is_exact_where_clusters_are_independent_given_the_head():
+    random = np.random.default_rng(0)
+    chosen = (random.random((90, 12)) < 0.4).astype(np.float32)
+    chosen[30:, 4:8] = chosen[:30, 8:] = 0
+    chosen[:30, :2] = chosen[30:, 2:4] = 0
+    clusters = [csr_array(chosen[:, part].T) for part in (slice(4, 8), slice(8, 12))]
+    found = BlockPrecision.of(csr_array(chosen[:, :4]), clusters, 3.0)
+    exact = np.linalg.inv(chosen.T @ chosen + 3 * np.eye(12))
+    assert np.allclose(found.head_rows(slice(0, 4)), exact[:4], atol=1e-5)
+    assert np.allclose(found.clusters[1][:, 4:], exact[8:, 8:], atol=1e-5)
+    assert np.allclose(found.diagonal(), exact.diagonal(), atol=1e-5)
+
+
+def test_approximate_ease_finds_the_strongest_links_of_the_exact_one(fit, dataset, monkeypatch):
+    """Items come in series of five, and customers take most of a series."""
+    random = np.random.default_rng(0)
+    users, series = np.repeat(np.arange(600), 15), np.repeat(random.integers(40, size=600 * 3), 5)
+    items, taken = series * 5 + np.arange(len(series)) % 5, random.random(len(series)) < 0.8
+    data = dataset(users[taken], items[taken])
+    monkeypatch.setattr("shortlist.models.neighbours.ease.BLOCK_ITEMS", 32)
+    exact, blocks = (fit(f"ease:neighbours=4,exact_items={most}", data).model.links for most in (200, 2))
+    assert (exact != blocks).nnz and exact.multiply(blocks).nnz > 0.95 * exact.nnz
+    assert abs(exact - blocks).sum() < 0.15 * abs(exact).sum()

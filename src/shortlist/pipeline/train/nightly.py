@@ -22,6 +22,7 @@ from shortlist.tracking import saved_model
 
 FEWEST_EVENTS = 100_000
 """With fewer, the comparison is quick and its winner changes often."""
+_LEEWAY = timedelta(hours=2)  # a run reaches this point at another time each night
 _MOST_GROWTH = 1.2
 _KEPT_LIFT = 0.5  # of the champion's lift over popularity when it was chosen
 _USERS_TO_CHECK_BY = 30
@@ -48,7 +49,7 @@ def _decide(work: Workspace) -> ListCheck | None:
     if not (published and (last := published.comparison) and days and events >= FEWEST_EVENTS):
         return None
     reasons = {
-        "it is due": datetime.now(UTC) - last.time >= timedelta(days=days) - timedelta(hours=2),  # runs vary in length
+        "it is due": datetime.now(UTC) - last.time >= timedelta(days=days) - _LEEWAY,
         "settings or earlier files have changed": last.recipe != current_recipe(work, last_batch=last.batch),
         "the data has grown by a fifth": events > _MOST_GROWTH * last.events,
         "the lists were rolled back": bool(published.rejected),

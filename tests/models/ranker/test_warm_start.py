@@ -1,0 +1,70 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from shortlist.evaluation import Bench, SplitSpec, TuningSettings, assess, make_folds
+from shortlist.evaluation.splits.folds import TEST
+from shortlist.models.dataset import Dataset
+from shortlist.models.ranker.retrieval import Retrieval
+from shortlist.models.recommender import Recommender
+from shortlist.models.registry import ModelSpec
+
+SPEC = ModelSpec.parse("ranker:holdout=date,cuts=1,candidates=30,iterations=3")
+
+
+@pytest.fixture(scope="module")
+def events(dataset):
+    random, users = np.random.default_rng(0), np.repeat(np.arange(300), 14)
+    return dataset(
+        users, users % 6 + 6 * random.integers(25, size=len(users)), random.uniform(0, 90, len(users))
+    ).events
+
+
+@pytest.fixture(scope="module")
+def folds(events):
+    return make_folds(events, SplitSpec.parse("date"), 0)
+
+
+@pytest.fixture(scope="module")
+def run(events, folds):
+    """The assessment, the model on all the data, and the pairs that each first stage was fitted to."""
+    sizes, fit, bench = [], Retrieval.fit, Bench(events, folds)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Retrieval, "fit", lambda data, *rest: sizes.append(data.n_pairs) or fit(data, *rest))
+        return assess(SPEC, bench, TuningSettings()), bench.refit(SPEC.build(), bench.everything()), sizes
+
+
+def test_a_run_fits_each_first_stage_once(run):
+    assert len(run[2]) == len(set(run[2])) == 4
+
+
+def test_nothing_that_is_reported_has_seen_its_held_out_part(events, folds, run):
+    """Other items in the test part change no validation figure, and no score of the model that the test measures."""
+    item = np.where(folds[0] == TEST, (events.item + 1) % events.n_items, events.item)
+    order = np.lexsort((events.time, item, events.user))
+    bench = Bench(replace(events, item=item).select(order), [folds[0][order]])
+    for _ in range(2):  # the second must not start from the first
+        changed = assess(SPEC, bench, TuningSettings())
+        assert changed.validation["map@20"] == run[0].validation["map@20"]
+        assert changed.test["map@20"] < 0.5 * run[0].test["map@20"]
+
+
+def test_a_saved_ranker_keeps_its_trees_and_learns_new_items(events, dataset, run, tmp_path):
+    run[1].save(tmp_path)
+    rows = events.to_arrow().to_pydict()
+    users, items = [*rows["user_id"], *range(0, 240, 6)], [*rows["item_id"], *["0 new"] * 40]
+    later = dataset(users, items, [*events.time / 86_400e6, *[91] * 40])
+    (model := SPEC.build()).warm_start((saved := Recommender.load(tmp_path)).model, saved.data.item_ids)
+    lists = Recommender.fit(model, later).recommend([str(user) for user in range(240, 300, 6)], 10)
+    assert np.array_equal(model.trees[0], saved.model.trees[0])
+    assert lists["item_id"].to_pylist().count("0 new") >= 8
+
+
+def test_warm_als_is_nearer_to_its_optimum_than_as_many_cold_iterations(events, fit):
+    whole, earlier = Dataset.from_events(events), events.select(events.time < np.quantile(events.time, 0.95))
+    before = fit("als:rank=6,iterations=30", Dataset.from_events(earlier.recoded(events.item_ids[::-1])))
+    (warm := ModelSpec.parse("als:rank=6,iterations=3").build()).warm_start(before.model, before.data.item_ids)
+    fitted = [Recommender.fit(warm, whole), *(fit(f"als:rank=6,iterations={n}", whole) for n in (1, 30))]
+    warm, cold, best = (one.scores(np.arange(300)) for one in fitted)
+    assert np.abs(warm - best).mean() < 0.2 * np.abs(cold - best).mean()
