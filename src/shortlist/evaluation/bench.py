@@ -92,7 +92,7 @@ class Bench:
         """As `fit` on all the data, starting from the model's fit for the test part if `assess` has left one."""
         self._prepare(model)
         for warm_start in self.warm_starts:
-            warm_start.apply(model)
+            warm_start.apply(model, final=True)
         return self.fit(model, everything)
 
     def fit_task(self, model: Model[Any], holdout: Holdout, warm_start: WarmStart | None = None) -> FitTask:

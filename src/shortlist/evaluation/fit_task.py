@@ -29,7 +29,7 @@ class FitTask:
     @contextmanager
     def fitted(self) -> Iterator[Recommender]:
         """Fit a copy of the model. Whatever it has stored is deleted after its use."""
-        self.warm_start.apply(model := copy(self.model))
+        self.warm_start.apply(model := copy(self.model), final=False)
         self.warm_start.keep(recommender := fit_and_check(model, self.holdout.data, self.seed))
         try:
             yield recommender.with_rules(self.rules)

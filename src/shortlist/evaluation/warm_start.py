@@ -17,9 +17,9 @@ class WarmStart:
     def __init__(self) -> None:
         self._latest: tuple[Model[Any], pa.Array] | None = None
 
-    def apply(self, model: Model[Any]) -> None:
+    def apply(self, model: Model[Any], *, final: bool) -> None:
         if self._latest and self._latest[0].config == model.config and type(self._latest[0]) is type(model):
-            model.warm_start(*self._latest)
+            model.warm_start(*self._latest, final)
         self._latest = None
 
     def keep(self, fitted: Recommender) -> None:

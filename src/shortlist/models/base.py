@@ -92,10 +92,11 @@ class Model[ConfigT: ModelConfig](ABC):
     def fit(self, data: Dataset, seed: int) -> None:
         """Learn from the data, which may hold users and items without a single pair."""
 
-    def warm_start(self, earlier: Self, item_ids: pa.Array) -> None:  # noqa: B027
+    def warm_start(self, earlier: Self, item_ids: pa.Array, final: bool = True) -> None:  # noqa: B027
         """Let the next `fit` start from a model with the same settings, which was fitted to a part of the same data.
 
-        `item_ids` begins with the ids behind that model's item codes. By default nothing is reused.
+        `item_ids` begins with the ids behind that model's item codes. A fit that is not `final` is only measured, and
+        followed by another. By default nothing is reused.
         """
 
     @abstractmethod

@@ -67,7 +67,7 @@ class Als(FactorModel[AlsConfig]):
         "recency": (0.0, 3.0, 10.0, 30.0),
     }
 
-    def warm_start(self, earlier: Self, item_ids: pa.Array) -> None:
+    def warm_start(self, earlier: Self, item_ids: pa.Array, final: bool = True) -> None:
         self._start = earlier.item_factors, item_ids[: len(earlier.item_factors)]
 
     @on_buckets

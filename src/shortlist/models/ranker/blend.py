@@ -34,8 +34,24 @@ class Blend(NamedTuple):
         scale = 2 / np.where(typical > 0, typical, mean_size).clip(min=1e-12)
         squashed = _squash(sample * scale)
         blend = cls(scale, squashed.mean(axis=0), squashed.std(axis=0).clip(min=1e-3), np.empty(0))
-        terms = blend._standardised(features)
-        return blend._replace(weights=_likeliest(np.hstack([terms, np.abs(terms)]), examples))
+        return blend._replace(weights=_likeliest(blend._terms(features), examples))
+
+    def newton_step(self, examples: Examples) -> tuple[np.ndarray, np.ndarray, float]:
+        """The weights after one step, the loss's Hessian, and the log likelihood that the blend gains over chance."""
+        examples = examples.first(_MOST_ROWS)
+        terms, targets, sizes = self._terms(examples.features), examples.targets(), examples.group_sizes
+        log_chances = _log_chances(terms @ self.weights, examples)
+        expected, starts = np.exp(log_chances) * examples.of_group(targets), np.cumsum(sizes) - sizes
+        weighted = terms * expected[:, None]
+        means = np.add.reduceat(weighted, starts) / np.sqrt(np.add.reduceat(targets, starts))[:, None]
+        hessian = (weighted.T @ terms).astype(np.float64) - means.T @ means + 2 * _PENALTY * np.eye(terms.shape[1])
+        slope = (expected - targets) @ terms + 2 * _PENALTY * self.weights
+        gain = targets @ (log_chances + np.log(np.repeat(sizes, sizes)))
+        return self.weights - np.linalg.solve(hessian, slope), hessian, float(gain)
+
+    def _terms(self, features: np.ndarray) -> np.ndarray:
+        terms = self._standardised(features)
+        return np.hstack([terms, np.abs(terms)])
 
     def score(self, features: np.ndarray) -> np.ndarray:
         """A score for each row of features."""
@@ -63,14 +79,18 @@ def _squash(values: np.ndarray) -> np.ndarray:
     return np.copysign(np.log(sizes, out=sizes), values, out=values)
 
 
+def _log_chances(scores: np.ndarray, examples: Examples) -> np.ndarray:
+    """The logarithm of the softmax over each user's candidates."""
+    scores -= examples.of_group(scores, np.maximum)
+    return scores - np.log(examples.of_group(np.exp(scores)))
+
+
 def _likeliest(terms: np.ndarray, examples: Examples) -> np.ndarray:
-    targets, of_group = examples.targets(), examples.of_group
-    totals = of_group(targets)
+    targets = examples.targets()
+    totals = examples.of_group(targets)
 
     def loss(weights: np.ndarray) -> tuple[float, np.ndarray]:
-        scores = terms @ weights.astype(np.float32)
-        scores -= of_group(scores, np.maximum)
-        log_chances = scores - np.log(of_group(np.exp(scores)))
+        log_chances = _log_chances(terms @ weights.astype(np.float32), examples)
         slope = (np.exp(log_chances) * totals - targets) @ terms
         return _PENALTY * weights @ weights - targets.astype(np.float64) @ log_chances, slope + 2 * _PENALTY * weights
 

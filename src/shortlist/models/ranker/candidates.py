@@ -49,8 +49,9 @@ def _sources(batch: UserBatch) -> dict[str, Callable[[Best], None]]:
     sources: dict[str, Callable[[Best], None]] = {
         "als": lambda best: batch.als.offer(batch.own, np.arange(len(batch.users)), best),
         "favourites": lambda best: best.offer_in_order(*stage.favourites),
-        "peers": lambda best: best.offer_product(batch.peers["near"], stage.items_by_peer, stage.n_items),
     }
+    if stage.peers is not None:
+        sources["peers"] = lambda best: best.offer_product(batch.peers["near"], stage.items_by_peer, stage.n_items)
     if stage.episodes is not None:
         sequels = stage.episode_rows[1]
         sources["episodes"] = lambda best: best.offer_product(batch.episodes["then"], sequels, stage.n_items)

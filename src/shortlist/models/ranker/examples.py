@@ -44,6 +44,10 @@ class Examples(NamedTuple):
         """The weight of each choice. A user who chose many items counts for more, but not in proportion."""
         return self.chosen / np.sqrt(self.of_group(self.chosen.astype(np.float32)))
 
+    @classmethod
+    def joined(cls, parts: list[Examples]) -> Self:
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
+
     def first(self, rows: int) -> Self:
         """The examples of the first users, about `rows` in all."""
         sizes = self.group_sizes[: np.searchsorted(np.cumsum(self.group_sizes), rows) + 1]

@@ -18,10 +18,11 @@ from shortlist.models.ranker.blend import Blend
 from shortlist.models.ranker.candidates import fuse, main_causes, retrieve
 from shortlist.models.ranker.examples import Examples, first_rows, inner_folds, later_fold
 from shortlist.models.ranker.features.descriptions import described_links
-from shortlist.models.ranker.features.pairs import pair_features
+from shortlist.models.ranker.features.pairs import feature_names, pair_features
 from shortlist.models.ranker.plan import Plan, inner_cuts
 from shortlist.models.ranker.retrieval import Retrieval
 from shortlist.models.ranker.sampling import sample_users
+from shortlist.models.ranker.selection import needless_parts, part_of
 from shortlist.models.ranker.trees import Forests
 from shortlist.models.ranker.user_batch import UserBatch
 from shortlist.models.rules.exclusions import as_bits
@@ -73,67 +74,91 @@ class Ranker(Model[RankerConfig]):
     }
 
     learns_from_earlier_fits = True
+    weights: dict[str, float] | None
+    """Of the sources of candidates. Without them, all are merged on equal terms."""
+    blend: tuple[np.ndarray, ...] | None
+    trees: tuple[np.ndarray, ...] | None
     _training: _Training | None = None
 
-    def warm_start(self, earlier: Self, item_ids: pa.Array) -> None:
+    def warm_start(self, earlier: Self, item_ids: pa.Array, final: bool = True) -> None:
         if earlier.blend is not None and hasattr(earlier, "features"):  # models of format 1 do not name theirs
-            self._earlier = earlier, item_ids
+            self._earlier = earlier, item_ids, final
 
     @on_buckets
     def fit(self, data: Dataset, seed: int) -> None:
-        config = self.config
-        earlier, item_ids = vars(self).pop("_earlier", (None, None))
+        config, start = self.config, vars(self).pop("_earlier", None)
         sample, described = sample_users(data, config.sample_pairs, seed), described_links(data)
-        self.plan = Plan(*earlier.plan) if earlier else Plan.of(data, config.sample_pairs)
-        self.width = min(config.candidates or self.plan.candidates, data.n_items)
         self.kind = holdouts.natural_kind(data.events) if config.holdout == "auto" else config.holdout
         self.unknown = as_bits(data.popularity == 0)
-        self.weights: dict[str, float] | None = None
-        self.blend: tuple[np.ndarray, ...] | None = None
-        self.trees: tuple[np.ndarray, ...] | None = None
-        self._stage = Retrieval.fit(data, sample, described, self.plan, seed, earlier and (earlier._stage, item_ids))
-        self.stage, self.features = self._stage.state(), self._feature_names(sample)
-        if not earlier or (earlier.features, earlier.kind) != (self.features, self.kind):
-            examples = self._inner_examples(sample, described, seed)
-        elif earlier._training is None:  # it was loaded from disk
-            self.weights, self.blend, self.trees = earlier.weights, earlier.blend, earlier.trees
-            return
-        else:
-            self.weights, (before, older) = earlier.weights, earlier._training
-            fold = later_fold(before, earlier._stage, sample, earlier.width, seed)
-            examples = first_rows([*fold.examples(earlier.weights, seed), *older], _MOST_EXAMPLES)
-        self._learn(examples, seed)
-        self._training = _Training(sample, examples)
+        if start:
+            earlier, item_ids, final = start
+            self._follow(Plan(*earlier.plan), data)
+            self._keep(Retrieval.fit(data, sample, described, self.plan, seed, (earlier._stage, item_ids)), sample)
+            if (earlier.features, earlier.kind) == (self.features, self.kind):  # else the data has other columns now
+                self._go_on_from(earlier, sample, seed, final)
+                return
+        self._follow(Plan.of(data, config.sample_pairs), data)
+        self._training = _Training(sample, self._inner_examples(sample, described, seed))
+        self._learn(self._training.examples, seed)
+        self._keep(Retrieval.fit(data, sample, described, self.plan, seed), sample)
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_training": None}
 
-    def _feature_names(self, data: Dataset) -> list[str]:
-        batch, one_item = UserBatch(self._stage, data, np.flatnonzero(data.per_user)[:1]), np.zeros((1, 1), np.int32)
-        return pair_features(batch, one_item, np.ones((1, 1), np.float32))[0]
+    def _follow(self, plan: Plan, data: Dataset) -> None:
+        self.plan, self.width = plan, min(self.config.candidates or plan.candidates, data.n_items)
+
+    def _keep(self, stage: Retrieval, sample: Dataset) -> None:
+        self._stage, self.stage, self.features = stage, stage.state(), feature_names(stage, sample)
 
     def _inner_examples(self, data: Dataset, described: dict[str, csr_array], seed: int) -> list[Examples]:
+        """Examples from hold-outs inside the data. They also settle the sources' weights and the parts to leave out."""
+
         def fit(before: Dataset) -> Retrieval:
             return Retrieval.fit(before, before, described, self.plan, seed)
 
-        parts, count = [], self.config.cuts or inner_cuts(data, self.kind)
-        for fold in inner_folds(data, self.kind, count, fit, self.width, seed):
-            self.weights = self.weights or fold.source_weights()
+        self.weights, parts, names = None, [], []
+        for fold in inner_folds(
+            data, self.kind, self.config.cuts or inner_cuts(data, self.kind), fit, self.width, seed
+        ):
+            self.weights, names = self.weights or fold.source_weights(), feature_names(fold.stage, fold.data)
             parts += fold.examples(self.weights, seed)
-        return parts
+        if not (self.plan.large and self.weights and _count_chosen(parts) >= _FEWEST_FOR_TREES):
+            return parts
+        self.plan = self.plan._replace(left_out=needless_parts(Examples.joined(parts), names, self.weights))
+        kept = np.array([part_of(name) not in self.plan.left_out for name in names])
+        return [part._replace(features=part.features[:, kept]) for part in parts]
+
+    def _go_on_from(self, earlier: Self, sample: Dataset, seed: int, final: bool) -> None:
+        """Keep an earlier second stage. Its first stage gives new examples, from which a final fit learns it again."""
+        self.weights, self.blend, self.trees = earlier.weights, earlier.blend, earlier.trees
+        if earlier._training is None or self.weights is None:  # it was loaded from disk
+            return
+        before, examples = earlier._training
+        if final or not self.plan.large:
+            fold = later_fold(before, earlier._stage, sample, earlier.width, seed)
+            most = _MOST_EXAMPLES // 2 if self.plan.large else _MOST_EXAMPLES
+            examples = first_rows([*fold.examples(self.weights, seed), *examples], most)
+        if final:
+            self._learn(examples, seed)
+        else:
+            self._training = _Training(sample, examples)
 
     def _learn(self, parts: list[Examples], seed: int) -> None:
         """Fit the blend and the trees, skipping either if there are too few positive examples."""
-        config, chosen = self.config, sum(int(part.chosen.sum()) for part in parts)
+        config, chosen = self.config, _count_chosen(parts)
+        self.blend = self.trees = None
         if chosen < _FEWEST_TO_BLEND:
             self.weights = None
             return
-        examples = Examples(*map(np.concatenate, zip(*parts, strict=True)))
+        examples = Examples.joined(parts)
         self.blend = blend = Blend.fit(examples)
         if config.iterations or chosen >= _FEWEST_FOR_TREES:
             start = _BLEND_AT_START * np.concatenate([blend.score(part.features) for part in parts])
-            iterations = config.iterations or min(chosen // _CHOSEN_PER_TREE, 200)
-            self.trees = boosting.train(examples, start, iterations, config.learning_rate, config.leaves, seed)
+            stride = 2 if self.plan.large and not config.iterations else 1  # half the trees, at twice the rate
+            iterations = config.iterations or min(chosen // _CHOSEN_PER_TREE, 200) // stride
+            rate = min(stride * config.learning_rate, 1)
+            self.trees = boosting.train(examples, start, iterations, rate, config.leaves, seed)
 
     def score(self, data: Dataset, users: np.ndarray) -> np.ndarray:
         batch = np.full((len(users), data.n_items + 1), -np.inf, np.float32)  # the padding falls in the last column
@@ -173,6 +198,10 @@ class Ranker(Model[RankerConfig]):
     @cached_property
     def _stage(self) -> Retrieval:
         return Retrieval.restore(self.stage)
+
+
+def _count_chosen(parts: list[Examples]) -> int:
+    return sum(int(part.chosen.sum()) for part in parts)
 
 
 def _corrected(scores: np.ndarray, table: np.ndarray, trees: Forests) -> np.ndarray:

@@ -21,17 +21,22 @@ _OTHER_FACTORS = {
 class Plan(NamedTuple):
     """The sizes of the first stage. They are the same in every fit whose examples the trees learn from."""
 
+    large: bool
+    """Whether the time is worth saving: parts that add little are then left out, and the trees are fewer."""
     candidates: int
     one_factorisation: bool
     neighbours: int
     ease_neighbours: int
     ease_items: int
+    left_out: tuple[str, ...] = ()
+    """Parts of the first stage, as `selection.OPTIONAL` names them."""
 
     @classmethod
     def of(cls, data: Dataset, sample_pairs: int) -> Self:
         lean = data.n_pairs > min(MANY_PAIRS, sample_pairs)  # scoring takes time by the pairs times the neighbours
         users = int(np.count_nonzero(data.per_user))
         return cls(
+            large=lean or users > _MANY_USERS,
             candidates=200 if users <= _MANY_USERS else 80,
             one_factorisation=lean or data.n_items > _VERY_MANY_ITEMS,
             neighbours=100 if lean or data.n_items > _MANY_ITEMS else 200,
@@ -43,7 +48,8 @@ class Plan(NamedTuple):
     def factorisations(self) -> dict[str, AlsConfig]:
         if self.one_factorisation:
             return {"als": AlsConfig(rank=64, iterations=6)}
-        return {"als": AlsConfig(rank=128, iterations=6), **_OTHER_FACTORS}
+        others = {name: config for name, config in _OTHER_FACTORS.items() if f"als: {name}" not in self.left_out}
+        return {"als": AlsConfig(rank=128, iterations=6), **others}
 
 
 def inner_cuts(data: Dataset, kind: str) -> int:

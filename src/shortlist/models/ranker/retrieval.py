@@ -46,7 +46,7 @@ class Retrieval:
     links: dict[str, csr_array]
     """Item-to-item matrices."""
     item_features: dict[str, np.ndarray]
-    peers: csr_array
+    peers: csr_array | None
     """The counts of the training users, who stay the peers of anyone who is folded in."""
     rarity: np.ndarray
     category: np.ndarray | None
@@ -86,30 +86,36 @@ class Retrieval:
             members["around"] = Transitions(
                 TransitionsConfig(neighbours=plan.neighbours, direction="around", window=10)
             )
+        members = {name: member for name, member in members.items() if name not in plan.left_out}
         for member in members.values():
             member.fit(whole if fits_on_buckets(member) else sample, seed)
-        links = {name: member.links for name, member in members.items()} | described
+        links = {name: member.links for name, member in members.items()}
+        links |= {name: matrix for name, matrix in described.items() if name not in plan.left_out}
         of_items = item_features(sample, whole.popularity)
-        of_items |= {f"{name} pull": score_per_user(whole, links[name]) for name in ("ease", "walk")}
+        of_items |= {f"{name} pull": score_per_user(whole, links[name]) for name in ("ease", "walk") if name in links}
         als, rarity = factors.pop("als"), audiences.rarity(sample)
-        stage = cls(als, factors, links, of_items, sample.counts, rarity, categories(data.catalogue))
-        return stage._with_times(sample)._with_traits(whole, sample)
+        peers = None if "peers" in plan.left_out else sample.counts
+        stage = cls(als, factors, links, of_items, peers, rarity, categories(data.catalogue))
+        return stage._with_times(sample, plan.left_out)._with_traits(whole, sample)
 
-    def _with_times(self, data: Dataset) -> Self:
+    def _with_times(self, data: Dataset, left_out: tuple[str, ...]) -> Self:
         if data.time is None:
             return self
         clock, starts = Clock.of(data.time), period_starts(data.time)
         ages, first_ages = (clock.ages(as_moments(time)) for time in (data.time, first_times(data)))
-        tastes = audiences.tastes(self.als.solve_users(data))
         spans = {"new recent": (first_ages, 0.04), "new season": (first_ages, 0.15), "season": (ages, 0.15)}
+        recent = {}
+        if "audience" not in left_out:
+            tastes = audiences.tastes(self.als.solve_users(data))
+            recent = {name: audiences.recent_audience(data, tastes, *span) for name, span in spans.items()}
         return replace(
             self,
             item_features=self.item_features | time_features(data, ages, first_ages),
             clock=clock,
             period_starts=starts,
-            episodes=Episodes.of(data, self.rarity),
+            episodes=None if "episodes" in left_out else Episodes.of(data, self.rarity),
             calendar=calendar(data, starts),
-            audiences={name: audiences.recent_audience(data, tastes, *span) for name, span in spans.items()},
+            audiences=recent,
         )
 
     def _with_traits(self, data: Dataset, sample: Dataset) -> Self:

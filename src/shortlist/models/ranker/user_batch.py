@@ -63,6 +63,7 @@ class UserBatch:
     def peers(self) -> dict[str, csr_array]:
         """The most similar training users, weighted in several ways."""
         stage = self.stage
+        assert stage.peers is not None
         own = audiences.user_profiles(self.histories.pairs, stage.rarity)
         cosines = audiences.nearest(own, stage.peers_by_item, stage.peers.shape[0], _PEERS)
         sizes = np.diff(stage.peers.indptr)[cosines.indices]

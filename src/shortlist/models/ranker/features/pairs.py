@@ -5,10 +5,12 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.sparse import csr_array
 
+from shortlist.models.dataset import Dataset
 from shortlist.models.kernels.compiled import kernel
 from shortlist.models.kernels.simd import LANES, load, prefetch, splat, total
 from shortlist.models.ranker.features.items import PERIODS
 from shortlist.models.ranker.features.links import Sources
+from shortlist.models.ranker.retrieval import Retrieval
 from shortlist.models.ranker.user_batch import UserBatch
 
 type Columns = Iterator[tuple[str, np.ndarray]]
@@ -37,6 +39,12 @@ def pair_features(batch: UserBatch, items: np.ndarray, points: np.ndarray) -> tu
     return list(columns), table
 
 
+def feature_names(stage: Retrieval, data: Dataset) -> list[str]:
+    """The features that a first stage gives, in order."""
+    batch = UserBatch(stage, data, np.flatnonzero(data.per_user)[:1])
+    return pair_features(batch, np.zeros((1, 1), np.int32), np.ones((1, 1), np.float32))[0]
+
+
 def _links(batch: UserBatch, items: np.ndarray) -> Columns:
     sources = Sources(batch.views)
     for link, rows in batch.stage.rows.items():
@@ -53,6 +61,8 @@ def _links(batch: UserBatch, items: np.ndarray) -> Columns:
 
 
 def _peers(batch: UserBatch, items: np.ndarray) -> Columns:
+    if batch.stage.peers is None:
+        return
     linked = Sources(batch.peers).follow(batch.stage.items_by_peer, batch.stage.n_items, items)
     yield "peers: count", linked.number
     yield "peers: total", linked.sums["nearest"]

@@ -1,0 +1,43 @@
+"""Feature selection: finds the costly parts of the first stage that add next to nothing to the others."""
+
+from collections.abc import Collection
+
+import numpy as np
+
+from shortlist.models.ranker.blend import Blend
+from shortlist.models.ranker.examples import Examples
+
+OPTIONAL = (
+    *("next", "around", "walk", "id", "own", "content", "episodes", "peers", "audience"),
+    *("als: broad", "als: fine", "als: bold"),
+)
+"""The parts that can be left out. The names of a part's features and sources begin with its own."""
+_NEGLIGIBLE = 0.002  # of what the blend explains
+
+
+def needless_parts(examples: Examples, features: list[str], sources: Collection[str]) -> tuple[str, ...]:
+    """Backward elimination, by how much likelihood the blend would lose if it were refitted without each part.
+
+    The loss is taken as quadratic in the weights, so each step costs one small inversion (Hassibi and Stork 1993).
+    """
+    weights, hessian, explained = Blend.fit(examples).newton_step(examples)
+    covariance, needed = np.linalg.inv(hessian), {part_of(name) for name in sources}
+    parts = np.tile([part_of(name) for name in features], 2)  # each feature has a slope and a bend
+    left = {part: np.flatnonzero(parts == part) for part in OPTIONAL if part in parts and part not in needed}
+    dropped: list[str] = []
+    while left:
+        steps = {part: np.linalg.solve(covariance[np.ix_(own, own)], weights[own]) for part, own in left.items()}
+        # Noise alone would gain half a unit for each weight.
+        losses = {part: (weights[own] @ steps[part] - len(own)) / 2 for part, own in left.items()}
+        if losses[part := min(losses, key=losses.__getitem__)] > _NEGLIGIBLE * explained:
+            break
+        own = left.pop(part)
+        weights = weights - covariance[:, own] @ steps[part]
+        covariance = covariance - covariance[:, own] @ np.linalg.solve(covariance[np.ix_(own, own)], covariance[own])
+        dropped.append(part)
+    return tuple(dropped)
+
+
+def part_of(name: str) -> str:
+    """The optional part behind a feature or a source, or "" if there is none."""
+    return next((part for part in OPTIONAL if name == part or name.startswith((f"{part}:", f"item: {part} "))), "")
