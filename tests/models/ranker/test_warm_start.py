@@ -56,9 +56,12 @@ def test_a_saved_ranker_keeps_its_trees_and_learns_new_items(events, dataset, ru
     users, items = [*rows["user_id"], *range(0, 240, 6)], [*rows["item_id"], *["0 new"] * 40]
     later = dataset(users, items, [*events.time / 86_400e6, *[91] * 40])
     (model := SPEC.build()).warm_start((saved := Recommender.load(tmp_path)).model, saved.data.item_ids)
-    lists = Recommender.fit(model, later).recommend([str(user) for user in range(240, 300, 6)], 10)
+    similar = Recommender.fit(model, later).similar_items(5, ["0 new"])["similar_item_id"].to_pylist()
     assert np.array_equal(model.trees[0], saved.model.trees[0])
-    assert lists["item_id"].to_pylist().count("0 new") >= 8
+    assert len(similar) == 5 and all(int(item) % 6 == 0 for item in similar)
+    club = np.flatnonzero([int(user) % 6 == 0 for user in later.user_ids.to_pylist()])
+    lacking = club[later.counts[club][:, [1]].toarray().ravel() == 0]
+    assert later.item_ids[1].as_py() == "0 new" and np.isfinite(model.score(later, lacking)[:, 1]).mean() > 0.8
 
 
 def test_warm_als_is_nearer_to_its_optimum_than_as_many_cold_iterations(events, fit):

@@ -130,9 +130,8 @@ def check_length(tonight: ListCounts, before: ListCounts, n: int, waived: bool) 
     return ListCheck("as_long", f"a list has {now:.1f} items on average, down from {then:.1f}", waived)
 
 
-def is_clear_drop(drop: float, base: float, per_user: np.ndarray) -> bool:
-    """Whether a metric has fallen by a good part of its base, and by more than its users' values make likely."""
-    error = np.nanstd(per_user) * np.sqrt(2 / len(per_user))
+def is_clear_drop(drop: float, base: float, error: float) -> bool:
+    """Whether a metric has fallen by a good part of its base, and by more than its standard error explains."""
     return bool(drop > _CLEAR_DROP * abs(base) and drop > _CLEAR_ERRORS * error)
 
 
@@ -151,6 +150,6 @@ def check_against(
     if ours is None or not by_user or len(values := np.concatenate([score.values for score in by_user])) < 2:
         return ListCheck(check, skipped=f"{called} could not be scored on validation data")
     theirs = fmean(score.overall for score in by_user)
-    if not is_clear_drop(metric.sign * (theirs - ours), theirs, values):
+    if not is_clear_drop(metric.sign * (theirs - ours), theirs, np.nanstd(values) * np.sqrt(2 / len(values))):
         return ListCheck(check)
     return ListCheck(check, f"{best['model']} has {objective} {ours:.4f}, and {called} has {theirs:.4f}", waived)

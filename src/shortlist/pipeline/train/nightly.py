@@ -83,8 +83,9 @@ def _check_on_new_events(work: Workspace, published: Champion, lift: float) -> L
         model.drop()
         holdout.drop()
     assert isinstance(ours, PerUser) and isinstance(theirs, PerUser)
-    expected = max(1.0, _KEPT_LIFT * lift) * theirs.overall
-    if is_clear_drop(expected - ours.overall, expected, theirs.values * max(1.0, _KEPT_LIFT * lift)):
+    expected = max(1.0, _KEPT_LIFT * lift) * theirs.values
+    drops = expected - ours.values
+    if is_clear_drop(drops.mean(), expected.mean(), drops.std() / np.sqrt(len(drops))):
         fault = f"on the new events {published.model} has {metric} {ours.overall:.4f}, popularity {theirs.overall:.4f}"
         return ListCheck("beats_popularity", fault)
     return ListCheck("beats_popularity")
