@@ -109,14 +109,14 @@ def stalling_on_the_first_worker(work, signal):
     return stalling
 
 
-def test_the_ranker_scores_by_buckets_of_users_through_spark_connect(connect_url, run, caplog):
+def test_the_ranker_trains_and_scores_by_buckets_through_spark_connect(connect_url, run, caplog):
     caplog.set_level(logging.INFO, "shortlist")
-    options = {"models": [ALS, "ranker"], "split": "latest"}
+    options = {"models": ["ranker:sample_pairs=6000,cuts=1"], "split": "latest"}
     lists, board = run(spark=connect_url, engine=FORCED, **options)
-    assert executors_used(caplog) == 2
+    assert executors_used(caplog) == 2 and "one machine only" not in caplog.text
     expected_lists, expected = run(**options)
-    assert_same_lists(lists, expected_lists)
-    assert board["map@20"].to_dict() == pytest.approx(expected["map@20"].to_dict(), abs=1e-4)
+    assert len(lists.merge(expected_lists, on=["user_id", "item_id"])) > 0.9 * len(expected_lists)
+    assert board["map@20"].to_dict() == pytest.approx(expected["map@20"].to_dict(), rel=0.02)
 
 
 def test_tasks_run_on_each_worker_and_a_refusal_comes_back_as_itself(cluster, tmp_path):

@@ -24,7 +24,6 @@ from shortlist.storage.locations import locate
 DEFAULT_MODELS = ("popular", "als", "rp3beta", "ease", "ranker", "als-explicit", "sgd")
 _QUICK_TO_TUNE, _TRIALS, _PAIRS_TO_TUNE_ON = ("als", "rp3beta", "ease"), 8, 50_000
 _LARGEST_QUICK_EASE = 5000
-_MOST_PAIRS_TO_RANK, _MOST_USERS_TO_RANK = 30_000_000, 2_000_000
 _PAIRS_FOR_ALSO_RANS = 2_000_000
 DEFAULT_RATING_MODELS = ("biases", "item-based", "bpmf")
 _MANY_RATINGS = 3_000_000
@@ -75,10 +74,9 @@ def _why_it_cannot_learn(spec: ModelSpec, data: Dataset, is_named: bool) -> str 
 
 
 def _why_not_worth_it(model: Model[Any], data: Dataset, settings: Settings) -> str | None:
-    if model.name == "ease" and min(data.n_users, int(np.count_nonzero(data.popularity))) > _LARGEST_QUICK_EASE:
+    is_wide = min(data.n_users, int(np.count_nonzero(data.popularity))) > _LARGEST_QUICK_EASE
+    if model.name == "ease" and (is_wide or data.n_pairs > _PAIRS_FOR_ALSO_RANS):
         return "is slow at this size, and is part of ranker"
-    if model.name in ("ease", "ranker") and (data.n_pairs > _MOST_PAIRS_TO_RANK or data.n_users > _MOST_USERS_TO_RANK):
-        return "fits on one machine only, and would be slow at this size"
     for_ratings = Metric.parse(settings.tuning.metric).needs_predictions
     if for_ratings and not model.predicts_ratings and model.name != "popular":
         return "predicts no ratings"
