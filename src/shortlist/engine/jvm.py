@@ -13,6 +13,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from shortlist.config.machine import usable_cpus
 from shortlist.config.redaction import redacted_log
 from shortlist.config.settings import Settings
 from shortlist.engine.reach import require_reachable
@@ -150,7 +151,7 @@ def _jvm_config(settings: Settings, scratch: Path, packages: Sequence[str]) -> d
     else:
         config["spark.jars.packages"] = ",".join([delta_package(), *packages])
     if str(settings.spark).startswith(("local", "spark://127.0.0.1:", "spark://localhost:")):
-        cores = os.cpu_count() or 1
+        cores = usable_cpus()
         config |= {
             "spark.driver.host": "127.0.0.1",
             "spark.driver.bindAddress": "127.0.0.1",

@@ -11,6 +11,7 @@ from shortlist.errors import InputError
 from shortlist.models.kernels.compiled import kernel
 from shortlist.models.kernels.threads import even_blocks, run_blocks
 from shortlist.models.kernels.top_k import Best
+from shortlist.models.progress import progress_bar
 from shortlist.models.rules.coded_rules import CodedRules
 from shortlist.models.rules.exclusions import as_bits
 
@@ -92,9 +93,15 @@ def choose(owners: Owners, sources: Sequence[ScoreSource], limits: CodedRules, n
     for source in sources:
         short = np.flatnonzero((lengths < width) & source.serves)
         work = partial(extend, source, as_bits(~(source.items & limits.eligible)))
-        run_blocks(work, [short[part] for part in even_blocks(len(short), size)])
+        with progress_bar("Ranking", len(short)) as bar:
+            run_blocks(partial(_counted, work, bar.update), [short[part] for part in even_blocks(len(short), size)])
         reached.append(lengths.copy())
     return Lists(items, scores, reached[0])
+
+
+def _counted(work: Callable[[np.ndarray], None], count: Callable[[int], object], rows: np.ndarray) -> None:
+    work(rows)
+    count(len(rows))
 
 
 @kernel

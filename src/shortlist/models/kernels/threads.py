@@ -12,6 +12,7 @@ from itertools import pairwise
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
+from shortlist.config.machine import usable_cpus
 from shortlist.errors import InputError
 
 _this_thread = threading.local()
@@ -25,7 +26,7 @@ def thread_count() -> int:
         if not written.isdecimal() or int(written) < 1:
             raise InputError(f"SHORTLIST_THREADS cannot be '{written}'. Set it to 1 or more, or unset it.")
         return int(written)
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return usable_cpus()
 
 
 @contextmanager

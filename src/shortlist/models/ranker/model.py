@@ -1,5 +1,6 @@
 """The two-stage ranker: simpler models retrieve candidates, and a linear model and boosted trees order them."""
 
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any, ClassVar, Literal, NamedTuple, Self
 
@@ -13,6 +14,7 @@ from shortlist.models.dataset import Dataset
 from shortlist.models.kernels.sparse.padded import kept_entries
 from shortlist.models.kernels.threads import even_blocks
 from shortlist.models.kernels.top_k import Best
+from shortlist.models.progress import progress_bar
 from shortlist.models.ranker import boosting, holdouts
 from shortlist.models.ranker.blend import Blend
 from shortlist.models.ranker.candidates import fuse, main_causes, retrieve
@@ -98,9 +100,12 @@ class Ranker(Model[RankerConfig]):
                 self._go_on_from(earlier, sample, seed, final)
                 return
         self._follow(Plan.of(data, config.sample_pairs), data)
-        self._training = _Training(sample, self._inner_examples(sample, described, seed))
-        self._learn(self._training.examples, seed)
-        self._keep(Retrieval.fit(data, sample, described, self.plan, seed), sample)
+        cuts = config.cuts or inner_cuts(sample, self.kind)
+        with progress_bar("Training ranker", cuts + 2) as bar:
+            self._training = _Training(sample, self._inner_examples(sample, cuts, described, seed, bar.update))
+            self._learn(self._training.examples, seed)
+            bar.update()
+            self._keep(Retrieval.fit(data, sample, described, self.plan, seed), sample)
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_training": None}
@@ -111,18 +116,19 @@ class Ranker(Model[RankerConfig]):
     def _keep(self, stage: Retrieval, sample: Dataset) -> None:
         self._stage, self.stage, self.features = stage, stage.state(), feature_names(stage, sample)
 
-    def _inner_examples(self, data: Dataset, described: dict[str, csr_array], seed: int) -> list[Examples]:
+    def _inner_examples(
+        self, data: Dataset, cuts: int, described: dict[str, csr_array], seed: int, on_fold: Callable[[], object]
+    ) -> list[Examples]:
         """Examples from hold-outs inside the data. They also settle the sources' weights and the parts to leave out."""
 
         def fit(before: Dataset) -> Retrieval:
             return Retrieval.fit(before, before, described, self.plan, seed)
 
         self.weights, parts, names = None, [], []
-        for fold in inner_folds(
-            data, self.kind, self.config.cuts or inner_cuts(data, self.kind), fit, self.width, seed
-        ):
+        for fold in inner_folds(data, self.kind, cuts, fit, self.width, seed):
             self.weights, names = self.weights or fold.source_weights(), feature_names(fold.stage, fold.data)
             parts += fold.examples(self.weights, seed)
+            on_fold()
         if not (self.plan.large and self.weights and _count_chosen(parts) >= _FEWEST_FOR_TREES):
             return parts
         self.plan = self.plan._replace(left_out=needless_parts(Examples.joined(parts), names, self.weights))

@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from math import ceil
 from typing import Any
 
-import psutil
-
+from shortlist.config.machine import usable_memory
 from shortlist.engine import embedded_session
 from shortlist.models.base import Model
 from shortlist.models.buckets import Backend
@@ -17,6 +16,7 @@ from shortlist.pipeline.workspace import Workspace, log
 from shortlist.spark_jobs.buckets.backend import SparkBackend
 
 MOST_EVENTS_IN_MEMORY = 20_000_000
+_BYTES_PER_EVENT = 300  # of a run in memory
 EVENTS_PER_TASK = 4_000_000
 BYTES_PER_GATHERED_PAIR = 250
 """For two hold-outs and the whole data, with their events and a model's working copies."""
@@ -37,7 +37,7 @@ def placement(work: Workspace) -> Placement:
 @contextmanager
 def _place(work: Workspace, events: int) -> Iterator[Placement]:
     spark, asked = work.settings.spark, work.settings.engine.distribute
-    is_large, why = events > MOST_EVENTS_IN_MEMORY, f"{events:,} events"
+    is_large, why = events > min(MOST_EVENTS_IN_MEMORY, usable_memory() // _BYTES_PER_EVENT), f"{events:,} events"
     on_cluster = bool(spark) and not str(spark).startswith("local")
     if asked != "auto":
         why += f', engine.distribute = "{asked}"'
@@ -60,7 +60,7 @@ def too_large_to_gather(model: Model[Any], data: Dataset) -> str | None:
     """For a model that needs all the data on one machine, why it does not fit on this one."""
     if data.stored is None or fits_on_buckets(model):
         return None
-    need, memory = data.n_pairs * BYTES_PER_GATHERED_PAIR, psutil.virtual_memory().total
+    need, memory = data.n_pairs * BYTES_PER_GATHERED_PAIR, usable_memory()
     if need <= memory:
         return None
     return f"fits on one machine only, and would need about {need / 2**30:.0f} GiB where this has {memory / 2**30:.0f}"
