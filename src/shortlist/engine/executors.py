@@ -32,6 +32,7 @@ LIBRARIES = (
     "pydantic",
     "scipy",
     "threadpoolctl",
+    "tqdm",
 )
 """What tasks import."""
 _OR_PACK = "or send a packed environment with engine.environment"

@@ -58,6 +58,6 @@ def _by_date(time: np.ndarray) -> Iterator[Masks]:
 def _by_user(events: Events, time: np.ndarray, seed: int) -> Iterator[Masks]:
     hashes, left = event_hashes(events, seed, "ranker"), np.ones(len(events), bool)
     for _ in range(_FOLDS):
-        held = latest_of_each_user(events.user, time, hashes, left, _LATEST, 0)
-        yield left & ~held, held
+        held_out = latest_of_each_user(events.user, time, hashes, left, _LATEST, 0)
+        yield left & ~held_out, held_out
         left = left & ~latest_of_each_user(events.user, time, hashes, left, _LATEST / 2, 0)
