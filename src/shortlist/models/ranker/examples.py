@@ -90,10 +90,10 @@ class TrainingFold:
 
 
 def inner_folds(
-    data: Dataset, kind: holdouts.Kind, count: int, fit: Callable[[Dataset], Retrieval], width: int, seed: int
+    data: Dataset, kind: holdouts.Kind, which: slice, fit: Callable[[Dataset], Retrieval], width: int, seed: int
 ) -> Iterator[TrainingFold]:
-    """Up to `count` hold-outs. Parts of a first stage use one thread, so two stages are fitted side by side."""
-    holdouts_left = _holdouts(data, kind, count, seed)
+    """Some of the hold-outs. Parts of a first stage use one thread, so two stages are fitted side by side."""
+    holdouts_left = _holdouts(data, kind, which, seed)
     while some := list(islice(holdouts_left, _STAGES_AT_ONCE)):
         yield from run_blocks(lambda each: TrainingFold(*each, fit(each[0]), width), some)
 
@@ -112,13 +112,13 @@ def later_fold(before: Dataset, stage: Retrieval, after: Dataset, width: int, se
 
 
 def _holdouts(
-    data: Dataset, kind: holdouts.Kind, count: int, seed: int
+    data: Dataset, kind: holdouts.Kind, which: slice, seed: int
 ) -> Iterator[tuple[Dataset, csr_array, np.ndarray]]:
     """The data, the truth and a sample of the users of each, until there is enough to learn from."""
     events, room = data.events, _ENOUGH
     if events is None:
         return
-    for known, held_out in islice(holdouts.cuts(events, kind, seed), count):
+    for known, held_out in islice(holdouts.cuts(events, kind, seed), which.start, which.stop, which.step):
         before = data.like(events.select(known))
         truth = (Dataset.from_events(events.select(held_out)).counts > 0) > before.seen.astype(bool)
         users, worth = _draw_users(before, truth, seed, min(room, _MOST_IN_A_FOLD))

@@ -1,6 +1,6 @@
 """The two-stage ranker: simpler models retrieve candidates, and a linear model and boosted trees order them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import Any, ClassVar, Literal, NamedTuple, Self
 
@@ -18,7 +18,7 @@ from shortlist.models.progress import progress_bar
 from shortlist.models.ranker import boosting, holdouts
 from shortlist.models.ranker.blend import Blend
 from shortlist.models.ranker.candidates import fuse, main_causes, retrieve
-from shortlist.models.ranker.examples import Examples, first_rows, inner_folds, later_fold
+from shortlist.models.ranker.examples import Examples, TrainingFold, first_rows, inner_folds, later_fold
 from shortlist.models.ranker.features.descriptions import described_links
 from shortlist.models.ranker.features.pairs import feature_names, pair_features
 from shortlist.models.ranker.plan import Plan, inner_cuts
@@ -97,7 +97,7 @@ class Ranker(Model[RankerConfig]):
             self._follow(Plan(*earlier.plan), data)
             self._keep(Retrieval.fit(data, sample, described, self.plan, seed, (earlier._stage, item_ids)), sample)
             if (earlier.features, earlier.kind) == (self.features, self.kind):  # else the data has other columns now
-                self._go_on_from(earlier, sample, seed, final)
+                self._go_on_from(earlier, sample, described, seed, final)
                 return
         self._follow(Plan.of(data, config.sample_pairs), data)
         cuts = config.cuts or inner_cuts(sample, self.kind)
@@ -116,16 +116,20 @@ class Ranker(Model[RankerConfig]):
     def _keep(self, stage: Retrieval, sample: Dataset) -> None:
         self._stage, self.stage, self.features = stage, stage.state(), feature_names(stage, sample)
 
+    def _inner_folds(
+        self, data: Dataset, which: slice, described: dict[str, csr_array], seed: int
+    ) -> Iterator[TrainingFold]:
+        def fit(before: Dataset) -> Retrieval:
+            return Retrieval.fit(before, before, described, self.plan, seed)
+
+        return inner_folds(data, self.kind, which, fit, self.width, seed)
+
     def _inner_examples(
         self, data: Dataset, cuts: int, described: dict[str, csr_array], seed: int, on_fold: Callable[[], object]
     ) -> list[Examples]:
         """Examples from hold-outs inside the data. They also settle the sources' weights and the parts to leave out."""
-
-        def fit(before: Dataset) -> Retrieval:
-            return Retrieval.fit(before, before, described, self.plan, seed)
-
         self.weights, parts, names = None, [], []
-        for fold in inner_folds(data, self.kind, cuts, fit, self.width, seed):
+        for fold in self._inner_folds(data, slice(cuts), described, seed):
             self.weights, names = self.weights or fold.source_weights(), feature_names(fold.stage, fold.data)
             parts += fold.examples(self.weights, seed)
             on_fold()
@@ -135,16 +139,22 @@ class Ranker(Model[RankerConfig]):
         kept = np.array([part_of(name) not in self.plan.left_out for name in names])
         return [part._replace(features=part.features[:, kept]) for part in parts]
 
-    def _go_on_from(self, earlier: Self, sample: Dataset, seed: int, final: bool) -> None:
+    def _go_on_from(
+        self, earlier: Self, sample: Dataset, described: dict[str, csr_array], seed: int, final: bool
+    ) -> None:
         """Keep an earlier second stage. Its first stage gives new examples, from which a final fit learns it again."""
         self.weights, self.blend, self.trees = earlier.weights, earlier.blend, earlier.trees
         if earlier._training is None or self.weights is None:  # it was loaded from disk
             return
         before, examples = earlier._training
         if final or not self.plan.large:
-            fold = later_fold(before, earlier._stage, sample, earlier.width, seed)
+            folds = [later_fold(before, earlier._stage, sample, earlier.width, seed)]
+            if final:  # on small data, also the cuts that lie halfway between the run's own
+                extra = (self.config.cuts or inner_cuts(sample, self.kind)) // 3
+                folds += self._inner_folds(sample, slice(1, 2 * extra, 2), described, seed)
+            newer = [part for fold in folds for part in fold.examples(self.weights, seed)]
             most = _MOST_EXAMPLES // 2 if self.plan.large else _MOST_EXAMPLES
-            examples = first_rows([*fold.examples(self.weights, seed), *examples], most)
+            examples = first_rows(newer + examples, most)
         if final:
             self._learn(examples, seed)
         else:

@@ -6,9 +6,10 @@ import numpy as np
 
 from shortlist.models.dataset import Dataset
 from shortlist.models.factorisation.als import AlsConfig
+from shortlist.models.neighbours.ease import EaseConfig
 
 MANY_PAIRS = 2_000_000
-_MANY_USERS, _MANY_ITEMS, _VERY_MANY_ITEMS = 20_000, 30_000, 150_000
+_FEW_USERS, _MANY_USERS, _MANY_ITEMS, _VERY_MANY_ITEMS = 6000, 20_000, 30_000, 150_000
 _PAIRS_IN_ALL_CUTS, _PAIRS_PER_ROW = 4_500_000, 40
 _MOST_CUTS = {"date": 4, "latest": 6, "pairs": 6}  # periods further back teach nothing more about the next
 _OTHER_FACTORS = {
@@ -27,7 +28,7 @@ class Plan(NamedTuple):
     one_factorisation: bool
     neighbours: int
     ease_neighbours: int
-    ease_items: int
+    few_users: bool
     left_out: tuple[str, ...] = ()
     """Parts of the first stage, as `selection.OPTIONAL` names them."""
 
@@ -41,8 +42,14 @@ class Plan(NamedTuple):
             one_factorisation=lean or data.n_items > _VERY_MANY_ITEMS,
             neighbours=100 if lean or data.n_items > _MANY_ITEMS else 200,
             ease_neighbours=200 if lean else 400,
-            ease_items=12_000 if users < 6000 else 200_000,
+            few_users=users <= _FEW_USERS,
         )
+
+    @property
+    def ease(self) -> EaseConfig:
+        """With few users, the exact weights of the popular items are quick, and the other items have hardly any."""
+        sizes = {"max_items": 12_000, "exact_items": 12_000} if self.few_users else {}
+        return EaseConfig.model_validate({"neighbours": self.ease_neighbours} | sizes)
 
     @property
     def factorisations(self) -> dict[str, AlsConfig]:

@@ -14,7 +14,7 @@ from shortlist.models.factorisation.als import Als
 from shortlist.models.fitting import fits_on_buckets
 from shortlist.models.kernels.max_inner_product import MaxInnerProduct
 from shortlist.models.kernels.sparse.products import Rows
-from shortlist.models.neighbours.ease import Ease, EaseConfig
+from shortlist.models.neighbours.ease import Ease
 from shortlist.models.neighbours.history_weights import FromHistory
 from shortlist.models.neighbours.item_knn import Rp3Beta, Rp3BetaConfig
 from shortlist.models.neighbours.transitions import Transitions, TransitionsConfig
@@ -78,7 +78,7 @@ class Retrieval:
                 model.warm_start(earlier[0].other_factors.get(name, earlier[0].als), earlier[1])
             factors[name] = _item_side(model, whole, seed + number)
         members: dict[str, FromHistory[Any]] = {
-            "ease": Ease(EaseConfig(neighbours=plan.ease_neighbours, max_items=plan.ease_items)),
+            "ease": Ease(plan.ease),
             "walk": Rp3Beta(Rp3BetaConfig(neighbours=plan.neighbours)),
         }
         if data.time is not None:
