@@ -127,13 +127,12 @@ def test_the_block_precision_is_exact_where_clusters_are_independent_given_the_h
     assert np.allclose(found.diagonal(), exact.diagonal(), atol=1e-5)
 
 
-def test_approximate_ease_finds_the_strongest_links_of_the_exact_one(fit, dataset, monkeypatch):
+def test_approximate_ease_finds_the_strongest_links_of_the_exact_one(fit, dataset):
     """Items come in series of five, and customers take most of a series."""
     random = np.random.default_rng(0)
     users, series = np.repeat(np.arange(600), 15), np.repeat(random.integers(40, size=600 * 3), 5)
     items, taken = series * 5 + np.arange(len(series)) % 5, random.random(len(series)) < 0.8
     data = dataset(users[taken], items[taken])
-    monkeypatch.setattr("shortlist.models.neighbours.ease.BLOCK_ITEMS", 32)
-    exact, blocks = (fit(f"ease:neighbours=4,exact_items={most}", data).model.links for most in (200, 2))
+    exact, blocks = (fit(f"ease:neighbours=4,block_items=32,exact_items={most}", data).model.links for most in (200, 2))
     assert (exact != blocks).nnz and exact.multiply(blocks).nnz > 0.95 * exact.nnz
     assert abs(exact - blocks).sum() < 0.15 * abs(exact).sum()

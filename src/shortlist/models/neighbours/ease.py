@@ -17,8 +17,6 @@ from shortlist.models.neighbours.base import MOST_NEIGHBOURS
 from shortlist.models.neighbours.cooccurrence import Cooccurrence, Formula
 from shortlist.models.neighbours.history_weights import HISTORY_SPACE, FromHistory, HistoryConfig
 
-BLOCK_ITEMS = 1024
-"""The size of the head and of each cluster, in the approximation."""
 _LINKS_TO_CLUSTER_BY, _SHRINKAGE = 5, 5.0
 _ITEMS_PER_BLOCK = 64
 _SPARSE_COST = 25  # of one term of a sparse product, in steps of the inversion
@@ -39,6 +37,8 @@ class EaseConfig(HistoryConfig):
     """Only so many items, the most popular, are modelled."""
     exact_items: int = Field(6000, ge=2, le=40_000)
     """The weights are exact if that costs no more than it does for so many items, and otherwise approximate."""
+    block_items: int = Field(2048, ge=2, le=20_000)
+    """The size of the approximation's head, and of each of its clusters. Time grows with its square."""
 
 
 class Ease(FromHistory[EaseConfig]):
@@ -63,8 +63,8 @@ class Ease(FromHistory[EaseConfig]):
         # The largest eigenvalue that chance alone would give a matrix of this shape and density.
         penalty = config.regularisation * chosen.nnz * (n_users**-0.5 + count**-0.5) ** 2
         steps_through_users = n_users**3 + _SPARSE_COST * count * chosen.nnz
-        if min(steps_through_users, count**3) > config.exact_items**3 and count > 2 * BLOCK_ITEMS:
-            kept = _approximate(chosen, penalty, config.neighbours)
+        if min(steps_through_users, count**3) > config.exact_items**3 and count > 2 * config.block_items:
+            kept = _approximate(chosen, penalty, config.neighbours, config.block_items)
         else:
             weights = (_through_users if steps_through_users < count**3 else _through_items)(chosen, penalty)
             kept = _strongest_of_all(weights, count, config.neighbours)
@@ -72,14 +72,14 @@ class Ease(FromHistory[EaseConfig]):
         self.keep_similar(csr_array((kept.data, items[kept.indices], starts), shape=(data.n_items, data.n_items)))
 
 
-def _approximate(chosen: csr_array, penalty: float, neighbours: int) -> csr_array:
+def _approximate(chosen: csr_array, penalty: float, neighbours: int, size: int) -> csr_array:
     """The strongest weights, with none between less popular items that fall in different clusters."""
     by_item = chosen.T.tocsr()
-    head, tail = np.split(np.argsort(-np.diff(by_item.indptr), kind="stable"), [BLOCK_ITEMS])
+    head, tail = np.split(np.argsort(-np.diff(by_item.indptr), kind="stable"), [size])
     lengths = np.sqrt(np.diff(by_item.indptr)[tail])
     cosine = Formula(scale=lengths, size=lengths, offset=_SHRINKAGE)
     nearest = Cooccurrence.of(pattern(chosen[:, tail]), cosine).nearest(_LINKS_TO_CLUSTER_BY)
-    clusters = [tail[members] for members in clustered(nearest, BLOCK_ITEMS)]
+    clusters = [tail[members] for members in clustered(nearest, size)]
     precision = BlockPrecision.of(chosen[:, head], [by_item[members] for members in clusters], penalty)
     order, scale = np.concatenate([head, *clusters]), -1 / precision.diagonal()
     starts = np.cumsum([len(head), *map(len, clusters)])

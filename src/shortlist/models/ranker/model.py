@@ -100,7 +100,7 @@ class Ranker(Model[RankerConfig]):
                 self._go_on_from(earlier, sample, described, seed, final)
                 return
         self._follow(Plan.of(data, config.sample_pairs), data)
-        cuts = config.cuts or inner_cuts(sample, self.kind)
+        cuts = config.cuts or inner_cuts(sample, self.kind, self.plan)
         with progress_bar("Training ranker", cuts + 2) as bar:
             self._training = _Training(sample, self._inner_examples(sample, cuts, described, seed, bar.update))
             self._learn(self._training.examples, seed)
@@ -133,7 +133,7 @@ class Ranker(Model[RankerConfig]):
             self.weights, names = self.weights or fold.source_weights(), feature_names(fold.stage, fold.data)
             parts += fold.examples(self.weights, seed)
             on_fold()
-        if not (self.plan.large and self.weights and _count_chosen(parts) >= _FEWEST_FOR_TREES):
+        if not (self.plan.saves_time and self.weights and _count_chosen(parts) >= _FEWEST_FOR_TREES):
             return parts
         self.plan = self.plan._replace(left_out=needless_parts(Examples.joined(parts), names, self.weights))
         kept = np.array([part_of(name) not in self.plan.left_out for name in names])
@@ -147,13 +147,13 @@ class Ranker(Model[RankerConfig]):
         if earlier._training is None or self.weights is None:  # it was loaded from disk
             return
         before, examples = earlier._training
-        if final or not self.plan.large:
+        if final or not self.plan.lean:
             folds = [later_fold(before, earlier._stage, sample, earlier.width, seed)]
             if final:  # on small data, also the cuts that lie halfway between the run's own
-                extra = (self.config.cuts or inner_cuts(sample, self.kind)) // 3
+                extra = (self.config.cuts or inner_cuts(sample, self.kind, self.plan)) // 3
                 folds += self._inner_folds(sample, slice(1, 2 * extra, 2), described, seed)
             newer = [part for fold in folds for part in fold.examples(self.weights, seed)]
-            most = _MOST_EXAMPLES // 2 if self.plan.large else _MOST_EXAMPLES
+            most = _MOST_EXAMPLES // 2 if self.plan.lean else _MOST_EXAMPLES
             examples = first_rows(newer + examples, most)
         if final:
             self._learn(examples, seed)
@@ -171,7 +171,7 @@ class Ranker(Model[RankerConfig]):
         self.blend = blend = Blend.fit(examples)
         if config.iterations or chosen >= _FEWEST_FOR_TREES:
             start = _BLEND_AT_START * np.concatenate([blend.score(part.features) for part in parts])
-            stride = 2 if self.plan.large and not config.iterations else 1  # half the trees, at twice the rate
+            stride = 2 if self.plan.saves_time and not config.iterations else 1  # half the trees, at twice the rate
             iterations = config.iterations or min(chosen // _CHOSEN_PER_TREE, 200) // stride
             rate = min(stride * config.learning_rate, 1)
             self.trees = boosting.train(examples, start, iterations, rate, config.leaves, seed)
