@@ -16,8 +16,10 @@ from shortlist.models.kernels.sparse.products import Rows
 from shortlist.models.kernels.threads import using_threads
 from shortlist.models.ranker import holdouts
 from shortlist.models.ranker.candidates import fuse, weigh
+from shortlist.models.ranker.examples import Examples
 from shortlist.models.ranker.features.descriptions import by_id
 from shortlist.models.ranker.features.links import Sources
+from shortlist.models.ranker.selection import needless_parts
 from shortlist.models.recommender import Recommender
 from shortlist.models.rules.business_rules import Rules
 
@@ -178,3 +180,21 @@ def test_ids_are_alike_by_their_beginnings():
     links = by_id(pa.array(["85099B", "zebra", "85099C", "85123A", ""])).toarray()
     assert links[0, 2] == links[2, 0] > links[0, 3] > 0
     assert not links[1].any() and not links[4].any()
+
+
+def test_parts_that_add_nothing_are_needless_unless_they_propose_candidates():
+    random = np.random.default_rng(0)
+    useful, other, noise, more_noise = random.normal(size=(4, 3000, 10)).astype(np.float32)
+    chosen = np.arange(10) == (useful + other + random.gumbel(size=useful.shape)).argmax(axis=1)[:, None]
+    names = ["als: score", "episodes: then", "next: all", "peers: near", "walk: all"]
+    features = np.stack([useful, other, noise, more_noise, useful + 0.1 * noise], axis=-1).reshape(-1, 5)
+    examples = Examples(features, chosen.ravel(), np.full(3000, 10))
+    assert set(needless_parts(examples, names, ["peers"])) == {"next", "walk"}
+
+
+def test_on_a_sample_of_the_users_it_still_serves_them_all(fit, walks, tmp_path):
+    fitted = fit("ranker:holdout=latest,cuts=4,sample_pairs=3500", walks[0])
+    assert fitted.model.plan.lean and "id" in fitted.model.plan.left_out
+    assert share_of_hits(fitted, walks[1], 3) > 0.9
+    fitted.save(tmp_path)
+    assert Recommender.load(tmp_path).recommend() == fitted.recommend()

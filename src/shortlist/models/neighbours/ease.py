@@ -18,6 +18,7 @@ from shortlist.models.neighbours.cooccurrence import Cooccurrence, Formula
 from shortlist.models.neighbours.history_weights import HISTORY_SPACE, FromHistory, HistoryConfig
 
 _LINKS_TO_CLUSTER_BY, _SHRINKAGE = 5, 5.0
+_ALWAYS_MODELLED, _FEWEST_CUSTOMERS = 12_000, 20
 _ITEMS_PER_BLOCK = 64
 _SPARSE_COST = 25  # of one term of a sparse product, in steps of the inversion
 _ROUNDING = 1e-7
@@ -33,9 +34,9 @@ class EaseConfig(HistoryConfig):
     """The power of their number of items by which a customer's weight is divided."""
     neighbours: int = Field(500, ge=1, le=MOST_NEIGHBOURS)
     """How many weights are kept for each item: the furthest from zero."""
-    max_items: int = Field(200_000, ge=2)
-    """Only so many items, the most popular, are modelled."""
-    exact_items: int = Field(6000, ge=2, le=40_000)
+    max_items: int = Field(0, ge=0)
+    """Only so many items, the most popular, are modelled. With 0, 12,000 and any others that have 20 customers."""
+    exact_items: int = Field(12_000, ge=2, le=40_000)
     """The weights are exact if that costs no more than it does for so many items, and otherwise approximate."""
     block_items: int = Field(2048, ge=2, le=20_000)
     """The size of the approximation's head, and of each of its clusters. Time grows with its square."""
@@ -54,7 +55,9 @@ class Ease(FromHistory[EaseConfig]):
     }
 
     def fit(self, data: Dataset, seed: int) -> None:
-        config, count = self.config, min(self.config.max_items, int(np.count_nonzero(data.popularity)))
+        config, chosen_items = self.config, int(np.count_nonzero(data.popularity))
+        worth_it = max(_ALWAYS_MODELLED, int(np.count_nonzero(data.popularity >= _FEWEST_CUSTOMERS)))
+        count = min(config.max_items or worth_it, chosen_items)
         items = np.sort(np.argsort(-data.popularity, kind="stable")[:count]).astype(np.int32)
         user_weights = per_entry(data.counts, np.diff(data.counts.indptr).clip(min=1) ** (-config.damping / 2))
         chosen = with_values(data.counts, user_weights / np.sqrt(np.mean(user_weights**2)))[:, items]

@@ -133,7 +133,7 @@ class Ranker(Model[RankerConfig]):
             self.weights, names = self.weights or fold.source_weights(), feature_names(fold.stage, fold.data)
             parts += fold.examples(self.weights, seed)
             on_fold()
-        if not (self.plan.saves_time and self.weights and _count_chosen(parts) >= _FEWEST_FOR_TREES):
+        if not (self.plan.lean and self.weights and _count_chosen(parts) >= _FEWEST_FOR_TREES):
             return parts
         self.plan = self.plan._replace(left_out=needless_parts(Examples.joined(parts), names, self.weights))
         kept = np.array([part_of(name) not in self.plan.left_out for name in names])
@@ -171,7 +171,7 @@ class Ranker(Model[RankerConfig]):
         self.blend = blend = Blend.fit(examples)
         if config.iterations or chosen >= _FEWEST_FOR_TREES:
             start = _BLEND_AT_START * np.concatenate([blend.score(part.features) for part in parts])
-            stride = 2 if self.plan.saves_time and not config.iterations else 1  # half the trees, at twice the rate
+            stride = 2 if self.plan.lean and not config.iterations else 1  # half the trees, at twice the rate
             iterations = config.iterations or min(chosen // _CHOSEN_PER_TREE, 200) // stride
             rate = min(stride * config.learning_rate, 1)
             self.trees = boosting.train(examples, start, iterations, rate, config.leaves, seed)

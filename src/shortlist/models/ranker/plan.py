@@ -11,7 +11,7 @@ from shortlist.models.neighbours.ease import EaseConfig
 _MANY_PAIRS = 2_000_000
 _FEW_USERS, _MANY_USERS, _MANY_ITEMS, _VERY_MANY_ITEMS = 6000, 20_000, 30_000, 150_000
 _THIN = 20  # pairs for each item, under which there is little for a richer model to find
-_PAIRS_IN_ALL_CUTS, _PAIRS_PER_ROW = 4_500_000, 20
+_PAIRS_IN_ALL_CUTS, _INVERSION_STEPS_PER_PAIR = 4_500_000, 500_000
 _MOST_CUTS = {"date": 4, "latest": 6, "pairs": 6}  # periods further back teach nothing more about the next
 _OTHER_FACTORS = {
     "broad": AlsConfig(rank=16, iterations=5, alpha=0.15, trend=0, recency=0),
@@ -26,7 +26,7 @@ class Plan(NamedTuple):
     users: int
     items: int
     lean: bool
-    """For data that is large, or has many users and is thin: one factorisation, fewer links and fewer examples."""
+    """For data that is large, or has many users and is thin: one factorisation, and fewer of all else."""
     left_out: tuple[str, ...] = ()
     """Parts of the first stage, as `selection.OPTIONAL` names them."""
 
@@ -35,11 +35,6 @@ class Plan(NamedTuple):
         users, items = (int(np.count_nonzero(counts)) for counts in (data.per_user, data.popularity))
         is_thin = users > _FEW_USERS and data.n_pairs < _THIN * items
         return cls(users, items, lean=is_thin or data.n_pairs > min(_MANY_PAIRS, sample_pairs))
-
-    @property
-    def saves_time(self) -> bool:
-        """Whether parts that add little are left out, and the trees are fewer."""
-        return self.lean or self.users > _MANY_USERS
 
     @property
     def candidates(self) -> int:
@@ -52,20 +47,18 @@ class Plan(NamedTuple):
 
     @property
     def ease(self) -> EaseConfig:
-        """With few users, the exact weights of the popular items are quick, and the other items have hardly any."""
-        config = EaseConfig(neighbours=200, block_items=1024) if self.lean else EaseConfig(neighbours=400)
-        exact = {"max_items": 12_000, "exact_items": 12_000} if self.users <= _FEW_USERS and not self.lean else {}
-        return config.model_copy(update=exact)
+        return (
+            EaseConfig(neighbours=200, exact_items=2048, block_items=1024) if self.lean else EaseConfig(neighbours=400)
+        )
 
     @property
     def factorisations(self) -> dict[str, AlsConfig]:
         if self.lean or self.items > _VERY_MANY_ITEMS:
             return {"als": AlsConfig(rank=64, iterations=6)}
-        others = {name: config for name, config in _OTHER_FACTORS.items() if f"als: {name}" not in self.left_out}
-        return {"als": AlsConfig(rank=128, iterations=6), **others}
+        return {"als": AlsConfig(rank=128, iterations=6), **_OTHER_FACTORS}
 
 
 def inner_cuts(data: Dataset, kind: str, plan: Plan) -> int:
-    """How many hold-outs are worth a first stage each. Its cost grows with the pairs, the users and the items."""
-    cost = data.n_pairs + _PAIRS_PER_ROW * (plan.users + plan.items)
+    """How many hold-outs are worth a first stage each. `ease` inverts a matrix of the users or of the items."""
+    cost = data.n_pairs + min(plan.users, plan.items, plan.ease.exact_items) ** 3 // _INVERSION_STEPS_PER_PAIR
     return 1 if plan.lean else min(max(_PAIRS_IN_ALL_CUTS // cost, 1), _MOST_CUTS[kind])

@@ -7,10 +7,7 @@ import numpy as np
 from shortlist.models.ranker.blend import Blend
 from shortlist.models.ranker.examples import Examples
 
-OPTIONAL = (
-    *("next", "around", "walk", "id", "own", "content", "episodes", "peers", "audience"),
-    *("als: broad", "als: fine", "als: bold"),
-)
+OPTIONAL = ("next", "around", "walk", "id", "own", "content", "episodes", "peers", "audience")
 """The parts that can be left out. The names of a part's features and sources begin with its own."""
 _NEGLIGIBLE = 0.002  # of what the blend explains
 
