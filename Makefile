@@ -2,8 +2,9 @@ VERSION := $(shell cat .python-version)
 PYTHON ?= python$(VERSION)
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --constraint constraints.txt
+TESTS := $(BIN)/pytest --numprocesses 2 --dist loadgroup --ignore tests/cluster --ignore tests/services
 
-.PHONY: setup demo test test-upgrade test-cluster lint bench docs constraints
+.PHONY: setup demo test test-slow test-cluster lint bench docs constraints
 
 setup: .venv/ready
 
@@ -20,11 +21,11 @@ demo: setup
 	$(BIN)/shortlist demo
 
 test: setup
-	$(BIN)/pytest --numprocesses 2 --dist loadgroup --ignore tests/cluster --ignore tests/services --ignore tests/upgrade
+	$(TESTS) -m "not java and not slow"
 
-# Homes that the released commits make, from the git history.
-test-upgrade: setup
-	$(BIN)/pytest --numprocesses 2 tests/upgrade
+# Long stories of a home, those on Apache Spark, and homes that the released commits make, from the git history.
+test-slow: setup
+	$(TESTS) -m "java or slow"
 
 test-cluster: setup
 	$(BIN)/pytest --numprocesses 2 --dist loadgroup tests/cluster tests/services

@@ -99,6 +99,7 @@ print(sorted({event.data["dispatcher"].__name__ for _, event in recorder.buffer}
 """
 
 
+@pytest.mark.slow
 def test_a_second_run_compiles_nothing(files, tmp_path):
     shortlist.run(files / "ratings.csv", home=tmp_path / "first", models=["als"])
     command = [sys.executable, "-c", COUNT_COMPILATIONS, files / "ratings.csv", tmp_path / "second"]

@@ -11,7 +11,7 @@ from shortlist.storage.home import Home
 from shortlist.storage.lake import Lake
 from shortlist.storage.schema import TABLES
 
-pytestmark = pytest.mark.xdist_group("end to end")
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("end to end")]
 
 HEADER = "user_id,item_id,amount,timestamp"
 

@@ -3,6 +3,7 @@ import shlex
 from pathlib import Path
 
 import pandas as pd
+import pytest
 
 from shortlist.config.reference import page
 from shortlist.storage.home import Home
@@ -38,6 +39,7 @@ def test_the_example_on_a_frame_runs(ratings, files):
     assert len(given["board"]) == 3
 
 
+@pytest.mark.slow
 def test_the_tutorial_works_as_written(ratings, tmp_path, shortlist_command):
     day = pd.to_datetime(ratings.timestamp, unit="s").dt.date
     sales = pd.DataFrame(

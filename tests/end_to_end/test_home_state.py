@@ -23,6 +23,8 @@ from shortlist.storage.spark_lake import SparkLake
 from shortlist.tracking import Tracker
 from tests.homes import alias, holders, let_days_pass, published
 
+pytestmark = pytest.mark.slow
+
 RETENTION_DAYS = 7
 CUSTOMERS = [*(f"shopper-{n:02}" for n in range(14)), "O'Neill, Pat", "Zoë 7"]
 ITEMS = [f"i{n}" for n in range(20)]

@@ -7,6 +7,8 @@ import pytest
 import shortlist
 from shortlist.storage.lake import Lake
 
+pytestmark = pytest.mark.slow
+
 
 def sales(folder, day, shift=0):
     """Customers keep to their club's items, and `shift` moves them all to another club's."""

@@ -9,7 +9,7 @@ from shortlist.storage.home import Home
 from shortlist.storage.lake import Lake
 from tests.homes import alias, let_days_pass, published, registered_champion
 
-pytestmark = pytest.mark.xdist_group("end to end")
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("end to end")]
 
 KILLED = """
 import os, signal, sys

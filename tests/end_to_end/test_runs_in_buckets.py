@@ -12,6 +12,8 @@ from shortlist.pipeline.prepare.splits import read_splits
 from shortlist.pipeline.workspace import Workspace
 from shortlist.storage.home import Home
 
+pytestmark = pytest.mark.slow
+
 FORCED = {"distribute": "always"}
 ORDER = {
     "splits": ["customer", "item_id", "timestamp", "amount"],

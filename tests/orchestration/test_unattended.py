@@ -42,6 +42,7 @@ def test_everything_is_described_and_on_from_the_start(home):
     assert {each.default_status.value for each in [*definitions.sensors, *definitions.schedules]} == {"RUNNING"}
 
 
+@pytest.mark.slow
 def test_under_the_ui_a_dropped_file_becomes_lists_and_ctrl_c_stops_everything(home, files, webhook):
     listeners = [socket.create_server(("127.0.0.1", 0)) for _ in range(3)]
     ports = [listener.getsockname()[1] for listener in listeners]

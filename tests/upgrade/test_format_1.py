@@ -16,6 +16,8 @@ from shortlist.storage.schema import TABLES
 from shortlist.tracking import Tracker
 from tests.homes import alias, holders, let_days_pass, published, registered_champion
 
+pytestmark = pytest.mark.slow
+
 RELEASE = "6f5178a"
 HEADER = "user_id,item_id,amount,timestamp"
 KILLED_ROLLBACK = """

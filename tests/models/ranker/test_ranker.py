@@ -187,7 +187,7 @@ def test_parts_that_add_nothing_are_needless_unless_they_propose_candidates():
     useful, other, noise, more_noise = random.normal(size=(4, 3000, 10)).astype(np.float32)
     chosen = np.arange(10) == (useful + other + random.gumbel(size=useful.shape)).argmax(axis=1)[:, None]
     names = ["als: score", "episodes: then", "next: all", "peers: near", "walk: all"]
-    features = np.stack([useful, other, noise, more_noise, useful + 0.1 * noise], axis=-1).reshape(-1, 5)
+    features = np.stack([useful, other, noise, more_noise, noise * more_noise], axis=-1).reshape(-1, 5)
     examples = Examples(features, chosen.ravel(), np.full(3000, 10))
     assert set(needless_parts(examples, names, ["peers"])) == {"next", "walk"}
 

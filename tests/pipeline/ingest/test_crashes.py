@@ -3,8 +3,12 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from shortlist.pipeline.ingest.ledger import Ledger
 from shortlist.storage.lake import Lake
+
+pytestmark = pytest.mark.slow
 
 
 def contents(home):
