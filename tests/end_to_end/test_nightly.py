@@ -54,3 +54,13 @@ def test_a_days_sales_refit_the_champion_until_the_data_has_grown_by_a_fifth(com
 @pytest.mark.parametrize(("shift", "options"), [(1, {}), (0, {"automation": {"compare_days": 0.05}}), (0, {"top": 5})])
 def test_drift_the_schedule_or_other_settings_bring_a_comparison(compares, tmp_path, shift, options):
     assert compares(sales(tmp_path, 1, shift), accept=True, **options)
+
+
+def test_so_does_a_withdrawal_or_a_rollback_after_a_refit(compares, tmp_path):
+    home = tmp_path / "home"
+    assert not compares(sales(tmp_path, 1))
+    assert "not the one that chose" not in (page := shortlist.report(home).read_text()) and "3,240 events" in page
+    assert compares(sales(tmp_path, 2), withdraw="1.csv")
+    shortlist.rollback(home)
+    shortlist.refresh(sales(tmp_path, 3), home=home)
+    assert compares()

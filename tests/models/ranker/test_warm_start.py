@@ -71,3 +71,20 @@ def test_warm_als_is_nearer_to_its_optimum_than_as_many_cold_iterations(events, 
     fitted = [Recommender.fit(warm, whole), *(fit(f"als:rank=6,iterations={n}", whole) for n in (1, 30))]
     warm, cold, best = (one.scores(np.arange(300)) for one in fitted)
     assert np.abs(warm - best).mean() < 0.2 * np.abs(cold - best).mean()
+
+
+def test_warm_als_learns_a_new_shop_that_shares_nothing_with_the_old(dataset, fit):
+    users, random = np.repeat(np.arange(100), 8), np.random.default_rng(0)
+    items = random.integers(20, size=len(users)) + 100 * (users >= 80)
+    before = fit("als:rank=8", dataset(users[users < 80], items[users < 80]))
+    (model := ModelSpec.parse("als:rank=8").build()).warm_start(before.model, before.data.item_ids)
+    lists = Recommender.fit(model, dataset(users, items)).recommend(["85", "95"], 3)
+    assert set(lists["source"].to_pylist()) == {"als"} and min(map(int, lists["item_id"].to_pylist())) >= 100
+
+
+def test_items_that_a_sample_lacks_leave_no_gap_in_a_users_features(dataset, fit):
+    users = np.repeat(np.arange(400), 5)
+    items = np.where(np.arange(2000) % 5, np.arange(2000) * 7 % 31, 100 + users)  # each user has an item of their own
+    data = dataset(users, items, np.arange(2000) % 97)
+    stage = Retrieval.restore(fit("ranker:sample_pairs=1000", data).model.stage)
+    assert np.isfinite(stage.item_features["age"]).all() and np.isfinite(stage.item_features["idle"]).all()

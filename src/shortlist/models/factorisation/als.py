@@ -16,7 +16,7 @@ from shortlist.models.buckets import even_spans, transposed
 from shortlist.models.dataset import Dataset
 from shortlist.models.events import encode
 from shortlist.models.factorisation.base import FactorModel
-from shortlist.models.factorisation.shards import ImplicitFactors, random_shards, zero_shards
+from shortlist.models.factorisation.shards import ImplicitFactors, random_factors, random_shards, zero_shards
 from shortlist.models.kernels.least_squares import (
     TO_CONVERGENCE,
     Regressions,
@@ -92,7 +92,7 @@ class Als(FactorModel[AlsConfig]):
         by_user = weights.map(partial(rows, self.user_weight)).cache()
         weights.drop()
 
-        if (start := self._starting_items(data)) is None:
+        if (start := self._starting_items(data, seed)) is None:
             users = ImplicitFactors(random_shards(by_user, per_user > 0, config.rank, np.random.default_rng(seed)))
             items, iterations = ImplicitFactors(zero_shards(by_item, config.rank)), config.iterations
         else:
@@ -126,12 +126,14 @@ class Als(FactorModel[AlsConfig]):
         rotate(rotation, items)
         return items, diagonal, rotation
 
-    def _starting_items(self, data: Dataset) -> np.ndarray | None:
-        """The factors from `warm_start` under the codes of `data`, with zeros for new items."""
+    def _starting_items(self, data: Dataset, seed: int) -> np.ndarray | None:
+        """The factors from `warm_start` under the codes of `data`. New items get random ones, as zeros could stay."""
         if (start := vars(self).pop("_start", None)) is None:
             return None
         factors, rows = start[0], encode(data.item_ids, start[1])
-        return np.where(rows[:, None] < 0, np.float32(0), factors[rows])
+        items = np.where(rows[:, None] < 0, np.float32(0), factors[rows])
+        is_new, rank = (data.popularity > 0) & ~items.any(axis=1), self.config.rank
+        return items + random_factors(is_new, rank, np.random.default_rng(seed), float(factors.std()))[:, :rank]
 
     def explain(self, data: Dataset, users: np.ndarray, items: np.ndarray) -> np.ndarray:
         return self._contributions.largest(self.equations(data.of_users(users)), self.user_factors[users], items)

@@ -31,6 +31,7 @@ def write_report(work: Workspace) -> Path:
     if not can_report(lake):
         raise InputError("There is nothing to report on yet. `shortlist run` comes first.")
     board, objective = lake.get("leaderboard").sort_by("place").to_pylist(), lake.note("leaderboard")["objective"]
+    split = lake.note("leaderboard").get("split") or lake.note("splits")  # a nightly refit renews only the splits
     loads = [load for load in Ledger.open(lake).loads if load.status != "retried"]
     counts = {"item": lake.get("item_profile", ["n"])["n"], "user": lake.get("identities", ["events"])["events"]}
     causes = lake.get("quarantine", ["reason"]).group_by("reason").aggregate([([], "count_all")])
@@ -45,9 +46,9 @@ def write_report(work: Workspace) -> Path:
         files=len(loads),
         causes=causes.sort_by([("count_all", "descending")]).to_pylist(),
         privacy=lake.note("anonymised_transactions"),
-        split=lake.note("splits"),
+        split=split,
         board=board,
-        board_is_later=champion and champion.recipe != lake.note("splits").get("recipe"),
+        board_is_later=champion and (champion.comparison or champion).recipe != split.get("recipe"),
         objective=objective,
         widest=max((row.get("interval_high") or row.get(objective) or 0 for row in board), default=0) or 1,
         searches=_searches(work, [row["model"] for row in board]),

@@ -20,7 +20,8 @@ def rollback_target(work: Workspace) -> Champion:
     rules = {key: value for key, value in current.options.items() if key == "rules"}
     flags = {key: value for key, value in previous.options.items() if key != "rules"} | rules
     rejected = [_recipe_under(work, options) for options in (current.options, flags)]
-    return previous.model_copy(update={"rejected": sorted({*current.rejected, *rejected}), "options": flags})
+    changes = {"rejected": sorted({*current.rejected, *rejected}), "options": flags, "comparison": None}
+    return previous.model_copy(update=changes)
 
 
 def needs_new_lists(work: Workspace, previous: Champion) -> bool:

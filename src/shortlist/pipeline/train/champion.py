@@ -39,8 +39,6 @@ class Comparison(BaseModel):
     """The run that last compared the models."""
 
     time: datetime
-    batch: int
-    """The last that was loaded."""
     events: int
     recipe: str
     lift: float
@@ -63,6 +61,9 @@ class Champion(BaseModel):
     """The flags of the run that made it."""
     findings: list[ListCheck] = []
     comparison: Comparison | None = None
+    """None calls for one in the next run."""
+    batch: int = 0
+    """The last that had been loaded when it was trained."""
     refreshed: str = ""
     """The recipe of the newer data that was folded in, if any was."""
     rejected: list[str] = []
@@ -127,7 +128,6 @@ def select_champion(work: Workspace, accept: bool) -> Champion:
     maps = {row["model"]: row.get(f"map@{work.settings.top}") for row in rows}
     comparison = Comparison(
         time=datetime.now(UTC),
-        batch=max(load.batch for load in Ledger.open(lake).loads),
         events=lake.rows("interactions"),
         recipe=lake.note("splits")["recipe"],
         lift=(maps[rows[0]["model"]] or 0) / maps["popular"] if maps.get("popular") else 1,
@@ -162,6 +162,7 @@ def train_champion(
         options={key: value for key, value in recordable(work.overrides).items() if key not in ABOUT_LOADING},
         findings=findings,
         comparison=comparison,
+        batch=max(load.batch for load in Ledger.open(lake).loads),
     )
     if (incumbent := Champion.published(work)) and (lapsed := incumbent.options.keys() - {*champion.options, "spark"}):
         names = ", ".join(sorted(lapsed))

@@ -11,6 +11,7 @@ from shortlist.evaluation.scoring import score_all
 from shortlist.evaluation.splits.holdout import Holdout
 from shortlist.models import storage
 from shortlist.models.events import Events
+from shortlist.models.fitting import scores_on_buckets
 from shortlist.models.recommender import Recommender
 from shortlist.models.registry import ModelSpec
 from shortlist.pipeline.prepare.recipe import current_recipe
@@ -38,7 +39,10 @@ def refit_champion(work: Workspace, check: ListCheck, accept: bool) -> Champion:
     assert published
     spec, folder = ModelSpec.parse(published.model), published.saved(work)
     model = spec.build(**published.settings)
-    model.warm_start(storage.load(folder, "model"), storage.load(folder, "data", "item_ids"))
+    model.warm_start(
+        storage.load(folder, "model", mapped=bench(work).events.stored is not None),
+        storage.load(folder, "data", "item_ids"),
+    )
     findings = [check, ListCheck("holds_up", skipped="the published model was refitted with the same settings")]
     return train_champion(work, spec, published.settings, model, findings, published.comparison, accept)
 
@@ -50,9 +54,8 @@ def _decide(work: Workspace) -> ListCheck | None:
         return None
     reasons = {
         "it is due": datetime.now(UTC) - last.time >= timedelta(days=days) - _LEEWAY,
-        "settings or earlier files have changed": last.recipe != current_recipe(work, last_batch=last.batch),
+        "settings or earlier files have changed": published.recipe != current_recipe(work, last_batch=published.batch),
         "the data has grown by a fifth": events > _MOST_GROWTH * last.events,
-        "the lists were rolled back": bool(published.rejected),
         "the published model is gone": not saved_model(work.home, published.mlflow_run).exists(),
         "the events have no times": bench(work).events.time is None,
     }
@@ -70,6 +73,8 @@ def _check_on_new_events(work: Workspace, published: Champion, lift: float) -> L
     since = storage.load(folder, "data", "now")
     earlier, later = (on.events.where(on.events.buckets.map(partial(_after, since, side))) for side in (False, True))
     try:
+        if earlier.stored is not None and not scores_on_buckets(ModelSpec.parse(published.model).build()):
+            return ListCheck("beats_popularity", f"{published.model} cannot be measured a bucket at a time")
         model = Recommender.refreshed(folder, on.policy, earlier).with_rules(on.rules)
     except InputError as error:  # it is someone's own model, and has been uninstalled
         return ListCheck("beats_popularity", f"the published model cannot be loaded ({error})")

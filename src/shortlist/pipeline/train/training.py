@@ -123,7 +123,7 @@ def write_leaderboard(work: Workspace, specs: dict[str, ModelSpec]) -> list[dict
     ]
     rows = [{"place": place, **row} for place, row in enumerate(rows, 1)]
     columns = dict.fromkeys(name for row in rows for name in row)
-    note = {"splits": splits, "objective": next(iter(results.values())).objective}
+    note = {"splits": splits, "objective": next(iter(results.values())).objective, "split": work.lake.note("splits")}
     work.lake.put("leaderboard", pa.table({name: [row.get(name) for row in rows] for name in columns}), note=note)
     return rows
 

@@ -43,6 +43,8 @@ def time_features(data: Dataset, ages: np.ndarray, first_ages: np.ndarray) -> di
     items, (age, idle) = data.counts.indices, np.full((2, data.n_items), np.nan)
     np.fmax.at(age, items, first_ages)
     np.fmin.at(idle, items, ages)
+    for values in (age, idle):  # a sample lacks some items that other users' histories have
+        values[data.popularity == 0] = np.median(known) if len(known := values[~np.isnan(values)]) else np.nan
     features = {"age": age, "idle": idle, "mean age": _means(data, ages)}
     features["lateness"] = _means(data, age_in_history(data.counts.indptr, data.time))
     usual = (data.popularity + _PRIOR) / data.counts.nnz
