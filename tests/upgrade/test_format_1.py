@@ -96,7 +96,8 @@ def test_it_opens_whole_refreshes_and_rolls_back(home, original, tmp_path, caplo
     assert "als" in shortlist.report(home).read_text()
     assert (home / "format-version").read_text() == "2\n"
     assert {table: shortlist.table(table, home=home).to_csv() for table in tables} == before
-    assert 'day-2.csv is not UTF-8, and encodings are no longer guessed. Set encoding = "cp1252"' in caplog.text
+    said = " ".join(caplog.messages)  # PySpark gives the log a JSON format once it has started
+    assert 'day-2.csv is not UTF-8, and encodings are no longer guessed. Set encoding = "cp1252"' in said
     assert not holders(home, "Hara")
     assert shortlist.table("publications", home=home).action.tolist() == ["run", "refresh", "run"]
     assert not shortlist.run(original[0].parent / "day-3.csv", home=home, top=4).published
