@@ -76,7 +76,7 @@ def test_a_homes_whole_life(bucket, storage, postgres, databases, files, tmp_pat
     assert shortlist.run(home=home, models=["popular"]).published and lists(home).user_id.nunique() == 119
 
     assert not list(home.rglob("*.db")) and not list(home.glob("lake/*"))
-    assert postgres.execute("SELECT count(*) FROM runs WHERE status = 'SUCCESS'", databases["dagster"]) == [(5,)]
+    assert postgres.execute("SELECT count(*) FROM runs WHERE status = 'SUCCESS'", databases["dagster"]) == [(6,)]
     with open_instance(Home.at(home)) as instance:
         stored = [*dagster_snapshots(instance), *storage.objects(bucket), *files_in(home)]
     stored += [(store, postgres.dump(name)) for store, name in databases.items()]
@@ -125,7 +125,7 @@ def test_a_tracking_server_gets_the_models_and_erasure_reaches_them(postgres, se
             shortlist.run(files / "ratings.csv", home=home, models=[model])
         tracker = Tracker(Home.at(home))
         assert tracker.url("run").startswith(url) and alias(home) == 2
-        assert len(list(folder.rglob("MLmodel"))) == 2 and tracker.prune(0) == 1
+        assert len(list(folder.rglob("MLmodel"))) == 2 and tracker.prune(0, keep=()) == 1
         assert len(list(folder.rglob("MLmodel"))) == 1
 
         pseudonym = shortlist.table("identities", home=home).set_index("user_id").customer[FIRST]

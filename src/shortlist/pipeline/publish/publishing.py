@@ -43,6 +43,7 @@ def is_up_to_date(work: Workspace) -> bool:
     champion, recipe = Champion.published(work), current_recipe(work)
     if champion is None or not work.lake.exists("splits") or not saved_model(work.home, champion.mlflow_run).exists():
         return False
+    _ = work.tracker  # opening it refuses another store than the one that has the champion
     return recipe in champion.rejected or (recipe == champion.recipe and not champion.refreshed)
 
 
