@@ -31,7 +31,7 @@ def write_report(work: Workspace) -> Path:
     if not can_report(lake):
         raise InputError("There is nothing to report on yet. `shortlist run` comes first.")
     board, objective = lake.get("leaderboard").sort_by("place").to_pylist(), lake.note("leaderboard")["objective"]
-    split = lake.note("leaderboard").get("split") or lake.note("splits")  # a nightly refit renews only the splits
+    split = lake.note("splits") | lake.note("leaderboard").get("split", {})  # a nightly refit renews only the splits
     loads = [load for load in Ledger.open(lake).loads if load.status != "retried"]
     counts = {"item": lake.get("item_profile", ["n"])["n"], "user": lake.get("identities", ["events"])["events"]}
     causes = lake.get("quarantine", ["reason"]).group_by("reason").aggregate([([], "count_all")])
