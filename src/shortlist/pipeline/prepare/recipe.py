@@ -3,6 +3,7 @@
 from importlib.metadata import version
 from math import inf
 
+from shortlist.config.digests import digested
 from shortlist.config.settings import ABOUT_LOADING
 from shortlist.evaluation import SplitSpec
 from shortlist.pipeline.ingest.ledger import Ledger
@@ -23,12 +24,10 @@ def current_recipe(work: Workspace, *, ratings: bool = False, last_batch: float 
     loads = [load for load in loads if load.batch <= last_batch]
     unrelated = {*ABOUT_LOADING, "automation", "engine", "services"}
     unrelated |= {"models", "split", "top", "features"} if ratings else {"rating_models"}
-    if "evaluation_users" not in settings.model_fields_set:  # so that the digests of format 1 still match
-        unrelated.add("evaluation_users")
     split_file = SplitSpec.parse(settings.split).file if settings.split and not ratings else None
     return digest(
         [(load.batch, load.kept) for load in loads],
-        settings.model_dump(exclude=unrelated),
+        digested(settings, unrelated),
         sha256_of(locate(split_file, work.base)) if split_file else None,
         rules_digest(settings.rules, work.base),
         secret_fingerprint(work),

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
+from shortlist.config.digests import digested
 from shortlist.config.rules import RulesSettings
 from shortlist.errors import InputError
 from shortlist.models.events import Events, encode
@@ -27,7 +28,7 @@ def rule_files(settings: RulesSettings, base: Path) -> dict[str, Location]:
 
 def rules_digest(settings: RulesSettings, base: Path) -> str:
     files = [hashlib.sha256(path.read_bytes()).hexdigest() for path in rule_files(settings, base).values()]
-    return digest(settings.model_dump(), files)
+    return digest(digested(settings), files)
 
 
 def build_rules(
