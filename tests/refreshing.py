@@ -9,6 +9,7 @@ import pytest
 import shortlist
 from shortlist.models.policy import Policy
 from shortlist.models.recommender import Recommender
+from shortlist.models.rules.business_rules import without_non_products
 from shortlist.pipeline.prepare.catalogue import write_catalogue
 from shortlist.pipeline.prepare.encoded_events import EncodedEvents
 from shortlist.pipeline.prepare.events import pseudonymous, read_events
@@ -86,8 +87,8 @@ def refreshed(shop, monkeypatch):
 
 def assert_as_if_all_were_made(work, real):
     events, folder = pseudonymous(work, read_events(work)), Champion.published(work).saved(work)
-    whole = Recommender.refreshed(folder, Policy(repeat=work.settings.rules.repeat), events)
-    whole = whole.with_rules(rules_for(work, events))
+    rules, policy = rules_for(work, events), Policy(repeat=work.settings.rules.repeat)
+    whole = Recommender.refreshed(folder, policy, without_non_products(events, rules)).with_rules(rules)
     expected = whole.recommend([*real, "anyone"], 2).to_pandas()
     expected["user_id"] = expected.user_id.map(real).fillna("anyone")
     found = pd.concat([work.lake.get(name).to_pandas() for name in ("recommendations", "fallback_recommendations")])

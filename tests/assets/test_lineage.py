@@ -16,13 +16,14 @@ from shortlist.storage.spark_lake import SparkLake
 
 pytestmark = pytest.mark.xdist_group("lineage")
 
-RECORDS = {"ledger", "publications"}
-"""Any step may look up what is loaded and what is live."""
+RECORDS = {"ledger", "publications", "shown"}
+"""Any step may look up what is loaded, what is live and what has been shown."""
 SETTINGS = """\
 models = ["customer-knn"]
 rating_models = ["global-mean"]
 top = 3
 rules.available = "stock"
+rules.rotation = {}
 ingest.settle_seconds = 0
 """
 

@@ -54,7 +54,7 @@ def home(town, tmp_path_factory):
 def test_no_id_or_attribute_is_found_outside_the_restricted_tables(home):
     found = holders(home, MARKED, TRADE, "C00008", "@example.org")
     assert {"/".join(path.split("/")[:2]) for path in found} == {
-        f"lake/{table}" for table in RESTRICTED if table not in ("ledger", "encoded_events")
+        f"lake/{table}" for table in RESTRICTED if table not in ("ledger", "encoded_events", "shown")
     }
     assert not holders(home, (home / "secret").read_text()) - {"secret"}
 

@@ -58,7 +58,7 @@ def _on_frame(data: Any, items: Any = None, **options: Any) -> list[dict[str, An
     check_settings(settings, Path.cwd())
     events = events_of(data, items, settings)
     split, folds = split_events(events, settings, Path.cwd())
-    return _rank(make_bench(events, folds, split, settings, build_rules(settings.rules, Path.cwd(), events)), settings)
+    return _rank(make_bench(events, folds, split, settings, build_rules(settings, Path.cwd(), events)), settings)
 
 
 def _on_files(

@@ -19,7 +19,8 @@ from shortlist.models.dataset import Dataset
 from shortlist.models.events import Events, encode
 from shortlist.models.recommender import Recommender
 from shortlist.models.registry import ModelSpec
-from shortlist.pipeline.publish.rules import build_rules
+from shortlist.models.rules.business_rules import without_non_products
+from shortlist.pipeline.publish.rules import build_rules, check_rules
 from shortlist.readers import Frame, frame_to_events, read_items
 from shortlist.readers.roles.events import IDS_ALONE
 from shortlist.readers.roles.finder import as_setting
@@ -37,9 +38,24 @@ class FittedModel:
     library: str
     id_types: dict[str, pa.DataType]
 
-    def recommend(self, users: Any = None, n: int = 20, *, histories: Any = None) -> Any:
-        """`n` unseen items for each of some users, or of all. With `histories`, for the users of that frame."""
+    def recommend(
+        self,
+        users: Any = None,
+        n: int = 20,
+        *,
+        histories: Any = None,
+        items: Any = None,
+        categories: Any = None,
+        without: Any = None,
+    ) -> Any:
+        """`n` unseen items for each of some users, or of all. With `histories`, for the users of that frame.
+
+        For this call, lists can be kept to some `items` and some `categories`, and made `without` some items.
+        """
         recommender = self.recommender
+        if not (items is None and categories is None and without is None):
+            names = None if categories is None else [str(name) for name in _as_list(categories)]
+            recommender = recommender.only(self._as_ids(items, "item"), names, self._as_ids(without, "item"))
         if histories is not None:
             events = frame_to_events(histories, Frame(histories).settings_from(self.source))
             recommender = recommender.for_histories(events)
@@ -76,9 +92,7 @@ class FittedModel:
         if isinstance(given, np.ndarray) and given.ndim == 2:
             given = pd.DataFrame(given)
         if not (hasattr(given, "columns") or _is_dict_of_columns(given)):
-            is_one = isinstance(given, str | bytes) or not isinstance(given, Iterable) or getattr(given, "ndim", 1) == 0
-            ids = [one.as_py() if isinstance(one, pa.Scalar) else one for one in ([given] if is_one else given)]
-            given = pd.DataFrame({f"{role}_id": pd.Series(ids, dtype=object)})
+            given = pd.DataFrame({f"{role}_id": pd.Series(_as_list(given), dtype=object)})
         frame = Frame(given)
         return frame.ids(frame.id_columns(role, getattr(self.source, role)), role)
 
@@ -101,9 +115,13 @@ def fit(data: Any, model: str = "als", *, items: Any = None, **options: Any) -> 
     if unused := sorted(settings.model_fields_set - {"source", "items", "training", "rules", "seed"}):
         raise InputError(f"`fit` has no use for '{unused[0]}'. It takes one `model`, and `recommend` takes `n`.")
     spec = ModelSpec.parse(model)
-    events = events_of(data, items, settings).chosen_first()
+    if settings.rules.rotation:
+        raise InputError("rules.rotation needs a home, which remembers what was published. `fit` cannot follow it.")
+    check_rules(settings.rules, Path.cwd())
+    events = events_of(data, items, settings)
+    rules = build_rules(settings, Path.cwd(), events)
+    events = without_non_products(events, rules).chosen_first()
     dataset = Dataset.from_events(events, repeat=settings.rules.repeat, **settings.training.model_dump())
-    rules = build_rules(settings.rules, Path.cwd(), events)
     frame = Frame(data)
     roles = frame.roles(settings.source)
     kinds = {f"{role}_id": _id_type(frame, roles[role]) for role in ("user", "item")}
@@ -118,9 +136,9 @@ def fit(data: Any, model: str = "als", *, items: Any = None, **options: Any) -> 
     )
 
 
-def recommend(model: FittedModel, users: Any = None, n: int = 20, *, histories: Any = None) -> Any:
+def recommend(model: FittedModel, users: Any = None, n: int = 20, **options: Any) -> Any:
     """As `FittedModel.recommend`."""
-    return model.recommend(users, n, histories=histories)
+    return model.recommend(users, n, **options)
 
 
 def predict(model: FittedModel, pairs: Any) -> Any:
@@ -162,6 +180,12 @@ def _catalogue(items: Any, settings: Settings) -> pa.Table:
         rows = read_items(f"{folder}/items.parquet", settings.items, Path.cwd()).table
     rows = rows.filter(rows["problem"].is_null()).sort_by([("line", "descending")])  # the last row for an id wins
     return rows.select(["item_id", *ITEM_DETAILS, "tags", "attributes"])
+
+
+def _as_list(given: Any) -> list[Any]:
+    """The values of any collection, or one value."""
+    is_one = isinstance(given, str | bytes) or not isinstance(given, Iterable) or getattr(given, "ndim", 1) == 0
+    return [one.as_py() if isinstance(one, pa.Scalar) else one for one in ([given] if is_one else given)]
 
 
 def _is_dict_of_columns(given: Any) -> bool:

@@ -149,14 +149,16 @@ def _execute(
 def _check_request(home: Home, settings: Settings, request: dict[str, Any], job: str) -> None:
     """Raise for the mistakes that can be seen before anything is written."""
     _require_one_readable(request["events"], settings, home)
-    for path in request["items"]:
-        read_items(locate(path, home.root), settings.items, home.root)
+    items = [read_items(locate(path, home.root), settings.items, home.root).table for path in request["items"]]
     for path in request["users"]:
         read_users(locate(path, home.root), settings.users)
+    from shortlist.pipeline.publish.rules import check_rule_columns
     from shortlist.pipeline.train.candidates import check_settings
 
     check_settings(settings, home.root)
-    ledger = Ledger.open(lake_of(home))
+    ledger = Ledger.open(lake := lake_of(home))
+    if job != "ingest" and not inbox_files(home, "items"):
+        check_rule_columns(settings.rules, lambda: items + ([lake.get("items")] if lake.exists("items") else []))
     for name in request["replace"] + request["withdraw"]:
         find_loaded(ledger, name, home.root)
     if (request["replace"] or (request["reload"] and not request["items"])) and not request["events"]:

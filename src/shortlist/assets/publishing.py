@@ -25,6 +25,7 @@ _PUBLISHED = {
     "table is replaced, and if one fails the earlier lists stand. Restricted.",
     "similar_items": "One row per item and rank: the items most like it, by the published model.",
     "fallback_recommendations": "One row per rank: the list, under the rules, for a customer who is not in the data.",
+    "shown": "Under rotation, one row per customer and item: for how many days it has been on their list. Restricted.",
     "publications": "One row per publication: its model, its rules and the version of each of its tables.",
 }
 
@@ -90,7 +91,7 @@ def publication(step: Step) -> Iterator[StepEvent]:
     assert live
     published = Champion(**live.details)
     origin = metadata.publication_metadata(live) | metadata.mlflow_metadata(work, published.mlflow_run)
-    for table in _PUBLISHED:
+    for table in filter(work.lake.exists, _PUBLISHED):
         yield step.written(table, origin | (_unchecked(published.findings) if table == "recommendations" else {}))
     yield from _check_results(published.findings)
 
@@ -130,7 +131,7 @@ def _changes_the_report(step: Step) -> bool:
     dg.AssetSpec(
         "report",
         deps=[
-            *("ledger", "quarantine", "identities", "item_profile", "profile", "anonymised_transactions"),
+            *("ledger", "quarantine", "identities", "catalogue", "item_profile", "profile", "anonymised_transactions"),
             *("splits", "leaderboard", "recommendations", "publications"),
         ],
         description="One self-contained page on the data, privacy, the models and the lists. It names no customer.",

@@ -135,6 +135,8 @@ class ItemTableSettings(FileSettings):
 
     id: Names = None
     """The column of item ids, or several that are joined as in `source.item`."""
+    mode: Literal["update", "snapshot"] = "update"
+    """`update` adds each file to the catalogue. With `snapshot` a file is all of it, and what it omits is delisted."""
     title: OptionalName = None
     """The column of titles; `false` for none."""
     category: OptionalName = None

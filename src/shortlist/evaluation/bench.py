@@ -23,7 +23,7 @@ from shortlist.models.fitting import fits_on_buckets
 from shortlist.models.kernels.hashing import below, id_hashes
 from shortlist.models.policy import Policy
 from shortlist.models.recommender import Recommender
-from shortlist.models.rules.business_rules import Rules
+from shortlist.models.rules.business_rules import Rules, without_non_products
 
 KEPT_EVENTS = 60_000_000
 """Hold-outs are kept until they cover this many events, which takes about 3 GB. The one in use always stays."""
@@ -82,22 +82,23 @@ class Bench:
             self._kept.popitem()[1].drop()
 
     def everything(self) -> Dataset:
-        return Dataset.under(self.policy, self.events.chosen_first())
+        return Dataset.under(self.policy, without_non_products(self.events, self.rules).chosen_first())
 
     def fit(self, model: Model[Any], data: Dataset) -> Recommender:
         self._prepare(model)
-        return fit_and_check(model, data, self.seed).with_rules(self.rules)
+        return fit_and_check(model, data, self.seed).with_rules(self.rules and self.rules.as_of(data.now))
 
     def refit(self, model: Model[Any], everything: Dataset) -> Recommender:
         """As `fit` on all the data, starting from the model's fit for the test part if `assess` has left one."""
         self._prepare(model)
         for warm_start in self.warm_starts:
             warm_start.apply(model, final=True)
-        return self.fit(model, everything)
+        return self.fit(model, everything).with_rules(self.rules)
 
     def fit_task(self, model: Model[Any], holdout: Holdout, warm_start: WarmStart | None = None) -> FitTask:
         self._prepare(model)
-        return FitTask(model, holdout, self.seed, self.rules, warm_start or WarmStart())
+        rules = self.rules and self.rules.as_of(holdout.data.now)
+        return FitTask(model, holdout, self.seed, rules, warm_start or WarmStart())
 
     def runs_in_parallel(self, model: Model[Any], fits: int) -> bool:
         """Whether to run so many fits as one task each, rather than spread each over all the slots."""
@@ -120,6 +121,7 @@ class Bench:
             self._make_room()
             events, fold = self.events, self.folds[key[0]]
             train, test = (events.where(events.buckets.map(partial(mask, side), fold)) for side in (False, True))
+            train, test = (without_non_products(part, self.rules) for part in (train, test))
             self._kept[key] = Holdout.build(train, self.sampled(test), self.seed, self.policy)
         return self._kept[key]
 

@@ -27,11 +27,15 @@ from shortlist.models.kernels.threads import even_blocks, one_blas_thread, run_b
 from shortlist.models.neighbours.similar_items import similar_items
 from shortlist.models.policy import Policy
 from shortlist.models.reasons import because
-from shortlist.models.rules.business_rules import Rules
+from shortlist.models.rules.business_rules import Rules, without_non_products
 from shortlist.models.rules.coded_rules import CodedRules
-from shortlist.models.top_n import Lists, Owners, ScoreSource, choose
+from shortlist.models.rules.filters import filtered_rules
+from shortlist.models.rules.new_items import NewItemScores
+from shortlist.models.top_n import Lists, Origin, Owners, ScoreSource, choose
 
 _ROWS_PER_BATCH = 2**15
+_NOT_THE_MODEL = {Popular.name: Popular.reason, "new": "New in the range", "pin": "A featured item"}
+"""The `source` and the `reason` of each later `Origin`."""
 
 
 class UserRange(NamedTuple):
@@ -126,8 +130,13 @@ class Recommender:
         """The same model under these rules, in place of any that it had."""
         ruled = copy(self)
         ruled.rules, ruled._limits = rules, CodedRules.of(rules, self.data.item_ids)
-        vars(ruled).pop("_citable", None)
+        for name in ("_citable", "_new_item_scores"):
+            vars(ruled).pop(name, None)
         return ruled
+
+    def only(self, items: Ids | None = None, categories: Ids | None = None, without: Ids | None = None) -> Self:
+        """The same model and rules, with lists of only some items, in only some categories, or without some items."""
+        return self.with_rules(filtered_rules(self.rules, self.data, items, categories, without))
 
     def with_repeat(self, repeat: Repeat) -> Self:
         """The same fit and the same pairs under another repeat policy."""
@@ -157,8 +166,10 @@ class Recommender:
         has_pairs = (users >= 0) & (view.counts.indptr[users + 1] > view.counts.indptr[users])
         sources = [
             ScoreSource(partial(self.model.offer, view), fallback.judged_by(self.model), has_pairs),
-            ScoreSource(partial(fallback.popular.offer, self.data), fallback.known),
+            ScoreSource(fallback.offer, fallback.known, origin=Origin.POPULAR),
         ]
+        if limits.new.any() and self.data.catalogue is not None:
+            sources.insert(1, ScoreSource(self._new_item_scores.offer, fallback.known, has_pairs, Origin.NEW))
         owners = Owners(users, self.data.seen, self.data.repeat != "always", limits.excluded_rows(ids))
         return choose(owners, sources, limits, n)
 
@@ -173,14 +184,14 @@ class Recommender:
             ids = pc.unique(as_text(user_ids))
             users = encode(ids, self.data.user_ids).astype(np.int64)
         lists, item_ids = self._top(users, ids, n), self.data.item_ids
-        sources, sentences = pa.array([self.model.name, Popular.name]), self._sentences
+        sources, sentences = pa.array([self.model.name, *_NOT_THE_MODEL]), self._sentences
 
         def as_table(part: slice) -> pa.Table:
-            items, from_model = lists.items[part], lists.from_model[part]
+            items, origins = lists.items[part], lists.sources[part]
             listed = items >= 0
             rows, places = np.nonzero(listed)
-            filled = (places >= from_model[rows]).astype(np.int32)
-            causes = self._causes(users[part], items, from_model)[listed] if reasons else np.full(len(rows), -1)
+            filled = origins[listed].astype(np.int32)
+            causes = self._causes(users[part], items, origins == Origin.MODEL)[listed] if reasons else np.full(len(rows), -1)
             return pa.table(
                 {
                     "user_id": ids[part].take(rows),
@@ -198,16 +209,20 @@ class Recommender:
 
     def _causes(self, users: np.ndarray, items: np.ndarray, from_model: np.ndarray) -> np.ndarray:
         """The item of the history behind each place that the model chose, or -1."""
-        causes, served = np.full(items.shape, -1, np.int32), from_model > 0
+        causes, served = np.full(items.shape, -1, np.int32), from_model.any(axis=1)
         if served.any():
-            chosen = np.where(np.arange(items.shape[1]) < from_model[:, None], items, np.int32(-1))[served]
+            chosen = np.where(from_model, items, np.int32(-1))[served]
             causes[served] = np.where(chosen < 0, -1, self.model.explain(self._citable, users[served], chosen))
             causes[self._limits.denied[causes]] = -1  # a user's own model may explain from histories that it stored
         return causes
 
     @cached_property
     def _sentences(self) -> pa.Array:
-        return pa.concat_arrays([pa.array([self.model.reason, Popular.reason]), because(self.data)])
+        return pa.concat_arrays([pa.array([self.model.reason, *_NOT_THE_MODEL.values()]), because(self.data)])
+
+    @cached_property
+    def _new_item_scores(self) -> NewItemScores:
+        return NewItemScores.of(self.data, self._limits.new)
 
     @cached_property
     def _view(self) -> Dataset:
@@ -238,7 +253,7 @@ class Recommender:
             events = Events.from_arrow(usable, user_ids=sorted_ids(histories["user_id"]), item_ids=self.data.item_ids)
         except pa.ArrowException:
             raise InputError("In histories, give 'rating' and 'amount' as numbers and 'timestamp' as times.") from None
-        events = replace(events, catalogue=self.data.catalogue)
+        events = without_non_products(replace(events, catalogue=self.data.catalogue), self.rules)
         data = Dataset.under(Policy(repeat=self.data.repeat), events, self.data.now)
         return self.folded(self.model, data, self.fallback, self.rules)
 

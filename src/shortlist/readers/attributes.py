@@ -4,6 +4,8 @@ import re
 import unicodedata
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from datetime import date
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -19,7 +21,10 @@ from shortlist.readers.roles.names import CATALOGUE, EMAILS, SESSIONS, candidate
 from shortlist.readers.table import NO_TEXT, Table, bytes_of, to_mask, trimmed
 from shortlist.readers.tags import Tags, read_links, tags_in_column
 from shortlist.readers.values.cells import Problems, Values
+from shortlist.readers.values.days import readings
 from shortlist.readers.values.questions import TOTAL
+from shortlist.readers.values.times import SmallNumbers, TimeFormat, order_evidence, parse_times, small_numbers_in
+from shortlist.readers.values.zones import zone_offsets
 from shortlist.storage.locations import Location
 from shortlist.storage.schema import ITEM_DETAILS
 
@@ -73,6 +78,36 @@ def read_items(path: str | Location, settings: ItemTableSettings, base: Path) ->
         if settings.tag_table:
             _add_links(tags, rows, settings.tag_table, base)
         return rows.finish(found | {"tags": pa.array(tags, _TAGS)}, ITEM_SCHEMA)
+
+
+def read_days(cells: pa.Array, order: str | None, zone: str) -> pa.Array:
+    """An attribute's dates, with times taken to their day in a zone. Raises `ValueError` for what is no date.
+
+    `order` decides between day and month where the dates themselves leave it open.
+    """
+    coded = cells.dictionary_encode()
+    texts = coded.dictionary
+
+    def order_of_all() -> str:
+        evidence = order_evidence(texts, year_may_lead=False)
+        fitting = set.intersection(*(set(orders.split()) for orders in evidence.values()))
+        if len(fitting) == 1:
+            return fitting.pop()
+        if order is None or order not in fitting:
+            raise ValueError(f"it is not clear which is the day and which the month of '{next(iter(evidence))}'")
+        return order
+
+    def beyond_clocks(text: str) -> date:
+        """Stock systems write the likes of 9999-12-31 for no limit."""
+        if not (found := readings(re.split(r"[T ]\d+:", text)[0])):
+            raise ValueError(f"'{text[:40]}' is no date")
+        return min(found.values())
+
+    kind: SmallNumbers = "spreadsheet days" if small_numbers_in(texts) == "spreadsheet days" else "bad"
+    times = parse_times(texts, TimeFormat(cache(order_of_all), kind, zone, None, zone_offsets(zone).get))
+    days = pc.local_timestamp(times.cast(pa.timestamp("us", zone))).cast(pa.date32(), safe=False).to_pylist()
+    days = [day or beyond_clocks(text) for day, text in zip(days, texts.to_pylist(), strict=True)]
+    return pa.array(days, pa.date32()).take(coded.indices)
 
 
 def _add_links(tags: list[Tags], rows: _Rows, settings: TagTableSettings, base: Path) -> None:

@@ -17,7 +17,8 @@ def customers(interactions: DataFrame, users: DataFrame) -> DataFrame:
 
 def catalogue(interactions: DataFrame, items: DataFrame, carried: Sequence[str]) -> DataFrame:
     """A row per item. The item table decides each detail; failing that, the commonest value `carried` on events."""
-    rows = items.select("item_id", *ITEM_DETAILS, "tags", "attributes", F.lit(True).alias("listed"))
+    listed = F.col("listed") if "listed" in items.columns else F.lit(True)  # only snapshots add the column
+    rows = items.select("item_id", *ITEM_DETAILS, "tags", "attributes", listed.alias("listed"))
     for detail in carried:
         counts = counted(interactions.where(F.col(detail).isNotNull()), "item_id", detail)
         best = F.min(F.struct((-F.col("n")).alias("rarity"), F.col(detail).alias("value")))

@@ -17,6 +17,7 @@ RESTRICTED = (
     "identities",
     "encoded_events",
     "recommendations",
+    "shown",
 )
 """Tables that can hold real customer ids or attributes, and `encoded_events`, whose row numbers can rank the ids."""
 ANONYMISED = ("customer_groups", "anonymous_groups", "anonymised_transactions")

@@ -26,12 +26,12 @@ class Best:
 
     def __init__(self, seen: csr_array, users: np.ndarray, banned: np.ndarray, n: int) -> None:
         """`users` are rows of `seen`, or -1 for no history. `banned` comes from `as_bits`."""
-        self._barred = Exclusions.for_all(banned, len(users))
-        self.bar(seen, users)
+        self._excluded = Exclusions.for_all(banned, len(users))
+        self.exclude_rows(seen, users)
         self._start(n)
 
     def _start(self, n: int) -> None:
-        self._heaps = np.full((len(self._barred.directory), n), _EMPTY, np.int64)
+        self._heaps = np.full((len(self._excluded.directory), n), _EMPTY, np.int64)
         self.floors = np.full(len(self._heaps), -_LARGEST, np.float32)
         """The score that an item must reach to enter each user's list."""
 
@@ -44,32 +44,32 @@ class Best:
         other._start(n)
         return other
 
-    def bar(self, items: csr_array, rows: np.ndarray) -> None:
-        """Keep the columns of one row of `items` from entering each user's list. A row of -1 bars nothing."""
-        self._barred = self._barred.plus(np.arange(len(rows) + 1), rows, items.indptr, items.indices)
+    def exclude_rows(self, items: csr_array, rows: np.ndarray) -> None:
+        """Keep the columns of one row of `items` from entering each user's list. A row of -1 is empty."""
+        self._excluded = self._excluded.plus(np.arange(len(rows) + 1), rows, items.indptr, items.indices)
 
-    def bar_groups(self, groups: csr_array, members: csr_array) -> None:
+    def exclude_groups(self, groups: csr_array, members: csr_array) -> None:
         """Keep the members of a row of groups from entering each user's list."""
-        self._barred = self._barred.plus(groups.indptr, groups.indices, members.indptr, members.indices)
+        self._excluded = self._excluded.plus(groups.indptr, groups.indices, members.indptr, members.indices)
 
     def offer(self, scores: np.ndarray, rows: np.ndarray, items: np.ndarray) -> None:
         """Consider a tile of scores for some rows of this block and some item codes. -inf and NaN never enter."""
         if scores.shape != (len(rows), len(items)):
             raise ValueError(f"expected {len(rows)} by {len(items)} scores, not {scores.shape}")
         scores = np.require(scores, np.float32, ["C", "W"])
-        _offer(scores, rows, items.astype(np.int32, copy=False), self._heaps, self.floors, self._barred)
+        _offer(scores, rows, items.astype(np.int32, copy=False), self._heaps, self.floors, self._excluded)
 
     def offer_sparse(self, scores: csr_array, rows: slice = slice(None)) -> None:
         """Consider the stored entries of a row of scores for each user, or for a run of them."""
         own = np.arange(len(self.floors))[rows].copy()
         _expect_rows(scores, len(own))
         items, values = scores.indices.astype(np.int32), scores.data.astype(np.float32)
-        _offer_sparse(scores.indptr.astype(np.int64), own, items, values, self._heaps, self.floors, self._barred)
+        _offer_sparse(scores.indptr.astype(np.int64), own, items, values, self._heaps, self.floors, self._excluded)
 
     def offer_product(self, left: csr_array, right: Rows, width: int) -> None:
         """Consider the non-zero entries of `left @ right`, which has `width` columns and is never held whole."""
         _expect_rows(left, len(self.floors))
-        _offer_product(Rows.of(left), right, width, self._heaps, self.floors, self._barred)
+        _offer_product(Rows.of(left), right, width, self._heaps, self.floors, self._excluded)
 
     def lists(self) -> tuple[np.ndarray, np.ndarray]:
         """Each user's items, best first and padded with -1, and their scores."""
@@ -82,7 +82,7 @@ class Best:
     def exclude(self, items: np.ndarray) -> None:
         """Keep a row of item codes, padded with -1, from entering each user's list."""
         rows = np.arange(len(items) + 1, dtype=np.int32)
-        self._barred = self._barred.plus(rows, rows[:-1], rows * np.int32(items.shape[1]), items.ravel())
+        self._excluded = self._excluded.plus(rows, rows[:-1], rows * np.int32(items.shape[1]), items.ravel())
 
     def offer_in_order(self, items: np.ndarray, scores: np.ndarray, levels: np.ndarray | float = 0.0) -> None:
         """Offer every user the same items, by falling score and then by code, until no list can change.

@@ -74,7 +74,7 @@ class _Ranking:
     def _rank(self, items: np.ndarray, cosines: csr_array | None) -> tuple[np.ndarray, np.ndarray]:
         model, fallback = self.model, self.fallback
         view, judged = self.data.of_first_items(len(fallback.learnt)), fallback.judged_by(model)
-        popular = fallback.popular.order
+        popular = fallback.favourites[0]
         below_zero = -np.arange(1, len(popular) + 1, dtype=np.float32)
 
         def ask_model(block: np.ndarray, best: Best) -> None:
@@ -85,7 +85,7 @@ class _Ranking:
         if cosines is not None:
             sources.append(ScoreSource(lambda block, best: best.offer_sparse(cosines[block]), fallback.known))
         sources.append(ScoreSource(lambda _, best: best.offer_in_order(popular, below_zero), fallback.known))
-        owners = Owners(items, eye_array(self.data.n_items, format="csr"), bars_families=True)
+        owners = Owners(items, eye_array(self.data.n_items, format="csr"), excludes_families=True)
         with one_blas_thread:
             lists = choose(owners, sources, self.limits, self.n)
         return lists.items, lists.scores

@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 from shortlist.config.settings import Settings
 from shortlist.errors import InputError
 from shortlist.pipeline.ingest.commit import announce, finish_interrupted_load
+from shortlist.pipeline.ingest.delisting import check_omissions, delist_omitted
 from shortlist.pipeline.ingest.inbox import InputFile, inbox_files, named_files, settled
 from shortlist.pipeline.ingest.ledger import Details, Ledger, Load
 from shortlist.pipeline.ingest.remembered_settings import remember_table
@@ -21,7 +22,6 @@ from shortlist.pipeline.ingest.requests import reading_settings
 from shortlist.pipeline.privacy.forgotten import Forgotten
 from shortlist.pipeline.workspace import Workspace, log
 from shortlist.readers import ITEM_SCHEMA, USER_SCHEMA, AttributeFile, read_items, read_users
-from shortlist.storage.home import Home
 from shortlist.storage.locations import Location
 from shortlist.storage.schema import ITEM_DETAILS, QUARANTINE
 
@@ -41,7 +41,7 @@ def load_attributes(
 ) -> list[Load]:
     """Take in the named files, and the new ones in `inbox/TABLE`. Returns the new entries of the ledger.
 
-    With `insist`, a named file is never taken for another data set's. `with_events` says that files of events were
+    With `insist`, a named file is never taken for a wrong one. `with_events` says that files of events were
     named too, so that the named tables stay only once those have been validated.
     """
     fields = [field for field in _SCHEMAS[table] if field.name not in ("line", "raw", "problem")]
@@ -56,7 +56,7 @@ def load_attributes(
         details = Details(path=str(file.path), stamp=file.stamp, settings=reading_settings(work.settings, table))
         load = Load(batch=ledger.next_batch, table=table, file=file.path.name, run=work.run_id, details=details)
         load.sha256 = file.content(content_by_stamp)
-        if not (file.named or _is_new(work.home, ledger, load)):
+        if not (file.named or _is_new(work, ledger, load)):
             continue
         earlier = ledger.with_content(load.sha256, table)
         ledger.loads.append(load)
@@ -76,20 +76,27 @@ def load_attributes(
     return entered
 
 
-def _is_new(home: Home, ledger: Ledger, load: Load) -> bool:
+def _is_new(work: Workspace, ledger: Ledger, load: Load) -> bool:
     """Whether a file in the inbox is to be read.
 
     Content that was applied before is not, unless this very file had it, changed, and has changed back, as a list
-    of stock does. Files are told apart by their path within the inbox, since the home may have moved.
+    of stock does, or it is a snapshot under a new name. Files are told apart by their path within the inbox, since the
+    home may have moved.
     """
-    place = Path(load.details.path).relative_to(home.inbox.parent).parts
+    place = Path(load.details.path).relative_to(work.home.inbox.parent).parts
     loads = [other for other in ledger.loads if other.table == load.table]
     versions = [other for other in loads if Path(other.details.path).parts[-len(place) :] == place]
     if versions and versions[-1].sha256 == load.sha256:
         return versions[-1].status != "loaded" and versions[-1].details.settings != load.details.settings
+    if _is_snapshot(work, load.table):
+        return True
     applied = [other for other in loads if other.status == "loaded" and other.sha256 == load.sha256]
     latest = next((other for other in reversed(versions) if other.status == "loaded"), None)
     return not applied or (latest not in applied and any(other in versions for other in applied))
+
+
+def _is_snapshot(work: Workspace, table: str) -> bool:
+    return table == "items" and work.settings.items.mode == "snapshot"
 
 
 def _load(work: Workspace, table: Table, file: InputFile, load: Load, earlier: Load | None, insist: bool) -> None:
@@ -116,12 +123,17 @@ def _load(work: Workspace, table: Table, file: InputFile, load: Load, earlier: L
     elif table == "items" and work.settings.validation.one_data_set and not insist and _names_other_things(work, rows):
         sign = "it gives the ids of known items to quite other titles"
         load.turn_away("refused", f"{load.file} was refused: {sign}. If that is right, use --items FILE --reload.")
+    elif table == "items":
+        check_omissions(work.lake, rows[key], load, is_snapshot=_is_snapshot(work, table), insist=insist)
     if load.status == "refused":
         reasons = reasons.fill_null("its file was refused")
     else:
         good = rows.filter(pc.and_(reasons.is_null(), pa.array(~repeated)))
         load.status, load.set_aside = "loaded", causes.total()
         load.kept = _upsert(work, table, good, load)
+        if _is_snapshot(work, table) and (delisted := delist_omitted(work.lake, rows[key], load)):
+            log.info("%s: %s items that it omits are delisted", load.file, f"{delisted:,}")
+            load.kept = len(good)  # it replaces the catalogue, and so is new input even if none of its rows is
         load.already_loaded = load.rows - load.kept - load.forgotten - load.set_aside
         load.details.learned = opened.learned.model_dump(mode="json", exclude_defaults=True)
         adds_nothing = earlier is not None and earlier.status == "loaded" and not load.kept
@@ -165,6 +177,7 @@ def _upsert(work: Workspace, table: Table, rows: pa.Table, load: Load) -> int:
     """Write the rows that are new or changed, and count them. A column that the file lacks keeps its values."""
     key, stored = _KEYS[table], work.lake.get(table)
     rows = rows.append_column("batch", pa.array(np.full(rows.num_rows, load.batch)))
+    rows = rows.append_column("listed", pa.repeat(True, rows.num_rows))
     rows = rows.select(stored.column_names).cast(stored.schema)
     places = pc.index_in(rows[key], stored[key].combine_chunks())
     given = set(pc.unique(rows["attributes"].combine_chunks().keys).to_pylist())

@@ -13,6 +13,7 @@ from jinja2 import Environment
 from shortlist.errors import InputError
 from shortlist.evaluation import Assessment
 from shortlist.pipeline.ingest.ledger import Ledger
+from shortlist.pipeline.measure.non_products import likely_non_products
 from shortlist.pipeline.train.champion import Champion
 from shortlist.pipeline.workspace import Workspace
 from shortlist.storage.home import write_atomically
@@ -22,7 +23,7 @@ _SAMPLES, _SAMPLE_ROWS, _CURVE_POINTS, _MOST_FILES = 3, 8, 120, 20
 
 
 def can_report(lake: Lake) -> bool:
-    return all(map(lake.exists, ("leaderboard", "profile", "item_profile")))
+    return all(map(lake.exists, ("leaderboard", "profile", "item_profile", "catalogue")))
 
 
 def write_report(work: Workspace) -> Path:
@@ -52,6 +53,7 @@ def write_report(work: Workspace) -> Path:
         objective=objective,
         widest=max((row.get("interval_high") or row.get(objective) or 0 for row in board), default=0) or 1,
         searches=_searches(work, [row["model"] for row in board]),
+        non_products=_non_products(work, champion),
         samples=_samples(lake) if champion else [],
     )
     write_atomically(page := work.home.reports / "report.html", text)
@@ -71,6 +73,11 @@ def _long_tail(rows: np.ndarray) -> dict[str, Any]:
         "most": int(counts[0]),
         "head_share": counts[: max(len(counts) // 10, 1)].sum() / counts.sum(),
     }
+
+
+def _non_products(work: Workspace, champion: Champion | None) -> list[dict[str, Any]]:
+    declared = [*work.settings.rules.non_products, *(champion.non_products if champion else ())]
+    return likely_non_products(work.lake.get("item_profile"), work.lake.get("catalogue", ["item_id", "title"]), declared)
 
 
 def _searches(work: Workspace, models: Sequence[str]) -> list[Assessment]:

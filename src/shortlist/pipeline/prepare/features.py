@@ -44,7 +44,8 @@ def with_stored_histograms(work: Workspace, model: Model[Any]) -> Model[Any]:
 
     Never call it for a fit that is measured: the table includes the held-out events.
     """
-    if isinstance(model, HistogramModel) and work.settings.training == TrainingSettings():  # no pair is left out
+    leaves_pairs_out = work.settings.training != TrainingSettings() or work.settings.rules.non_products
+    if isinstance(model, HistogramModel) and not leaves_pairs_out:
         note = work.lake.note("customer_features")
         if note.get("recipe") == work.lake.note("splits")["recipe"]:
             read = partial(work.lake.get, "customer_features", FEATURES.names)

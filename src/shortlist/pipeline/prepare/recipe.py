@@ -8,7 +8,7 @@ from shortlist.config.settings import ABOUT_LOADING
 from shortlist.evaluation import SplitSpec
 from shortlist.pipeline.ingest.ledger import Ledger
 from shortlist.pipeline.prepare.identities import secret_fingerprint
-from shortlist.pipeline.publish.rules import rules_digest
+from shortlist.pipeline.publish.rules import dates_digest, rules_digest, today
 from shortlist.pipeline.workspace import Workspace, digest
 from shortlist.readers.content import sha256_of
 from shortlist.storage.locations import locate
@@ -25,11 +25,18 @@ def current_recipe(work: Workspace, *, ratings: bool = False, last_batch: float 
     unrelated = {*ABOUT_LOADING, "automation", "engine", "services"}
     unrelated |= {"models", "split", "top", "features"} if ratings else {"rating_models"}
     split_file = SplitSpec.parse(settings.split).file if settings.split and not ratings else None
-    return digest(
+    dates = "" if ratings else dates_digest(settings.rules, today(work))
+    recipe = digest(
         [(load.batch, load.kept) for load in loads],
         digested(settings, unrelated),
         sha256_of(locate(split_file, work.base)) if split_file else None,
-        rules_digest(settings.rules, work.base),
+        rules_digest(settings, work.base),
         secret_fingerprint(work),
         version("shortlist"),
     )
+    return f"{recipe}-{dates}" if dates else recipe
+
+
+def undated(recipe: str) -> str:
+    """A recipe without the part that changes as the dates in the rules pass."""
+    return recipe.partition("-")[0]

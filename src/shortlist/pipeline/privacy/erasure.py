@@ -73,7 +73,7 @@ def erase(work: Workspace, forgotten: Forgotten) -> Counter[int]:
     """
     lake = work.lake
     forgotten.save(unfinished=True)
-    lost = _rebuild(lake, forgotten, ("interactions", "quarantine", "users", "recommendations"))
+    lost = _rebuild(lake, forgotten, ("interactions", "quarantine", "users", "recommendations", "shown"))
     Publications.open(lake).expire(datetime.now(UTC))
     _correct_counts(Ledger.open(lake))
     lake.drop(*DERIVED_FROM_CUSTOMERS)

@@ -17,7 +17,8 @@ from shortlist.pipeline.prepare.recipe import current_recipe
 from shortlist.pipeline.publish import registry
 from shortlist.pipeline.publish.checks import ListCheck, ListCounts, check_length, check_rows, check_variety
 from shortlist.pipeline.publish.refresh_plan import RefreshPlan, list_settings
-from shortlist.pipeline.publish.rules import rules_digest
+from shortlist.pipeline.publish.rotation import record_shown
+from shortlist.pipeline.publish.rules import promotions, rules_digest, today
 from shortlist.pipeline.publish.scoring import stage_lists
 from shortlist.pipeline.train.champion import Champion, last_item_batch
 from shortlist.pipeline.workspace import Workspace, log
@@ -51,7 +52,11 @@ def publish(work: Workspace, accept: bool) -> Champion:
     champion = Champion.waiting(work)
     if work.lake.note("identities").get("interactions") != champion.interactions:
         raise InputError("The champion is older than the data. Materialise it again, or use `shortlist run`.")
-    return publish_lists(work, champion, champion.recommender(work), "run", accept)
+    recommender = champion.recommender(work)
+    if work.settings.rules.rotation:
+        record_shown(work)
+        recommender = recommender.with_rules(champion.todays_rules(work))
+    return publish_lists(work, champion, recommender, "run", accept)
 
 
 def publish_lists(
@@ -83,7 +88,8 @@ def publish_lists(
         findings = check_rows(faults, has_other_lists=plan is not None)
         findings += champion.findings if action == "run" else []
         if incumbent:
-            findings += _compare(work, rows, recommender, incumbent, accept or champion.rules != incumbent.rules)
+            now, then = ((one.rules, promotions(work.settings.rules, one.today)) for one in (champion, incumbent))
+            findings += _compare(work, rows, recommender, incumbent, accept or now != then)
         _require_passed(findings, accept, standing=incumbent is not None)
         champion = champion.model_copy(update={"findings": findings})
         similar = _similar_items(work, recommender, plan)
@@ -100,7 +106,8 @@ def publish_lists(
 def _with_inputs(work: Workspace, champion: Champion, action: Action) -> Champion:
     """The champion with a record of what its lists are now made from."""
     inputs = {
-        "rules": rules_digest(work.settings.rules, work.base),
+        "rules": rules_digest(work.settings, work.base),
+        "today": today(work),
         "item_batch": last_item_batch(work.lake),
         "list_settings": list_settings(work.settings),
         "catalogue": work.lake.version("catalogue"),

@@ -3,11 +3,13 @@
 from shortlist.errors import InputError
 from shortlist.models.policy import Policy
 from shortlist.models.recommender import Recommender
+from shortlist.models.rules.business_rules import without_non_products
 from shortlist.pipeline.prepare.encoding import encoded_events
 from shortlist.pipeline.prepare.events import pseudonymous, read_events
 from shortlist.pipeline.prepare.recipe import current_recipe
 from shortlist.pipeline.publish.publishing import publish_lists
 from shortlist.pipeline.publish.refresh_plan import plan_refresh
+from shortlist.pipeline.publish.rotation import record_shown
 from shortlist.pipeline.train.champion import Champion
 from shortlist.pipeline.train.training import rules_for
 from shortlist.pipeline.workspace import Workspace
@@ -26,10 +28,11 @@ def refresh(work: Workspace, accept: bool) -> Champion | None:
     if not (needs_refresh(work) and (champion := Champion.published(work))):
         return None
     saved, table, settings = champion.saved(work), encoded_events(work), work.settings
+    record_shown(work)
     rules = rules_for(work, table.no_events())
     plan = plan_refresh(work, champion, rules)
     events = pseudonymous(work, read_events(work, table.only(plan.to_read) if plan else table))
-    training = settings.training
+    events, training = without_non_products(events, rules), settings.training
     policy = Policy.for_events(events, training.min_per_user, training.min_per_item, settings.rules.repeat)
     recommender = Recommender.refreshed(saved, policy, events, table.last_time, plan.fallback if plan else None)
     version, recipe = work.lake.version("interactions"), current_recipe(work)

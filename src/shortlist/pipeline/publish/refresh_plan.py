@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from shortlist.config.settings import Settings
 from shortlist.models import storage
 from shortlist.models.baselines.dislikes import count_dislikes
-from shortlist.models.baselines.fallback import Fallback
+from shortlist.models.baselines.fallback import Fallback, count_recent
 from shortlist.models.baselines.popular import Popular
 from shortlist.models.dataset import Dataset
 from shortlist.models.events import NO_TIME, Events, encode, followed_by_others
@@ -47,7 +47,7 @@ class _EveryList(Exception):
 
 def list_settings(settings: Settings) -> str:
     """A digest of the settings whose change concerns every list."""
-    rules = settings.rules.model_dump(include={"repeat", "max_per_category", "family"})
+    rules = settings.rules.model_dump(include={"repeat", "max_per_category", "family", "max_alike"})
     return digest(settings.top, settings.training.model_dump(), rules, version("shortlist"))
 
 
@@ -62,11 +62,13 @@ def plan_refresh(work: Workspace, champion: Champion, rules: Rules | None) -> Re
 
 def _plan(work: Workspace, champion: Champion, rules: Rules | None) -> RefreshPlan:
     saved, people = champion.saved(work), identities(work)
+    old_rules = Rules.restore(state) if (state := storage.load(saved, "rules")) else None
+    if any(one and one.settings.uses_new_items for one in (old_rules, rules)):
+        raise _EveryList("items stop being new as time passes")
     since_lists, since_training = _changes(work, champion)
     _require_few(len(since_training.codes), len(people))
     item_ids = followed_by_others(storage.load(saved, "data", "item_ids"), since_lists.now.item_ids)
     fallback = _todays_fallback(work, saved, since_training, item_ids)
-    old_rules = Rules.restore(state) if (state := storage.load(saved, "rules")) else None
     items = _outdated_items(work, champion, item_ids, fallback, old_rules, rules)
 
     tables, codes = work.tables, people["code"].to_numpy()
@@ -93,6 +95,8 @@ def _changes(work: Workspace, champion: Champion) -> tuple[EventChanges, EventCh
         raise _EveryList("the settings or the version of Shortlist have changed")
     if max(training.min_per_user, training.min_per_item) > 1:
         raise _EveryList("under minimum counts one event can change what is learnt from anyone")
+    if champion.non_products != work.settings.rules.non_products:
+        raise _EveryList("the model was trained with other non-products")
     since_lists = changes_since(work, champion.interactions)
     is_first = champion.trained_on == champion.interactions
     since_training = since_lists if is_first else changes_since(work, champion.trained_on)
@@ -113,17 +117,18 @@ def _todays_fallback(work: Workspace, saved: Path, changes: EventChanges, item_i
     popular, table = trained.popular, changes.now
     if not hasattr(popular, "customers"):
         raise _EveryList("an earlier version of Shortlist trained the model")
-    counts = changes.difference(placement(work).backend, partial(_count, popular.threshold), item_ids)
-    counts[:, : len(popular.customers)] += [popular.customers, popular.dislikes]
+    counts = changes.difference(placement(work).backend, partial(_count, popular.threshold, trained.season), item_ids)
+    counts[:, : len(popular.customers)] += [popular.customers, popular.dislikes, *trained.recent]
+    counts[:, encode(item_ids, pa.array(work.settings.rules.non_products, pa.string())) >= 0] = 0
     catalogue = table.no_events().recoded(item_ids).catalogue
     popular = popular.recounted(counts[0], counts[1], int(np.count_nonzero(identities(work)["events"].to_numpy())))
     listed = False if catalogue is None else catalogue["listed"].to_numpy()
-    return replace(trained, popular=popular, known=(counts[0] > 0) | listed)
+    return replace(trained, popular=popular, known=(counts[0] > 0) | listed, recent=counts[2:])
 
 
-def _count(threshold: float | None, events: Events) -> np.ndarray:
+def _count(threshold: float | None, season: tuple[int, ...], events: Events) -> np.ndarray:
     data = Dataset.from_events(events)
-    return np.stack([data.popularity, count_dislikes(threshold, data)])
+    return np.stack([data.popularity, count_dislikes(threshold, data), *count_recent(season, data)])
 
 
 def _outdated_items(
@@ -134,6 +139,11 @@ def _outdated_items(
     trained = slice(len(fallback.learnt))
     if (now.eligible & ~before.eligible & fallback.known)[trained].any():
         raise _EveryList("an item has become available")
+    if not np.array_equal(*(_pins_in(rules, item_ids) for rules in (old, new))):
+        raise _EveryList("a pin has begun or ended")
+    boosts = (np.ones(len(item_ids)) if rules.boosts is None else rules.boosts for rules in (before, now))
+    if not np.array_equal(*(factors[trained] for factors in boosts)):
+        raise _EveryList("a boost has begun or ended")
     if old and new:
         for group in {"category", "family"}.intersection(new.details.column_names):
             both = old.details["item_id"].filter(encode(old.details["item_id"], item_ids.filter(fallback.known)) >= 0)
@@ -144,6 +154,13 @@ def _outdated_items(
     retitled = pc.not_equal(old_titles, titles).to_numpy()
     as_item, as_reason = retitled | ~(now.eligible & fallback.known), retitled | now.denied
     return pa.table({"item_id": item_ids, "as_item": as_item, "as_reason": as_reason}).filter(as_item | as_reason)
+
+
+def _pins_in(rules: Rules | None, item_ids: pa.Array) -> np.ndarray:
+    """The pins that are on lists, and so not those of items that were unknown when the rules were built."""
+    if rules is None or not rules.settings.pins:
+        return np.empty((0, 2))
+    return CodedRules.of(rules.only(rules.details["item_id"]), item_ids).pins
 
 
 def _titles(catalogue: pa.Table, item_ids: pa.Array) -> pa.ChunkedArray:

@@ -32,7 +32,8 @@ def apply_update(tracker: Tracker, live: Publication | None) -> bool:
     applies = False
     if live and update and update["publication"] == live.publication:
         run = live.details["mlflow_run"]
-        if live.action != "run":  # a new model was saved with its rules
+        # A new model was saved with its rules, but for what rotation has added since.
+        if live.action != "run" or (update["rules"] and update["rules"]["settings"].get("rotation")):
             folder = saved_model(tracker.home, run)
             storage.replace(folder, "repeat", update["repeat"])  # it is in the manifest, which the next line uploads
             tracker.upload_changes(run, storage.replace(folder, "rules", update["rules"]))

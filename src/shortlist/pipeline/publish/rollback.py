@@ -3,7 +3,8 @@
 from shortlist.errors import InputError
 from shortlist.pipeline.prepare.recipe import current_recipe
 from shortlist.pipeline.publish.publishing import publication, publish_lists
-from shortlist.pipeline.publish.rules import rules_digest
+from shortlist.pipeline.publish.rotation import record_shown
+from shortlist.pipeline.publish.rules import dates_digest, follows_stock, rules_digest, today
 from shortlist.pipeline.train.champion import Champion, last_item_batch
 from shortlist.pipeline.workspace import Workspace, log
 from shortlist.storage.publications import Publication, Publications
@@ -25,9 +26,11 @@ def rollback_target(work: Workspace) -> Champion:
 
 
 def needs_new_lists(work: Workspace, previous: Champion) -> bool:
-    """Whether the rules or the stock have changed since a model's lists were made."""
-    stock_changed = work.settings.rules.available and previous.item_batch != last_item_batch(work.lake)
-    return bool(stock_changed) or previous.rules != rules_digest(work.settings.rules, work.base)
+    """Whether the rules or the stock have changed since a model's lists were made, or a date in the rules passed."""
+    settings = work.settings
+    stock_changed = follows_stock(settings) and previous.item_batch != last_item_batch(work.lake)
+    date_passed = dates_digest(settings.rules, previous.today) != dates_digest(settings.rules, today(work))
+    return stock_changed or date_passed or previous.rules != rules_digest(settings, work.base)
 
 
 def roll_back(work: Workspace) -> Champion:
@@ -38,6 +41,7 @@ def roll_back(work: Workspace) -> Champion:
     Champion.discard_waiting(work)
     if needs_new_lists(work, previous):
         log.info("The rules have changed since, so the earlier model makes its lists again under today's")
+        record_shown(work)
         recommender = previous.recommender(work).with_rules(previous.todays_rules(work))
         recommender = recommender.with_repeat(work.settings.rules.repeat)
         return publish_lists(work, previous.model_copy(update={"refreshed": ""}), recommender, "rollback", accept=True)

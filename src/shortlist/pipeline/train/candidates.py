@@ -15,7 +15,7 @@ from shortlist.models.base import Model
 from shortlist.models.dataset import Dataset
 from shortlist.models.fitting import fits_on_buckets, refusal
 from shortlist.models.registry import ModelSpec
-from shortlist.pipeline.publish.rules import rule_files
+from shortlist.pipeline.publish.rules import check_rules
 from shortlist.pipeline.train.placement import too_large_to_gather
 from shortlist.pipeline.workspace import log
 from shortlist.storage.locations import locate
@@ -116,7 +116,7 @@ def check_settings(settings: Settings, base: Path) -> None:
     for spec in map(ModelSpec.parse, settings.rating_models):
         if not spec.build().predicts_ratings:
             raise InputError(f"Model '{spec.name}' predicts no ratings. Use one that does, such as 'sgd'.")
-    rule_files(settings.rules, base)
+    check_rules(settings.rules, base, settings.top)
     if settings.split and (file := SplitSpec.parse(settings.split).file) and not locate(file, base).exists():
         raise InputError(f"The split's file {file} does not exist. Check its path.")
     if settings.validation.expectations:

@@ -2,7 +2,7 @@
 
 import json
 import tempfile
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 from pathlib import Path
 from time import perf_counter
 from typing import Any, Self
@@ -22,6 +22,7 @@ from shortlist.models.recommender import Recommender
 from shortlist.models.registry import ModelSpec
 from shortlist.models.rules.business_rules import Rules
 from shortlist.pipeline.ingest.ledger import Ledger
+from shortlist.pipeline.measure.variety import VarietyEffect, variety_effect
 from shortlist.pipeline.prepare.features import with_stored_histograms
 from shortlist.pipeline.publish.checks import ListCheck, check_against
 from shortlist.pipeline.train.candidates import MODEL_FAILURES, leave_out
@@ -78,6 +79,11 @@ class Champion(BaseModel):
     """The Delta version of the table from which the lists have their titles."""
     trained_on: int | None = None
     """The Delta version of `interactions` that the model learnt from."""
+    non_products: tuple[str, ...] = ()
+    """The items whose events it did not learn from."""
+    today: date | None = None
+    """The day that the dates in the lists' rules were compared with."""
+    variety: VarietyEffect | None = None
 
     @classmethod
     def published(cls, work: Workspace) -> Self | None:
@@ -161,6 +167,8 @@ def train_champion(
         recipe=lake.note("splits")["recipe"],
         options={key: value for key, value in recordable(work.overrides).items() if key not in ABOUT_LOADING},
         findings=findings,
+        non_products=work.settings.rules.non_products,
+        variety=variety_effect(recommender, work.settings.top),
         comparison=comparison,
         batch=max(load.batch for load in Ledger.open(lake).loads),
     )

@@ -14,7 +14,8 @@ from shortlist.models.events import Events
 from shortlist.models.fitting import scores_on_buckets
 from shortlist.models.recommender import Recommender
 from shortlist.models.registry import ModelSpec
-from shortlist.pipeline.prepare.recipe import current_recipe
+from shortlist.models.rules.business_rules import without_non_products
+from shortlist.pipeline.prepare.recipe import current_recipe, undated
 from shortlist.pipeline.publish.checks import ListCheck, is_clear_drop
 from shortlist.pipeline.train.champion import Champion, train_champion
 from shortlist.pipeline.train.training import bench
@@ -52,9 +53,10 @@ def _decide(work: Workspace) -> ListCheck | None:
     events = work.lake.rows("interactions")
     if not (published and (last := published.comparison) and days and events >= FEWEST_EVENTS):
         return None
+    recipe = current_recipe(work, last_batch=published.batch)
     reasons = {
         "it is due": datetime.now(UTC) - last.time >= timedelta(days=days) - _LEEWAY,
-        "settings or earlier files have changed": published.recipe != current_recipe(work, last_batch=published.batch),
+        "settings or earlier files have changed": undated(published.recipe) != undated(recipe),
         "the data has grown by a fifth": events > _MOST_GROWTH * last.events,
         "the published model is gone": not saved_model(work.home, published.mlflow_run).exists(),
         "the events have no times": bench(work).events.time is None,
@@ -71,18 +73,19 @@ def _check_on_new_events(work: Workspace, published: Champion, lift: float) -> L
     """Measure the model, and popularity, on the events that came after those it learnt from."""
     on, folder, metric = bench(work), published.saved(work), f"map@{work.settings.top}"
     since = storage.load(folder, "data", "now")
-    earlier, later = (on.events.where(on.events.buckets.map(partial(_after, since, side))) for side in (False, True))
+    events, rules = without_non_products(on.events, on.rules), on.rules and on.rules.as_of(since)
+    earlier, later = (events.where(events.buckets.map(partial(_after, since, side))) for side in (False, True))
     try:
         if earlier.stored is not None and not scores_on_buckets(ModelSpec.parse(published.model).build()):
             return ListCheck("beats_popularity", f"{published.model} cannot be measured a bucket at a time")
-        model = Recommender.refreshed(folder, on.policy, earlier).with_rules(on.rules)
+        model = Recommender.refreshed(folder, on.policy, earlier).with_rules(rules)
     except InputError as error:  # it is someone's own model, and has been uninstalled
         return ListCheck("beats_popularity", f"the published model cannot be loaded ({error})")
     holdout = Holdout.of(model.data, on.sampled(later), on.seed)
     try:
         if len(holdout.known_users) < _USERS_TO_CHECK_BY:
             return ListCheck("beats_popularity", skipped="too few customers have new events")
-        popular = Recommender(model.fallback.popular, model.data, model.fallback, on.rules)
+        popular = Recommender(model.fallback.popular, model.data, model.fallback, rules)
         ours, theirs = (score_all(one, holdout, [on.top], metric)[0][metric] for one in (model, popular))
     finally:
         model.drop()

@@ -16,10 +16,12 @@ from shortlist.models.dataset import Dataset
 from shortlist.models.events import Events
 from shortlist.models.registry import ModelSpec
 from shortlist.models.rules.business_rules import Rules
+from shortlist.pipeline.prepare.events import read_events
 from shortlist.pipeline.prepare.identities import pseudonyms
 from shortlist.pipeline.prepare.splits import Folds, read_splits
 from shortlist.pipeline.privacy.forgotten import Forgotten
-from shortlist.pipeline.publish.rules import build_rules
+from shortlist.pipeline.publish.rotation import resting_pairs
+from shortlist.pipeline.publish.rules import build_rules, today
 from shortlist.pipeline.train.benches import make_bench
 from shortlist.pipeline.train.candidates import tuning_for
 from shortlist.pipeline.workspace import Workspace, log
@@ -53,7 +55,11 @@ def rules_for(work: Workspace, events: Events) -> Rules | None:
         pairs = pairs.filter(pc.invert(Forgotten(work.home).own_rows(pairs)))
         return pa.table({"user_id": pseudonyms(pairs["user_id"], work.home.secret()), "item_id": pairs["item_id"]})
 
-    return build_rules(work.settings.rules, work.base, events, under_pseudonyms)
+    if work.settings.rules.uses_new_items and not events.n_users:  # only the items were given
+        events = read_events(work)
+    rules = build_rules(work.settings, work.base, events, under_pseudonyms, today(work))
+    resting = resting_pairs(work)
+    return rules if rules is None or resting is None else rules.with_rests(resting)
 
 
 def everything(work: Workspace) -> Dataset:
