@@ -96,3 +96,11 @@ def test_histories_come_under_the_datas_names_or_the_usual_ones(plays):
     ):
         lists = model.recommend(n=1, histories=pd.DataFrame(histories))
         assert lists[["user_id", "item_id", "source"]].values.tolist() == [[9, 2, "item-knn"]]
+
+
+def test_filters_hold_for_one_call(ratings):
+    books = pd.DataFrame({"bookId": range(60), "category": [number % 3 for number in range(60)]})
+    model = shortlist.fit(ratings, "popular", items=books, rules={"repeat": "always", "non_products": [4]})
+    rows = shortlist.recommend(model, 1000, items=range(12), categories=1, without=pd.Series([7]))
+    assert sorted(rows.item_id) == [1, 10]
+    assert len(model.recommend(1000, 60)) == 59

@@ -46,3 +46,18 @@ def test_the_fingerprint_follows_the_traits():
         for t in (np.eye(2), 1 - np.eye(2))
     ]
     assert len({bench.fingerprint for bench in (plain, *others)}) == 3
+
+
+def test_a_non_product_is_neither_trained_on_nor_counted_as_truth():
+    rules = Rules.build(RulesSettings(non_products=["milk"]), bench_with().events.item_ids, None)
+    bench = bench_with(repeat="always", rules=rules)
+    assert assess(ModelSpec.parse("popular"), bench, TuningSettings()).test["recall@3"] == 1
+    for data in (bench.test(0).data, bench.everything()):
+        assert data.item_ids.filter(data.popularity > 0).to_pylist() == ["jam", "tea"]
+
+
+@pytest.mark.parametrize(("day", "recall"), [(5, 0), (15, 1)])
+def test_a_rest_counts_only_if_it_began_before_the_training_part_ended(day, recall):
+    resting = pa.table({"user_id": ["ann"], "item_id": ["jam"], "since": [day * DAY]})
+    rules = Rules.build(RulesSettings(), bench_with().events.item_ids, None).with_rests(resting)
+    assert assess(ModelSpec.parse("popular"), bench_with(rules=rules), TuningSettings()).test["recall@3"] == recall

@@ -1,11 +1,14 @@
 import tomllib
+from datetime import date
 from pathlib import Path
 
+import pyarrow as pa
 import pytest
 
 from shortlist.config.source import ItemTableSettings, SourceSettings, UserTableSettings
 from shortlist.errors import InputError
 from shortlist.readers import ITEM_SCHEMA, read_items, read_users
+from shortlist.readers.attributes import read_days
 
 
 def items(read, content, **settings):
@@ -116,3 +119,24 @@ def test_an_email_or_a_vendor_is_an_attribute_beside_an_id(read):
 def test_a_spreadsheets_error_is_no_value_and_an_accent_has_one_form(read):
     rows = items(read, "id,category,margin\n1,Caf\u00e9,#DIV/0!\n2,Cafe\u0301,3\n")
     assert [(row["category"], row["attributes"]) for row in rows] == [("Café", {}), ("Café", {"margin": "3"})]
+
+
+@pytest.mark.parametrize(
+    ("cells", "order", "days"),
+    [
+        (["2024-04-03", None, "3 Apr 2024", "2024-04-03 23:30:00", "20240403"], None, [3, None, 3, 3, 3]),
+        (["03/04/2024", "25/04/2024"], "mdy", [3, 25]),
+        (["04/03/2024"], "mdy", [3]),
+        (["2024-04-02T23:30:00Z", "2024-04-03T00:10:00+01:00"], None, [3, 3]),
+        (["45385"], None, [3]),
+    ],
+)
+def test_dates_of_sale_as_people_write_them(cells, order, days):
+    found = read_days(pa.array(cells, pa.string()), order, "Europe/London").to_pylist()
+    assert found == [day and date(2024, 4, day) for day in days]
+
+
+@pytest.mark.parametrize(("cell", "message"), [("soon", "'soon' is no date"), ("03/04/2024", "which the month")])
+def test_a_date_of_sale_is_not_guessed(cell, message):
+    with pytest.raises(ValueError, match=message):
+        read_days(pa.array(["9999-12-31", cell]), None, "UTC")

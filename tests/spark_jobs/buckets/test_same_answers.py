@@ -16,7 +16,7 @@ from shortlist.models.neighbours.cooccurrence import Formula, binary_rows, neare
 from shortlist.models.policy import Policy
 from shortlist.models.recommender import Recommender
 from shortlist.models.registry import ModelSpec
-from shortlist.models.rules.business_rules import Rules
+from shortlist.models.rules.business_rules import Rules, without_non_products
 
 DAY = 86_400_000_000
 EXACT = [
@@ -244,3 +244,14 @@ def test_similar_items_look_past_many_near_items_that_a_rule_leaves_no_room_for(
         similar = Recommender.fit(ModelSpec("popular").build(), data).with_rules(rules).similar_items(2, ["book 00"])
         assert similar["similar_item_id"].to_pylist() == ["book 01", "pen"]
         assert similar["score"].to_pylist() == pytest.approx([1, 0.5**0.5])
+
+
+def test_new_items_non_products_and_the_season_are_the_same_in_buckets(both_ways, clubs):
+    found = []
+    for events in both_ways(clubs.filter(clubs["timestamp"].is_valid())):
+        settings = RulesSettings(non_products=["i1"], new_item_ranks=[2], new_days=90, pins=[{"item": "i9"}])
+        rules = Rules.build(settings, events.item_ids, None, events=events)
+        data = Dataset.from_events(without_non_products(events, rules))
+        recommender = Recommender.fit(ModelSpec("popular").build(), data).with_rules(rules)
+        found.append([served.recommend(["u005", "stranger"], 5) for served, _ in recommender.buckets][0])
+    assert found[0] == found[1] and found[0]["source"].to_pylist()[-5:-2] == ["pin", "new", "popular"]
