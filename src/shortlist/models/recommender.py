@@ -191,7 +191,9 @@ class Recommender:
             listed = items >= 0
             rows, places = np.nonzero(listed)
             filled = origins[listed].astype(np.int32)
-            causes = self._causes(users[part], items, origins == Origin.MODEL)[listed] if reasons else np.full(len(rows), -1)
+            causes = (
+                self._causes(users[part], items, origins == Origin.MODEL)[listed] if reasons else np.full(len(rows), -1)
+            )
             return pa.table(
                 {
                     "user_id": ids[part].take(rows),

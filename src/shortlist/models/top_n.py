@@ -140,7 +140,7 @@ class _Draft:
         short = np.flatnonzero((self.lengths < goals) & source.serves)
         boosts = None if source.origin == Origin.PIN else limits.boosts
         lookahead = 0 if source.origin == Origin.PIN else limits.variety.lookahead
-        reach = 1 if boosts is None else boosts.max() / boosts.min()  # no item further down can be boosted onto a list
+        reach = 1 if boosts is None else limits.reach
         rounds = _DEPTHS if len(limits.room) else (1,)
         depths = [min(n_items, ceil((self.width * times + lookahead) * reach)) for times in rounds]
         size = max(1, min(_LISTS_PER_BLOCK, _BYTES_PER_BLOCK // (n_items // 8 + 32 * depths[-1] + 1)))

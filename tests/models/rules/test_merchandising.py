@@ -100,7 +100,10 @@ def test_reserved_ranks_go_to_the_best_new_items_sold_or_not():
 
 
 def test_a_launch_date_decides_what_is_new_and_a_holdout_counts_from_its_own_end():
-    data = shop(first_sold={"20": 99, "21": 60, "22": 45}, start=[None] * 10 + ["2024-06-01"] * 10 + ["2020-01-01"] + [None] * 19)
+    data = shop(
+        first_sold={"20": 99, "21": 60, "22": 45},
+        start=[None] * 10 + ["2024-06-01"] * 10 + ["2020-01-01"] + [None] * 19,
+    )
     rules = rules_of(data, only_new=True, on_sale_from="start")
     assert data.item_ids.filter(rules.new(data.item_ids)).to_pylist() == IDS[10:20]
     assert data.item_ids.filter(rules.as_of(80 * DAY).new(data.item_ids)).to_pylist() == [*IDS[10:20], "21"]
@@ -115,7 +118,7 @@ def test_a_rest_holds_from_its_start_and_spares_a_pin():
 
 
 def test_alike_titles_are_spread_out_and_none_is_lost():
-    data = shop({item: f"JUMBO BAG {item}" for item in IDS[:7]})
+    data = shop(dict.fromkeys(IDS[:7], "JUMBO BAG"))
     assert codes(ruled(data, max_alike=3), 14) == [0, 1, 2, 7, 8, 9, 10, 11, 12, 13, 3, 4, 5, 14]
     assert codes(ruled(data, max_alike=10), 14) == list(range(14))
     assert codes(ruled(data, max_alike=3, allow=IDS[:8]), 9) == [0, 1, 2, 7, 3, 4, 5, 6]
@@ -124,7 +127,7 @@ def test_alike_titles_are_spread_out_and_none_is_lost():
 @given(st.integers(0, 10**6), st.sampled_from([1, 3, 12, 60]), st.sampled_from([None, 2]))
 def test_placing_and_spreading_keep_lists_whole_distinct_and_in_order_of_score(seed, n, cap):
     random = np.random.default_rng(seed)
-    titles = {item: f"{random.choice(['red tin box', 'blue jam jar', item])} {item}" for item in IDS}
+    titles = {item: str(random.choice(["red tin box", "blue jam jar", item])) for item in IDS}
     first_sold = {item: random.choice([None, 90]) for item in IDS[:-1] if random.random() < 0.2}
     data = shop(titles, random.choice(list("abcdefgh"), 40).tolist(), first_sold)
     plain = {"allow": ["39", *(item for item in IDS if random.random() < 0.6)], "max_per_category": cap}
@@ -144,7 +147,7 @@ def test_placing_and_spreading_keep_lists_whole_distinct_and_in_order_of_score(s
 
 
 def test_the_rules_hold_for_strangers_histories_similar_items_and_the_saved_model(tmp_path):
-    titles = {item: f"JUMBO BAG {item}" for item in IDS[:7]}
+    titles = dict.fromkeys(IDS[:7], "JUMBO BAG")
     data = shop(titles, first_sold={"20": 95}, end=["2024-01-01", *[None] * 39])
     settings = {"pins": [{"item": 30, "rank": 2}], "new_item_ranks": [3], "on_sale_until": "end", "max_alike": 2}
     rules = rules_of(data, **settings, boosts=[{"items": [15], "factor": 10}], non_products=[39])

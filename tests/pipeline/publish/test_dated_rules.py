@@ -98,7 +98,9 @@ def test_what_was_passed_over_rests_and_returns_and_is_erased_with_its_customer(
     assert not passed_over & pairs(shop)
     with shop.workspace() as work:
         saved = Recommender.load(Champion.published(work).saved(work))
-        assert len(saved.rules.exclusions) >= len(passed_over) and current_recipe(work) == Champion.published(work).recipe
+        assert (
+            len(saved.rules.exclusions) >= len(passed_over) and current_recipe(work) == Champion.published(work).recipe
+        )
     assert not holders(shop.home.mlflow, "u17")
     day(5)
     refreshed()

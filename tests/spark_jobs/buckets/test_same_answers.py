@@ -253,5 +253,5 @@ def test_new_items_non_products_and_the_season_are_the_same_in_buckets(both_ways
         rules = Rules.build(settings, events.item_ids, None, events=events)
         data = Dataset.from_events(without_non_products(events, rules))
         recommender = Recommender.fit(ModelSpec("popular").build(), data).with_rules(rules)
-        found.append([served.recommend(["u005", "stranger"], 5) for served, _ in recommender.buckets][0])
+        found.append(recommender.buckets[0].recommender.recommend(["u005", "stranger"], 5))
     assert found[0] == found[1] and found[0]["source"].to_pylist()[-5:-2] == ["pin", "new", "popular"]

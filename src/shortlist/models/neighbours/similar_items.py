@@ -31,7 +31,8 @@ def similar_items(
     ranking = _Ranking(model, data if data.stored is None else data.without_users(), fallback, limits, n)
     similar, scores = ranking.run(backend, items)
     short, depth = np.flatnonzero((scores[:, -1] < 0) & (data.popularity[items] > 0)), 0
-    while len(short) and (deeper := max(2 * n, min(16 * depth, _MOST_CANDIDATES // len(short)))) > depth:
+    fewest = int(2 * n * limits.reach)
+    while len(short) and (deeper := max(fewest, min(16 * depth, _MOST_CANDIDATES // len(short)))) > depth:
         depth, cosines = deeper, _cosines(data, items[short], fallback.known & limits.eligible, deeper)
         similar[short], scores[short] = ranking.run(backend, items[short], cosines)
         short = short[(scores[short, -1] < 0) & (np.diff(cosines.indptr)[items[short]] == depth)]

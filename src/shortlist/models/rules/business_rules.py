@@ -71,9 +71,9 @@ class Rules:
             item_details(settings, item_ids, catalogue, today, read_days, ages),
             last_event,
         )
-        if len(item_ids) and not pc.any(rules.eligible(item_ids)).as_py():
+        if len(item_ids) and not pc.any(rules._on_offer(item_ids)).as_py():
             narrowing = ("allow", "allow_file", "deny", "deny_file", "available", "on_sale_from", "on_sale_until")
-            names = ", ".join(f"rules.{name}" for name in (*narrowing, "only_new") if getattr(settings, name))
+            names = ", ".join(f"rules.{name}" for name in narrowing if getattr(settings, name))
             raise InputError(
                 f"The rules leave no item to recommend. Check {names or 'them'}, and that ids are written as in the "
                 "data."
@@ -102,7 +102,12 @@ class Rules:
         return replace(self, exclusions=exclusions, details=details, last_event=last_event)
 
     def eligible(self, item_ids: pa.Array) -> pa.Array:
-        """Whether each item is allowed, not denied, available and on sale, and new if it must be."""
+        """Whether each item may be on a list. Under `only_new` there may be none, and the lists are then empty."""
+        eligible = self._on_offer(item_ids)
+        return pc.and_(eligible, self.new(item_ids)) if self.settings.only_new else eligible
+
+    def _on_offer(self, item_ids: pa.Array) -> pa.Array:
+        """Whether each item is allowed, not denied, available and on sale."""
         ids = item_ids.cast(pa.string())
         eligible = pc.invert(self.denied(ids))
         if self.allow is not None:
@@ -110,7 +115,7 @@ class Rules:
         for name, if_unknown in (("available", False), ("on_sale", True)):
             if name in self.details.column_names:
                 eligible = pc.and_(eligible, self.detail(name, ids).fill_null(if_unknown))
-        return pc.and_(eligible, self.new(ids)) if self.settings.only_new else eligible
+        return eligible
 
     def denied(self, item_ids: pa.Array) -> pa.Array:
         """Whether each item is in `deny`, `deny_file` or `non_products`."""

@@ -80,6 +80,11 @@ class CodedRules:
             variety,
         )
 
+    @property
+    def reach(self) -> float:
+        """From how many list lengths down boosts can bring an item onto a list."""
+        return 1.0 if self.boosts is None else float(self.boosts.max() / self.boosts.min())
+
     def excluded_rows(self, user_ids: pa.Array) -> np.ndarray | None:
         """Each user's row of `excluded`, or -1. None if nobody has one."""
         return encode(user_ids, self.excluded_users) if self.excluded.nnz else None

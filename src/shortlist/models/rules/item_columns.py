@@ -37,16 +37,16 @@ def find_column(name: str, choices: list[str], setting: str) -> str:
     found = name if name in choices else next((one for one in choices if _plain(one) == _plain(name)), None)
     if found is None:
         hint = suggest(name, choices)
-        raise InputError(f"rules.{setting}: the item table has no column '{name}', or it is empty. {hint}")
+        raise InputError(f"{setting}: the item table has no column '{name}', or it is empty. {hint}")
     return found
 
 
 def no_item_table(setting: str) -> InputError:
-    return InputError(f"rules.{setting} names a column of the item table, and there is none. Give one with --items.")
+    return InputError(f"{setting} names a column of the item table, and there is none. Give one with --items.")
 
 
 def item_column(catalogue: pa.Table | None, name: str, setting: str) -> pa.Array:
-    """A column of the item table as text."""
+    """A column of the item table as text. `setting` is the full name of the one that names it, for a message."""
     if catalogue is None:
         raise no_item_table(setting)
     found = find_column(name, column_names(catalogue), setting)

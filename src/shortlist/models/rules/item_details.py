@@ -35,13 +35,14 @@ def item_details(
     """The table that is `Rules.details`. `ages` are the days since each item's first event, if a rule needs them."""
     details = {"item_id": item_ids.cast(pa.string())}
     if settings.available:
-        details["available"] = availability(item_column(catalogue, settings.available, "available"), settings.available)
+        stock = item_column(catalogue, settings.available, "rules.available")
+        details["available"] = availability(stock, settings.available)
     if settings.max_per_category:
         details["category"] = item_categories(catalogue, "rules.max_per_category")
     if settings.family:
-        details["family"] = item_column(catalogue, settings.family, "family")
+        details["family"] = item_column(catalogue, settings.family, "rules.family")
     since_start, since_end = (
-        _days_since(catalogue, getattr(settings, name), name, today, read_days) + np.zeros(len(item_ids))
+        _days_since(catalogue, getattr(settings, name), f"rules.{name}", today, read_days) + np.zeros(len(item_ids))
         for name in ("on_sale_from", "on_sale_until")
     )
     if settings.on_sale_from or settings.on_sale_until:
@@ -81,7 +82,7 @@ def _days_since(
     try:
         days = read_days(item_column(catalogue, name, setting))
     except ValueError as error:
-        raise InputError(f"rules.{setting}: in the column '{name}', {error}. Write dates as 2024-12-24.") from None
+        raise InputError(f"{setting}: in the column '{name}', {error}. Write dates as 2024-12-24.") from None
     return np.asarray(pc.days_between(days, pa.scalar(today)).cast(pa.float64()).to_numpy(zero_copy_only=False))
 
 

@@ -6,7 +6,7 @@ from shortlist.models.kernels.compiled import kernel
 
 
 def boosted(candidates: np.ndarray, factors: np.ndarray) -> np.ndarray:
-    """Rows of items, padded with -1, in the order of their ranks divided by their factors. A higher factor wins ties."""
+    """Rows of items, padded with -1, in the order of their ranks divided by their factors. The higher wins a tie."""
     own = factors[candidates]
     ranks = np.where(candidates < 0, np.inf, np.arange(1, candidates.shape[1] + 1) / own)
     return np.take_along_axis(candidates, np.lexsort((-own, ranks), axis=1), axis=1)

@@ -77,7 +77,9 @@ def _long_tail(rows: np.ndarray) -> dict[str, Any]:
 
 def _non_products(work: Workspace, champion: Champion | None) -> list[dict[str, Any]]:
     declared = [*work.settings.rules.non_products, *(champion.non_products if champion else ())]
-    return likely_non_products(work.lake.get("item_profile"), work.lake.get("catalogue", ["item_id", "title"]), declared)
+    return likely_non_products(
+        work.lake.get("item_profile"), work.lake.get("catalogue", ["item_id", "title"]), declared
+    )
 
 
 def _searches(work: Workspace, models: Sequence[str]) -> list[Assessment]:

@@ -58,7 +58,7 @@ def check_rules(rules: RulesSettings, base: Path, top: int | None = None) -> Non
 
 def check_rule_columns(rules: RulesSettings, item_tables: Callable[[], list[pa.Table]]) -> None:
     """Raise `InputError` if a rule names a column that none of the item tables has, and that events cannot carry."""
-    if named := {setting: name for setting in _COLUMNS if (name := getattr(rules, setting))}:
+    if named := {f"rules.{setting}": name for setting in _COLUMNS if (name := getattr(rules, setting))}:
         tables = [table.select(["item_id", "attributes"]) for table in item_tables() if len(table)]
         choices = sorted({name for table in tables for name in column_names(table)} | {*ITEM_DETAILS})
         for setting, name in named.items():
