@@ -137,7 +137,8 @@ class Rules:
 
     @classmethod
     def restore(cls, state: dict[str, Any]) -> Self:
-        return cls(**state | {"settings": RulesSettings.parse(state["settings"], "Saved rules")})
+        parsed: dict[str, Any] = {"settings": RulesSettings.parse(state["settings"], "Saved rules")}
+        return cls(**state | parsed)
 
     def fingerprint(self) -> str:
         digest = sha256(self.settings.model_dump_json(exclude={"today"}).encode())

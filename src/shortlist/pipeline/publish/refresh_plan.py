@@ -139,10 +139,10 @@ def _outdated_items(
     trained = slice(len(fallback.learnt))
     if (now.eligible & ~before.eligible & fallback.known)[trained].any():
         raise _EveryList("an item has become available")
-    if not np.array_equal(*(_pins_in(rules, item_ids) for rules in (old, new))):
+    if not np.array_equal(_pins_in(old, item_ids), _pins_in(new, item_ids)):
         raise _EveryList("a pin has begun or ended")
-    boosts = (np.ones(len(item_ids)) if rules.boosts is None else rules.boosts for rules in (before, now))
-    if not np.array_equal(*(factors[trained] for factors in boosts)):
+    old_boosts, boosts = (np.ones(len(item_ids)) if rules.boosts is None else rules.boosts for rules in (before, now))
+    if (old_boosts != boosts)[trained].any():
         raise _EveryList("a boost has begun or ended")
     if old and new:
         for group in {"category", "family"}.intersection(new.details.column_names):
