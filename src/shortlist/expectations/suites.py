@@ -11,7 +11,7 @@ from shortlist.expectations.reports import ExpectationResult, verdict_of
 
 SUITES = {
     "schema": "Rows have the file's columns, values have their types, and the file belongs to this data set.",
-    "nulls": "Rows have an item, and a rating and a time where the file has those columns.",
+    "nulls": "Rows have an item, and a rating and a time where the file has those columns. Some have a customer.",
     "rating_scale": "Ratings are on the scale.",
     "times": "Times are neither too early nor in the future.",
     "references": "Items are in the item table, where there is one.",
@@ -45,6 +45,19 @@ class Comparison:
 
 
 @dataclass(frozen=True)
+class FileFault:
+    """Something that is wrong with a file as a whole."""
+
+    suite: str
+    name: str
+    description: str
+    """The expectation that it fails."""
+    message: str
+    advice: str
+    severity: Literal["critical", "warning"] = "critical"
+
+
+@dataclass(frozen=True)
 class FileSummary:
     """What one pass over a file's rows found. A comparison is None where there is too little to compare."""
 
@@ -58,6 +71,7 @@ class FileSummary:
     new_rows: Comparison | None = None
     mean_rating: Comparison | None = None
     mean_amount: Comparison | None = None
+    whole_faults: tuple[FileFault, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -117,7 +131,8 @@ def _grouped_rows(file: FileSummary, settings: ValidationSettings) -> list[dict[
         groups += [{"rows": n, rule: reason, "bad": reason if is_bad else None} for reason, n in reasons.items()]
     statistics = {name: figure.observed for name in _STATISTICS if (figure := getattr(file, name))}
     groups.append(statistics | {"rows": file.rows - sum(group["rows"] for group in groups)})
-    return [group | {"batch": file.batch, "data_set": file.mismatch} for group in groups]
+    of_all = {"batch": file.batch, "data_set": file.mismatch} | {f.name: f.message for f in file.whole_faults}
+    return [group | of_all for group in groups]
 
 
 def _row_checks(file: FileSummary, settings: ValidationSettings) -> Iterator[tuple[_Check, str]]:
@@ -138,6 +153,9 @@ def _row_checks(file: FileSummary, settings: ValidationSettings) -> Iterator[tup
     if settings.one_data_set or file.mismatch:
         description = "Rows must fit the data set of this home."
         yield _Check("schema", "data_set", description, severity="critical"), "it does not fit this data set"
+    for fault in file.whole_faults:
+        message = fault.message.replace("{", "{{").replace("}", "}}")
+        yield _Check(fault.suite, fault.name, fault.description, severity=fault.severity), message
     for rule in file.faults:
         suite, description, message = rules[rule]
         yield _Check(suite, rule, description), message

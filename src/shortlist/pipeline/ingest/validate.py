@@ -12,9 +12,10 @@ from pyspark.sql import DataFrame, Row
 from shortlist.expectations.custom import validate_rows
 from shortlist.expectations.data_docs import FileOutcome, write_page
 from shortlist.expectations.reports import Report
-from shortlist.expectations.suites import SUITES, WHY_SKIPPED, Comparison, FileSummary, Rule
+from shortlist.expectations.suites import SUITES, WHY_SKIPPED, Comparison, FileFault, FileSummary, Rule
 from shortlist.expectations.worker_process import validate_files
 from shortlist.pipeline.ingest.checks.data_set import column_mismatch, with_unknown_ids
+from shortlist.pipeline.ingest.checks.guest_files import blank_customers
 from shortlist.pipeline.ingest.checks.rating_scale import RatingCounts, plain_scale
 from shortlist.pipeline.ingest.ledger import Ledger, Load, batches
 from shortlist.pipeline.ingest.passes import bitmap_of, passes
@@ -104,8 +105,9 @@ class Validator:
         self._count()
         mismatches = self._foreign_files() if self.settings.one_data_set else {}
         self.foreign, mismatches = set(mismatches), mismatches | self._doubtful_signs()
+        faults = {load.batch: self._whole_faults(load) for load in self.landed}
         results = validate_files(
-            [self._summary(load, mismatches.get(load.batch)) for load in self.landed], self.settings
+            [self._summary(load, mismatches.get(load.batch), faults[load.batch]) for load in self.landed], self.settings
         )
         if self.settings.expectations:
             good_rows = self.flagged(self.landed).where(clean.is_good())
@@ -118,11 +120,12 @@ class Validator:
             reports[suite] = Report(own, skipped="" if own else WHY_SKIPPED[suite], page=self._page)
             for failure in reports[suite].failures:
                 load = self.ledger[failure.batch]
+                advice = next((one.advice for one in faults[load.batch] if one.message == failure.message), "")
                 if failure.critical and load.status == "landed":
-                    fix = mismatches.get(load.batch) or (self._causes(load) if suite == "bad_rows" else "")
+                    fix = advice or mismatches.get(load.batch) or (self._causes(load) if suite == "bad_rows" else "")
                     load.turn_away("refused", f"{load.file} was refused: {failure.message}. {fix}".strip())
                     load.details.refused_by = suite
-                elif suite in _WARNED_OF:
+                elif suite in _WARNED_OF or advice:
                     load.details.warnings.append(failure.message)
         return reports
 
@@ -166,7 +169,14 @@ class Validator:
                 details.mean_rating, details.mean_amount = row["mean_rating"], row["mean_amount"]
                 details.first_time, details.last_time = row["first_time"], row["last_time"]
 
-    def _summary(self, load: Load, mismatch: str | None) -> FileSummary:
+    def _whole_faults(self, load: Load) -> tuple[FileFault, ...]:
+        counts, is_snapshot = self.counts[load.batch], self.work.settings.ingest.mode == "snapshot"
+        if counts.guests and not (counts.good or counts.forgotten):
+            with_customers = [batch for batch, other in self.counts.items() if other.good]
+            return (blank_customers(load, self.ledger, with_customers, is_snapshot=is_snapshot),)
+        return ()
+
+    def _summary(self, load: Load, mismatch: str | None, whole_faults: tuple[FileFault, ...]) -> FileSummary:
         counts, details = self.counts[load.batch], load.details
         applies: dict[Rule, object] = {
             "readable": True,
@@ -194,6 +204,7 @@ class Validator:
             new_rows=_compare(new_rows or None, sizes),
             mean_rating=_compare(details.mean_rating, [o.mean_rating for o in sizeable if o.mean_rating is not None]),
             mean_amount=_compare(details.mean_amount, [o.mean_amount for o in sizeable if o.mean_amount]),
+            whole_faults=whole_faults,
         )
 
     def _causes(self, load: Load) -> str:
