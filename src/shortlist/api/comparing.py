@@ -15,11 +15,11 @@ from shortlist.pipeline.publish.rules import build_rules
 from shortlist.pipeline.train.benches import make_bench, split_events
 from shortlist.pipeline.train.candidates import candidates, check_settings, tuning_for, why_left_out
 from shortlist.pipeline.workspace import log
-from shortlist.readers import column_names, find_files, has_event_values
+from shortlist.readers import column_names, find_files, frame_with_orders, has_event_values
 from shortlist.storage.home import Home, PathLike, merged, write_atomically
 from shortlist.storage.locations import Location, locate
 
-_ABOUT_THE_DATA = {*ABOUT_LOADING, "rules"}
+_ABOUT_THE_DATA = {*ABOUT_LOADING, "events", "rules"}
 
 
 def evaluate(data: Any = None, *, home: PathLike | None = None, **options: Any) -> Any:
@@ -51,12 +51,12 @@ def compare(files: list[str], home: PathLike | None, **options: Any) -> list[dic
     return [{name: value for name, value in row.items() if value is not None} for row in rows]
 
 
-def _on_frame(data: Any, items: Any = None, **options: Any) -> list[dict[str, Any]]:
+def _on_frame(data: Any, items: Any = None, orders: Any = None, **options: Any) -> list[dict[str, Any]]:
     if not isinstance(options.get("users", {}), dict):
         raise InputError("Customers' attributes are anonymised in a home. Evaluate files, with users=FILE.")
     settings = Settings.parse(overrides(options), "Options")
     check_settings(settings, Path.cwd())
-    events = events_of(data, items, settings)
+    events = events_of(frame_with_orders(data, orders, settings.source), items, settings)
     split, folds = split_events(events, settings, Path.cwd())
     return _rank(make_bench(events, folds, split, settings, build_rules(settings, Path.cwd(), events)), settings)
 

@@ -19,9 +19,10 @@ from shortlist.models.dataset import Dataset
 from shortlist.models.events import Events, encode
 from shortlist.models.recommender import Recommender
 from shortlist.models.registry import ModelSpec
+from shortlist.models.event_columns import types_in
 from shortlist.models.rules.business_rules import without_non_products
 from shortlist.pipeline.publish.rules import build_rules, check_rules
-from shortlist.readers import Frame, frame_to_events, read_items
+from shortlist.readers import Frame, frame_to_events, frame_with_orders, read_items
 from shortlist.readers.roles.events import IDS_ALONE
 from shortlist.readers.roles.finder import as_setting
 from shortlist.readers.roles.names import is_usual
@@ -105,19 +106,20 @@ class FittedModel:
         return as_frame(table, self.library)
 
 
-def fit(data: Any, model: str = "als", *, items: Any = None, **options: Any) -> FittedModel:
+def fit(data: Any, model: str = "als", *, items: Any = None, orders: Any = None, **options: Any) -> FittedModel:
     """Fit one model, named by a spec such as `als:rank=64`, on all of a frame.
 
-    `user`, `item`, `rating`, `amount` and `time` name columns where the usual names do not, and
-    `items` is a frame of titles and tags.
+    `user`, `item`, `rating`, `amount`, `time`, `event_type` and `order` name columns where the usual names do not.
+    `items` is a frame of titles and tags, and `orders` one that gives lines their customer and time.
     """
     settings = Settings.parse(overrides(options), "Options")
-    if unused := sorted(settings.model_fields_set - {"source", "items", "training", "rules", "seed"}):
+    if unused := sorted(settings.model_fields_set - {"source", "events", "items", "training", "rules", "seed"}):
         raise InputError(f"`fit` has no use for '{unused[0]}'. It takes one `model`, and `recommend` takes `n`.")
     spec = ModelSpec.parse(model)
     if settings.rules.rotation:
         raise InputError("rules.rotation needs a home, which remembers what was published. `fit` cannot follow it.")
     check_rules(settings.rules, Path.cwd())
+    library, data = library_of(data), frame_with_orders(data, orders, settings.source)
     events = events_of(data, items, settings)
     rules = build_rules(settings, Path.cwd(), events)
     events = without_non_products(events, rules).chosen_first()
@@ -131,7 +133,7 @@ def fit(data: Any, model: str = "als", *, items: Any = None, **options: Any) -> 
     return FittedModel(
         Recommender.fit(spec.build(), dataset, settings.seed).with_rules(rules),
         source,
-        library_of(data),
+        library,
         id_types,
     )
 
@@ -148,8 +150,10 @@ def predict(model: FittedModel, pairs: Any) -> Any:
 
 def events_of(data: Any, items: Any, settings: Settings) -> Events:
     catalogue = None if items is None else _catalogue(items, settings)
-    events = Events.from_arrow(frame_to_events(data, settings.source), catalogue=catalogue)
-    if events.amount is not None and settings.source.spend_is_negative is None and (events.amount < 0).mean() > 0.5:
+    rows = frame_to_events(data, settings.source)
+    events = Events.from_arrow(rows, catalogue=catalogue, types=settings.events.roles(types_in(rows)))
+    amounts = events.targets().amount
+    if amounts is not None and settings.source.spend_is_negative is None and (amounts < 0).mean() > 0.5:
         raise InputError(
             "Most amounts are negative. If that is spending, pass spend_is_negative=True; if refunds, False."
         )

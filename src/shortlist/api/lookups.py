@@ -28,7 +28,7 @@ def history(user: str, latest: int, home: PathLike | None = None) -> Rows:
     events = _select(
         home,
         "interactions",
-        "SELECT item_id, rating, amount, CAST(rows.timestamp AS DATE) AS date, count(*) OVER () AS events FROM rows "
+        "SELECT *, CAST(rows.timestamp AS DATE) AS date, count(*) OVER () AS events FROM rows "
         f"WHERE user_id = {sql_text(user)} ORDER BY rows.timestamp DESC NULLS LAST, batch DESC, rows.row DESC "
         f"LIMIT {latest:d}",
     )

@@ -26,6 +26,8 @@ def overrides(options: Mapping[str, Any]) -> dict[str, Any]:
             continue
         if name in ("model", "models"):
             name, value = "models", [value] if isinstance(value, str) else list(value)
+        if name == "orders" and len(paths := as_paths(value)) == 1:  # the setting is relative to the home
+            value = paths[0] if "://" in paths[0] else str(Path(paths[0]).expanduser().absolute())
         result = merged(result, {_SECTION_OF[name]: {name: value}} if name in _SECTION_OF else {name: value})
     return result
 

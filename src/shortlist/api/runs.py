@@ -81,7 +81,8 @@ def refresh(*files: Paths, home: PathLike | None = None, **options: Any) -> RunR
 def ingest(*files: Paths, home: PathLike | None = None, **options: Any) -> RunResult:
     """Take in the files and the inbox, as far as `interactions`.
 
-    `user`, `item`, `rating`, `amount` and `time` name columns. `items` and `users` are files of attributes.
+    `user`, `item`, `rating`, `amount`, `time`, `event_type` and `order` name columns. `items` and `users` are files
+    of attributes, and `orders` is one that gives lines their customer and time.
     `replace` and `withdraw` name loaded files, and `reload` reads the given ones again.
     """
     return _execute("ingest", files, Home.at(home), **options)
@@ -178,7 +179,7 @@ def _require_one_readable(names: list[str], settings: Settings, home: Home) -> N
     errors, pairs = [], may_be_pairs(settings.source, settings)
     for name in names:
         try:
-            with open_events(locate(name, home.root), settings.source, may_be_pairs=pairs):
+            with open_events(locate(name, home.root), settings.source, may_be_pairs=pairs, base=home.root):
                 return
         except InputError as error:
             errors.append(error)

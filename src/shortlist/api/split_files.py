@@ -26,7 +26,7 @@ def export_split(name: str, file: Path, home: PathLike | None) -> int:
         for number, fold in enumerate(folds, 1):
             path = file.with_stem(f"{file.stem}_{number}") if len(folds) > 1 else file
             write_split_file(events, fold, _private(path, work.home))
-        return sum(int((fold == TEST).sum()) for fold in folds)
+        return sum(int((fold[events.is_target] == TEST).sum()) for fold in folds)
     known = Dataset.from_events(events.select((folds[0] == TRAIN) | (folds[0] == VALIDATION)))
     ids = write_similarity_file(known, "user" if name == "user_similarity" else "item", _private(file, work.home))
     id_file = _private(file.with_stem(f"{file.stem}_ids"), work.home)

@@ -27,7 +27,7 @@ _TABLES = {
     "users": ("One row per customer of the customer files, with their attributes. Restricted.", []),
     "raw_interactions": ("Every row of every file of events as it was read, one commit per file. Restricted.", []),
     "interactions": (
-        "One row per valid rating, purchase or refund. Validated before it is written. Restricted.",
+        "One row per valid rating, purchase, refund or signal. Validated before it is written. Restricted.",
         ["raw_interactions", "items"],
     ),
     "quarantine": (

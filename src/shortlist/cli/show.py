@@ -148,10 +148,10 @@ def customer(user: str, home: str | None) -> None:
         hint = f" Did you mean '{other}'?" if (other := customer_like(user, home)) else ""
         _list(f"There is no customer '{user}' in this home.{hint} Anyone new gets this list", fallback_list(home))
         return
-    latest = [[e["item_id"], _title(e), e["rating"], e["amount"], e["date"]] for e in events]
+    latest = [[e["item_id"], _title(e), e.get("event_type"), e["rating"], e["amount"], e["date"]] for e in events]
     table(
         f"History of {user}: the latest {len(latest)} of {events[0]['events'] if events else 0:,}",
-        ["item", "title", "rating", "amount", "date"],
+        ["item", "title", "event", "rating", "amount", "date"],
         latest,
     )
     if items:

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import ConfigDict, Field, field_validator, model_validator
 
+from shortlist.config.events import EventSettings
 from shortlist.config.redaction import note_secrets
 from shortlist.config.rules import RulesSettings
 from shortlist.config.section import Section
@@ -162,6 +163,7 @@ class Settings(Section):
     spark: str | None = None
     """Run on Apache Spark (`local`, `spark://…`, `yarn`, `k8s://…`, `sc://…`) instead of the embedded engine."""
     source: SourceSettings = SourceSettings()
+    events: EventSettings = EventSettings()
     items: ItemTableSettings = ItemTableSettings()
     users: UserTableSettings = UserTableSettings()
     ingest: IngestSettings = IngestSettings()

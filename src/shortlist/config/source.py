@@ -15,6 +15,10 @@ def _position_as_text(value: object) -> object:
     return str(value) if type(value) is int else value
 
 
+def _as_list(value: object) -> object:
+    return _position_as_text([value] if isinstance(value, str | int) else value)
+
+
 def _known_zone(zone: str) -> str:
     try:
         ZoneInfo(zone)
@@ -95,6 +99,14 @@ class SourceSettings(FileSettings):
     """The column of times, or a date column and a time-of-day column; `false` for none."""
     event_id: OptionalNames = None
     """The column, or columns, that identify one event; `false` for none."""
+    event_type: OptionalName = None
+    """The column that says what happened, such as a view or a purchase; `false` for none."""
+    order: OptionalName = None
+    """The column with the order or basket of each line; `false` for none."""
+    orders: str | None = None
+    """A file, folder or glob of orders, relative to the settings file, that gives lines their customer and time."""
+    context: Annotated[list[str], BeforeValidator(_as_list)] = Field(default_factory=list)
+    """Further columns to keep with each event, such as its country or store. They are restricted data."""
     title: OptionalName = None
     """The column with the item's title, where the events carry it; `false` for none."""
     category: OptionalName = None

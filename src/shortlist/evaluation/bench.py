@@ -127,6 +127,7 @@ class Bench:
 
     def sampled(self, test: Events) -> Events:
         """The held-out events of about `most_users` of their users."""
+        test = test.targets()
         if not self.most_users or test.n_users <= self.most_users:
             return test
         share = self.most_users / max(1, test.buckets.map(_count_users).sum())
@@ -167,9 +168,9 @@ def _of_sampled_users(share: float, seed: int, events: Events) -> np.ndarray:
 
 def _digest_of_bucket(events: Events, *folds: np.ndarray) -> str:
     traits = () if events.traits is None else (events.traits.indptr, events.traits.indices, events.traits.data)
-    return _digest(
-        _hashes(events.user_ids), events.user, events.item, events.rating, events.amount, events.time, *traits, *folds
-    )
+    types = (events.columns.get("type"), _hashes(pa.array(map(str, events.types.items())))) if events.types else ()
+    values = events.rating, events.amount, events.time, *types
+    return _digest(_hashes(events.user_ids), events.user, events.item, *values, *traits, *folds)
 
 
 def _hashes(ids: pa.Array) -> np.ndarray:

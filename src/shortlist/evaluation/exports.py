@@ -18,8 +18,9 @@ VALUES_PER_WRITE = 1_000_000
 
 
 def write_split_file(events: Events, fold: np.ndarray, path: Path) -> None:
-    """A line for each pair with an event in the test part: the user's id, a tab and the item's id."""
-    user, item = events.user[fold == TEST], events.item[fold == TEST]
+    """A line for each pair with a target in the test part: the user's id, a tab and the item's id."""
+    in_test = (fold == TEST) & events.is_target
+    user, item = events.user[in_test], events.item[in_test]
     first = (np.diff(user, prepend=-1) != 0) | (np.diff(item, prepend=-1) != 0)
     user, item = user[first], item[first]
     user_ids, item_ids = (ids.cast(pa.string()) for ids in (events.user_ids, events.item_ids))

@@ -71,7 +71,7 @@ class FileSummary:
     new_rows: Comparison | None = None
     mean_rating: Comparison | None = None
     mean_amount: Comparison | None = None
-    whole_faults: tuple[FileFault, ...] = ()
+    whole_fault: FileFault | None = None
 
 
 @dataclass(frozen=True)
@@ -131,7 +131,8 @@ def _grouped_rows(file: FileSummary, settings: ValidationSettings) -> list[dict[
         groups += [{"rows": n, rule: reason, "bad": reason if is_bad else None} for reason, n in reasons.items()]
     statistics = {name: figure.observed for name in _STATISTICS if (figure := getattr(file, name))}
     groups.append(statistics | {"rows": file.rows - sum(group["rows"] for group in groups)})
-    of_all = {"batch": file.batch, "data_set": file.mismatch} | {f.name: f.message for f in file.whole_faults}
+    of_all = {"batch": file.batch, "data_set": file.mismatch}
+    of_all |= {fault.name: fault.message} if (fault := file.whole_fault) else {}
     return [group | of_all for group in groups]
 
 
@@ -153,7 +154,7 @@ def _row_checks(file: FileSummary, settings: ValidationSettings) -> Iterator[tup
     if settings.one_data_set or file.mismatch:
         description = "Rows must fit the data set of this home."
         yield _Check("schema", "data_set", description, severity="critical"), "it does not fit this data set"
-    for fault in file.whole_faults:
+    if fault := file.whole_fault:
         message = fault.message.replace("{", "{{").replace("}", "}}")
         yield _Check(fault.suite, fault.name, fault.description, severity=fault.severity), message
     for rule in file.faults:

@@ -63,8 +63,13 @@ class Model[ConfigT: ModelConfig](ABC):
     """Whether it keeps nothing for any user, so that a task can score a bucket from that bucket's pairs alone."""
     learns_from_earlier_fits: ClassVar[bool] = False
     """Whether a run should call `warm_start` between its fits, as well as from one night to the next."""
+    reads_signals: ClassVar[bool] = False
+    """Whether it is given the items that have only `Dataset.signals`."""
     reason: ClassVar[str] = "Matches this customer's history"
     """Why an item is on a list. It must be true of every item that the model scores."""
+
+    signalled: np.ndarray | bool = False
+    """A mask of the items that it can score by their signals alone."""
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
@@ -102,6 +107,10 @@ class Model[ConfigT: ModelConfig](ABC):
     @abstractmethod
     def score(self, data: Dataset, users: np.ndarray) -> np.ndarray:
         """A fresh float32 block, `users` by items; -inf where there is no opinion. Called from several threads."""
+
+    def serves(self, data: Dataset, users: np.ndarray) -> np.ndarray:
+        """A mask of the users whose lists it makes. The others get the fallback's."""
+        return np.asarray(data.counts.indptr[users + 1] > data.counts.indptr[users])
 
     def offer(self, data: Dataset, users: np.ndarray, best: Best) -> None:
         """Hand `best` the scores of its block of users. Override it only to skip items that cannot make a list."""

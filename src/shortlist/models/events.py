@@ -12,10 +12,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy.sparse import csr_array, vstack
 
+from shortlist.config.events import EventSettings, Roles
 from shortlist.models.buckets import Backend, Buckets, Task
 from shortlist.models.kernels.compiled import kernel
 from shortlist.models.kernels.pairs import sort_pairs_by_time
-from shortlist.storage.schema import EVENT_COLUMNS, NO_TIME, EventColumn
+from shortlist.models.event_columns import code_types, numbered_per_user, to_arrow, to_numpy, types_in, with_role
+from shortlist.storage.schema import EVENT_COLUMNS, NO_TIME
 
 __all__ = ["NO_TIME", "Events", "count_codes", "encode", "followed_by_others", "sorted_by_code", "sorted_ids"]
 
@@ -28,7 +30,9 @@ class Events:
     """One entry per event, ordered by user, item, time and then arrival.
 
     `schema.EVENT_COLUMNS` declares the values that an event may have. One that no event has is None, or is not in
-    `columns`; a single gap is NaN or `NO_TIME`.
+    `columns`; a single gap is NaN, `NO_TIME` or -1. `columns["order"]` numbers each user's orders from 0.
+
+    Where events have types, some may be signals, such as views. `targets` gives the others.
 
     Events that are too many for memory are `stored` in buckets of users. The arrays here are then empty, and are read
     through `buckets`. Code that does so works on events of any size.
@@ -54,6 +58,8 @@ class Events:
     """The declared columns that have no attribute above."""
     stored: Buckets[Events] | None = None
     """Each bucket's events, user ids and traits."""
+    types: Roles = field(default_factory=dict)
+    """The name and the role behind each code of `columns["type"]`."""
 
     @classmethod
     def from_arrow(
@@ -63,11 +69,13 @@ class Events:
         user_ids: pa.Array | None = None,
         item_ids: pa.Array | None = None,
         catalogue: pa.Table | None = None,
+        types: Roles | None = None,
     ) -> Self:
         """Code a table of `user_id`, `item_id` and, where present, the declared columns.
 
         Rows come in order of arrival. Ids are coded in text order unless `user_ids` or `item_ids`
         gives the order, which must then name every id in the table. `catalogue` is keyed by `item_id`.
+        Types have their usual roles unless `types` gives others, and the events of ignored ones are left out.
         """
         if user_ids is None:
             user_ids = sorted_ids(table["user_id"])
@@ -76,27 +84,37 @@ class Events:
         user, item = encode(table["user_id"], user_ids), encode(table["item_id"], item_ids)
         if len(user) and min(user.min(), item.min()) < 0:
             raise ValueError("the table holds an id that the given ids lack")
-        return cls.from_codes(user, item, table, user_ids, item_ids).with_details(catalogue)
+        types = EventSettings().roles(types_in(table)) if types is None else types
+        return cls.from_codes(user, item, table, user_ids, item_ids, types).with_details(catalogue)
 
     @classmethod
     def from_codes(
-        cls, user: np.ndarray, item: np.ndarray, values: pa.Table, user_ids: pa.Array, item_ids: pa.Array
+        cls, user: np.ndarray, item: np.ndarray, values: pa.Table, user_ids: pa.Array, item_ids: pa.Array, types: Roles
     ) -> Self:
         """As `from_arrow`, for ids that are coded already."""
         filled = [c for c in EVENT_COLUMNS if c.name in values.column_names and values[c.name].null_count < len(values)]
-        events = cls(user_ids, item_ids, user, item).with_columns({c.key: _to_numpy(values[c.name], c) for c in filled})
-        return events.select(events._order())
+        columns = {c.key: to_numpy(values[c.name], c) for c in filled if c.key != "type"}
+        if len(columns) < len(filled):
+            columns["type"], types = code_types(values["event_type"], types)
+        events = cls(user_ids, item_ids, user, item, types=types).with_columns(columns)
+        if "type" in columns and "ignore" in types.values():
+            events = events.select(~with_role(types, "ignore")[columns["type"]])
+        events = events.select(events._order())
+        if "order" in columns:
+            events = events.with_columns({"order": numbered_per_user(events.user, events.columns["order"])})
+        return events
 
     @classmethod
     def from_buckets(
         cls, backend: Backend, tasks: Sequence[Task[Events]], item_ids: pa.Array, columns: Collection[str]
     ) -> Self:
         """Store the events of successive users, which some tasks read under `item_ids` and with all `columns`."""
-        table, ids = backend.store([partial(_read_bucket, task) for task in tasks])
+        table, summaries = backend.store([partial(_read_bucket, task) for task in tasks])
+        ids, types = [users for users, _ in summaries], summaries[0][1]
         spans = [slice(*ends) for ends in pairwise(accumulate(map(len, ids), initial=0))]
         stored = Buckets(backend, [table.reader(bucket) for bucket in range(len(tasks))], spans, table)
         codes = np.empty(0, np.int32)
-        return replace(cls(pa.concat_arrays(ids), item_ids, codes, codes).with_gaps(columns), stored=stored)
+        return replace(cls(pa.concat_arrays(ids), item_ids, codes, codes, types=types).with_gaps(columns), stored=stored)
 
     def __len__(self) -> int:
         return len(self.user) if self.stored is None else sum(self.bucket_sizes)
@@ -137,6 +155,30 @@ class Events:
         found = {column.key: vars(self).get(column.key, self.others.get(column.key)) for column in EVENT_COLUMNS}
         return {key: values for key, values in found.items() if values is not None}
 
+    @property
+    def has_signals(self) -> bool:
+        """Whether any of the types is a signal, good or bad."""
+        return "type" in self.others and any(role in ("signals", "negative") for role in self.types.values())
+
+    @property
+    def is_target(self) -> np.ndarray:
+        """A mask of the events that are not signals."""
+        return with_role(self.types, "target")[self.others["type"]] if self.has_signals else np.ones(len(self), bool)
+
+    def targets(self) -> Self:
+        """The purchases, ratings or other target events alone."""
+        if not self.has_signals:
+            return self
+        types: Roles = {name: "target" if role == "target" else "ignore" for name, role in self.types.items()}
+        if self.stored is None:
+            return replace(self.select(self.is_target), types=types)
+        return replace(self, stored=self.stored.map(Events.targets), types=types)
+
+    def unrestricted(self) -> Self:
+        """These events without the columns that models may not see. Stored buckets are left to the caller."""
+        private = {column.key for column in EVENT_COLUMNS if column.restricted}
+        return replace(self, others={key: values for key, values in self.others.items() if key not in private})
+
     def with_columns(self, columns: Mapping[str, np.ndarray]) -> Self:
         """These events with some columns added or replaced."""
         attributes: dict[str, Any] = {key: values for key, values in columns.items() if key in vars(self)}
@@ -172,23 +214,27 @@ class Events:
         return events.with_details(catalogue)
 
     def chosen_first(self) -> Self:
-        """If many items have no event, give them the last codes, so that they can be left out of training."""
-        chosen = self.buckets.map(_events_per_item).sum() > 0
+        """If many items have no target event, give them the last codes, so that they can be left out of training."""
+        chosen = self.targets().buckets.map(_events_per_item).sum() > 0
         if not worth_leaving_out(int(np.count_nonzero(chosen)), self.n_items):
             return self
-        return self.recoded(followed_by_others(self.item_ids.filter(chosen), self.item_ids))
+        first = self.item_ids.filter(chosen)
+        if self.has_signals:
+            first = followed_by_others(first, self.item_ids.filter(self.buckets.map(_events_per_item).sum() > 0))
+        return self.recoded(followed_by_others(first, self.item_ids))
 
     def with_details(self, catalogue: pa.Table | None) -> Self:
         """These events with a catalogue that is keyed by `item_id`."""
         return replace(self, catalogue=None if catalogue is None else _aligned(catalogue, self.item_ids))
 
     def to_arrow(self) -> pa.Table:
-        """The events as a table, with dictionary-encoded ids."""
+        """The events as a table, with dictionary-encoded ids. It has a type, order or context only if they do."""
         ids = {
             "user_id": pa.DictionaryArray.from_arrays(self.user, self.user_ids),
             "item_id": pa.DictionaryArray.from_arrays(self.item, self.item_ids),
         }
-        return pa.table(ids | {c.name: _to_arrow(self.columns.get(c.key), c, len(self)) for c in EVENT_COLUMNS})
+        wanted = [column for column in EVENT_COLUMNS if column.key in vars(self) or column.key in self.others]
+        return pa.table(ids | {c.name: to_arrow(self.columns.get(c.key), c, len(self), self.types) for c in wanted})
 
     def _with_item_codes(self, codes: np.ndarray, item_ids: pa.Array) -> Self:
         events = replace(self, item_ids=item_ids, item=codes[self.item])
@@ -207,10 +253,10 @@ def worth_leaving_out(kept: int, items: int) -> bool:
     return kept < _MOST_KEPT * items and items >= _FEWEST_ITEMS_TO_THIN
 
 
-def _read_bucket(task: Task[Events]) -> tuple[Events, pa.Array]:
-    """A bucket without what all of them share, and its users' ids."""
+def _read_bucket(task: Task[Events]) -> tuple[Events, tuple[pa.Array, Roles]]:
+    """A bucket without what all of them share, then its users' ids and the types."""
     events = task()
-    return replace(events, item_ids=events.item_ids[:0], catalogue=None), events.user_ids
+    return replace(events, item_ids=events.item_ids[:0], catalogue=None), (events.user_ids, events.types)
 
 
 def _events_per_item(events: Events) -> np.ndarray:
@@ -243,22 +289,6 @@ def encode(column: pa.ChunkedArray | pa.Array, ids: pa.Array) -> np.ndarray:
     starts = np.cumsum([0, *(len(chunk.dictionary) for chunk in chunks)])
     parts = [codes[start:][chunk.indices.to_numpy()] for start, chunk in zip(starts, chunks, strict=False)]
     return np.concatenate([np.empty(0, np.int32), *parts])
-
-
-def _to_numpy(values: pa.ChunkedArray, column: EventColumn) -> np.ndarray:
-    if pa.types.is_date(values.type):
-        values = values.cast(pa.timestamp("us"))
-    elif pa.types.is_timestamp(values.type):
-        values = values.cast(pa.timestamp("us", values.type.tz), safe=False)
-    kind = column.type if pa.types.is_string(column.type) else pa.from_numpy_dtype(column.gap.dtype)
-    return values.cast(kind, safe=False).fill_null(column.gap.item()).to_numpy().astype(column.gap.dtype, copy=False)
-
-
-def _to_arrow(values: np.ndarray | None, column: EventColumn, count: int) -> pa.Array:
-    if values is None:
-        return pa.nulls(count, column.type)
-    missing = np.isnan(values) if values.dtype.kind == "f" else values == column.gap
-    return pa.array(values.astype(object) if values.dtype.kind == "T" else values, mask=missing).cast(column.type)
 
 
 def _aligned(catalogue: pa.Table, item_ids: pa.Array) -> pa.Table:

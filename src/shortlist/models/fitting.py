@@ -43,7 +43,8 @@ def require_learnable(model: Model[Any], data: Dataset) -> None:
 
 def items_to_train_on(model: Model[Any], data: Dataset) -> int:
     """How many of the first items the model is given. Many without pairs, at the end of the codes, are cut to one."""
-    needed = data.n_items if model.scores_cold_items else int(np.flatnonzero(data.popularity)[-1]) + 2
+    users = data.popularity + data.interest if model.reads_signals else data.popularity
+    needed = data.n_items if model.scores_cold_items else int(np.flatnonzero(users)[-1]) + 2
     return needed if worth_leaving_out(needed, data.n_items) else data.n_items
 
 

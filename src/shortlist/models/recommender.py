@@ -26,7 +26,7 @@ from shortlist.models.ids import Ids, as_codes, as_text
 from shortlist.models.kernels.threads import even_blocks, one_blas_thread, run_blocks
 from shortlist.models.neighbours.similar_items import similar_items
 from shortlist.models.policy import Policy
-from shortlist.models.reasons import because
+from shortlist.models.reasons import because, with_signal_reasons
 from shortlist.models.rules.business_rules import Rules, without_non_products
 from shortlist.models.rules.coded_rules import CodedRules
 from shortlist.models.rules.filters import filtered_rules
@@ -119,7 +119,7 @@ class Recommender:
 
     def _without_events(self) -> Recommender:
         """What tasks need to score gathered data. The events and the derived matrices would double its size."""
-        return Recommender(self.model, replace(self.data, events=None), self.fallback, self.rules)
+        return Recommender(self.model, self.data.without_events(), self.fallback, self.rules)
 
     def drop(self) -> None:
         """Delete the users' factors if they are in stored shards. The recommender must not be used afterwards."""
@@ -163,7 +163,7 @@ class Recommender:
     def _top(self, users: np.ndarray, ids: pa.Array, n: int) -> Lists:
         assert self.data.stored is None or (users < 0).all(), "stored users are served through `buckets`"
         view, fallback, limits = self._view, self.fallback, self._limits
-        has_pairs = (users >= 0) & (view.counts.indptr[users + 1] > view.counts.indptr[users])
+        has_pairs = (users >= 0) & self.model.serves(view, users)
         sources = [
             ScoreSource(partial(self.model.offer, view), fallback.judged_by(self.model), has_pairs),
             ScoreSource(fallback.offer, fallback.known, origin=Origin.POPULAR),
@@ -194,6 +194,7 @@ class Recommender:
             causes = (
                 self._causes(users[part], items, origins == Origin.MODEL)[listed] if reasons else np.full(len(rows), -1)
             )
+            reason = sentences.take(np.where(causes < 0, filled, len(sources) + causes))
             return pa.table(
                 {
                     "user_id": ids[part].take(rows),
@@ -201,7 +202,7 @@ class Recommender:
                     "rank": (places + 1).astype(np.int32),
                     "score": lists.scores[part][listed],
                     "source": sources.take(filled),
-                    "reason": sentences.take(np.where(causes < 0, filled, len(sources) + causes)),
+                    "reason": with_signal_reasons(reason, self.data, users[part][rows], items[listed], causes),
                     "because_item_id": item_ids.take(pa.array(causes, mask=causes < 0)),
                 }
             )
@@ -244,7 +245,7 @@ class Recommender:
     def for_histories(self, histories: pa.Table) -> Self:
         """A recommender for the users of a table of events, without retraining. Unknown items are ignored.
 
-        The table has `user_id`, `item_id` and, if the training data had them, `rating`, `amount` and `timestamp`.
+        The table has `user_id`, `item_id` and, as in training, `rating`, `amount`, `timestamp` and `event_type`.
         """
         for name in ("user_id", "item_id"):
             if name not in histories.column_names:
@@ -252,7 +253,8 @@ class Recommender:
             histories = histories.set_column(histories.column_names.index(name), name, as_text(histories[name]))
         usable = histories.filter(encode(histories["item_id"], self.data.item_ids) >= 0)
         try:
-            events = Events.from_arrow(usable, user_ids=sorted_ids(histories["user_id"]), item_ids=self.data.item_ids)
+            users = sorted_ids(histories["user_id"])
+            events = Events.from_arrow(usable, user_ids=users, item_ids=self.data.item_ids, types=self.data.types)
         except pa.ArrowException:
             raise InputError("In histories, give 'rating' and 'amount' as numbers and 'timestamp' as times.") from None
         events = without_non_products(replace(events, catalogue=self.data.catalogue), self.rules)

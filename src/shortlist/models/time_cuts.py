@@ -16,9 +16,10 @@ SAMPLED_TIMES = 2_000_000
 
 
 def sample_times(events: Events) -> np.ndarray:
-    """The events' times, or a sample with the first and the last. The sample depends on ids, and not on buckets."""
+    """The targets' times, or a sample with the first and the last. The sample depends on ids, and not on buckets."""
     if events.time is None:
         return np.empty(0, np.int64)
+    events = events.targets()
     parts = events.buckets.collect(partial(_sample_bucket, SAMPLED_TIMES / max(len(events), 1)))
     samples, ends = (np.concatenate(side) for side in zip(*parts, strict=True))
     return np.append(samples, [ends.min(), ends.max()]) if len(ends) else samples

@@ -16,10 +16,11 @@ from shortlist.pipeline.publish import registry
 from shortlist.pipeline.train.champion import Champion, last_item_batch
 from shortlist.pipeline.workspace import Workspace, log
 from shortlist.readers.formats import open_table
+from shortlist.readers.roles.names import PLAIN_EVENT_TYPES, among
 from shortlist.storage.home import write_atomically
 from shortlist.storage.lake import Lake
 from shortlist.storage.publications import Action, Publication, Publications
-from shortlist.storage.schema import PUBLISHED
+from shortlist.storage.schema import INTERACTIONS, PUBLISHED
 from shortlist.tracking import saved_model
 
 _NOTED = ("identities", "item_profile", "anonymised_transactions", "splits", "leaderboard")
@@ -42,8 +43,11 @@ def migrate(work: Workspace) -> None:
             _stage_registry_update(work, publications.live)
         publications.save()
     _keep_notes(lake, work.home.settings().automation.retention_days)
+    for table in ("raw_interactions", "interactions"):
+        lake.add_columns(table, INTERACTIONS)
     erase_bad_rows(work, Forgotten(work.home))
     _warn_of_encodings(work)
+    _warn_of_event_types(work)
     work.home.mark_format()
 
 
@@ -164,3 +168,13 @@ def _warn_of_encodings(work: Workspace) -> None:
                 break
             except InputError, OSError:  # it has been moved or changed since
                 continue
+
+
+def _warn_of_event_types(work: Workspace) -> None:
+    """Format 1 took every row for a purchase, whatever its type."""
+    for column in among(PLAIN_EVENT_TYPES, work.home.settings().source.columns)[:1]:
+        log.warning(
+            "'%s' is now read as the type of each event. The rows that are loaded count as purchases until you name "
+            "their files again with --reload. If it holds something else, set event_type = false under [source] in %s.",
+            *(column, work.home.config),
+        )

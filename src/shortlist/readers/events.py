@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain, islice
+from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -12,14 +13,19 @@ import pyarrow.compute as pc
 from shortlist.config.source import SourceSettings
 from shortlist.errors import InputError
 from shortlist.readers.formats import open_table
-from shortlist.readers.orders import OrderFiller, order_column
+from shortlist.readers.orders.first_lines import OrderFiller
+from shortlist.readers.orders.separate_files import with_orders
 from shortlist.readers.roles.events import IDS_ALONE, ROLES, find_roles, settings_for
-from shortlist.readers.roles.finder import as_list, as_setting
+from shortlist.readers.roles.finder import ColumnFinder, as_list, as_setting
 from shortlist.readers.roles.money import MONEY
+from shortlist.readers.roles.names import plain
 from shortlist.readers.roles.positions import name_by_position
 from shortlist.readers.roles.sample import Sample
-from shortlist.readers.table import CannotSplit, Chunk, Part, Table, in_parallel, trimmed
+from shortlist.readers.table import CannotSplit, Chunk, Part, Table, in_parallel, to_mask, trimmed
 from shortlist.readers.values.cells import Problems, Values
+from shortlist.readers.values.context import as_context
+from shortlist.readers.values.event_types import amounts_paid, parse_types
+from shortlist.readers.values.ids import order_ids
 from shortlist.storage.locations import Location
 from shortlist.storage.schema import EVENT_FIELDS, ITEM_DETAILS
 
@@ -35,6 +41,8 @@ class EventReader:
     ) -> None:
         self._roles, self._no_rating = roles, settings.no_rating
         self._turn_signs = settings.spend_is_negative
+        finder = ColumnFinder(table.name, columns, settings, section)
+        self._context = {name: column for name in settings.context if (column := finder.locate(name))}
         self.values = Values(table, columns, settings, section, [roles[role][0] for role in _NUMERIC if role in roles])
 
     def read(self, chunk: Chunk, schema: pa.Schema = EVENT_SCHEMA) -> pa.RecordBatch:
@@ -43,14 +51,24 @@ class EventReader:
         found["user_id"] = values.ids(chunk, roles["user"], problems, "user")
         found["item_id"] = values.ids(chunk, roles["item"], problems, "item")
         problems.add_missing(found["item_id"], "no item id")
+        if "event_type" in roles:
+            found["event_type"] = parse_types(values.cells(chunk, roles["event_type"][0]))
+            problems.add_missing(found["event_type"], "no event type")
         if "rating" in roles:
             found["rating"] = self._number(chunk, "rating", problems)
-            problems.add_missing(found["rating"], "no rating")
+            is_due = to_mask(pc.equal(found["event_type"], "rating")) if "event_type" in found else True
+            problems.add(to_mask(found["rating"].is_null()) & is_due, "no rating")
             if self._no_rating is not None:
                 found["rating"] = pc.if_else(pc.equal(found["rating"], self._no_rating), None, found["rating"])
         if roles.keys() & MONEY:
             amount = self._amount(chunk, problems)
             found["amount"] = pc.subtract(0.0, amount) if self._turn_signs else amount
+        if "event_type" in found:
+            found["amount"] = amounts_paid(found.get("amount", pa.nulls(len(chunk), pa.float64())), found["event_type"])
+        if "order" in roles:
+            found["order_id"] = order_ids(values.cells(chunk, roles["order"][0]))
+        if self._context:
+            found["context"] = as_context({name: values.cells(chunk, at) for name, at in self._context.items()})
         if "time" in roles:
             found["timestamp"] = values.times(chunk, roles["time"], problems)
         if "event_id" in roles:
@@ -128,7 +146,7 @@ class EventFile:
         self._roles, self._corrected = found.roles, found.corrected
         self.mapping = {role: " + ".join(columns) for role, columns in self._roles.items()}
         self._reader = EventReader(table, self.columns, self._roles, settings, "source")
-        self._new_filler = partial(OrderFiller, self.columns, self._roles, order_column(self.columns))
+        self._new_filler = partial(OrderFiller, self.columns, self._roles)
         self.questions = self._reader.values.questions
         # Read now, so that doubtful dates or numbers refuse the file before anything is done with it.
         self._first_batch = self._reader.read(self._new_filler().fill(first))
@@ -140,7 +158,9 @@ class EventFile:
         found: dict[str, object] = {"columns": self.columns}
         found |= {"decimal": self.questions.proved_decimal(), "date_order": self.questions.proved_order}
         # What is named becomes required, and a later file is as good without the extras.
-        extras = {*ITEM_DETAILS, "event_id", *(["quantity"] if "amount" in self._roles else [])}
+        extras = {*ITEM_DETAILS, "event_id", "order", *(["quantity"] if "amount" in self._roles else [])}
+        if (known := self._settings.columns) and plain(self.mapping.get("event_type", "")) not in map(plain, known):
+            extras.add("event_type")
         # A later file may be too small to show again what this one's values did.
         extras -= self._corrected
         if any(getattr(self._settings, role) for role in MONEY):
@@ -149,7 +169,7 @@ class EventFile:
         gaps = {key: value for key, value in found.items() if getattr(self._settings, key) in (None, [])}
         # A position would point to another column in a file that has them in another order.
         for role, columns in self._roles.items():
-            if any(name.isdecimal() for name in as_list(getattr(self._settings, role))):
+            if role in ROLES and any(name.isdecimal() for name in as_list(getattr(self._settings, role))):
                 gaps[role] = as_setting(columns)
         gaps = {key: value for key, value in gaps.items() if value}
         ruled_out = self._corrected - self._roles.keys() - ({"amount"} if self._roles.keys() & MONEY else set())
@@ -171,17 +191,20 @@ class EventFile:
 
 
 @contextmanager
-def open_events(path: str | Location, settings: SourceSettings, *, may_be_pairs: bool = False) -> Iterator[EventFile]:
+def open_events(
+    path: str | Location, settings: SourceSettings, *, may_be_pairs: bool = False, base: Path | None = None
+) -> Iterator[EventFile]:
     """Open a file of events. Whatever refuses the whole file raises `InputError`, mostly now, else when read.
 
     With `may_be_pairs`, a file of two named columns need not have the other columns that the settings name.
+    `base` is the folder that `settings.orders` is relative to.
     """
     with open_table(path, settings, "source") as table:
-        yield events_in(table, settings, may_be_pairs=may_be_pairs)
+        yield events_in(with_orders(table, settings, base), settings, may_be_pairs=may_be_pairs)
 
 
 def events_in(table: Table, settings: SourceSettings, *, may_be_pairs: bool) -> EventFile:
-    """As `open_events`, for an open table."""
+    """As `open_events`, for an open table that needs no file of orders."""
     is_pairs = may_be_pairs and table.has_header and len(table.columns) == 2
     return EventFile(table, settings.model_copy(update=IDS_ALONE) if is_pairs else settings)
 
@@ -203,7 +226,7 @@ def has_event_values(path: str | Location, settings: SourceSettings) -> bool:
             return not settings.columns and all(map(str.isdecimal, given)) and (len(table.columns) <= 4 or bool(given))
         own = settings_for(table.name, columns, settings, "source")
         roles = find_roles(table.name, columns, Sample.of(table, columns), own, "source").roles.keys()
-    return len(roles) > 2 and named - {*ITEM_DETAILS} <= roles
+    return len(roles - {"order"}) > 2 and named - {*ITEM_DETAILS} <= roles
 
 
 def read_pairs(path: str | Location, settings: SourceSettings | None = None) -> pa.Table:

@@ -12,10 +12,11 @@ from shortlist.config.source import SourceSettings
 from shortlist.errors import InputError
 from shortlist.readers.events import EVENT_SCHEMA, EventReader
 from shortlist.readers.formats.columnar import plain_cells
-from shortlist.readers.orders import OrderFiller, order_column
+from shortlist.readers.orders.first_lines import OrderFiller
+from shortlist.readers.orders.separate_files import UNMATCHED, Orders, named_columns, order_key
 from shortlist.readers.roles import sample
 from shortlist.readers.roles.events import find_roles, settings_for
-from shortlist.readers.roles.finder import ColumnFinder, Given, as_list
+from shortlist.readers.roles.finder import ColumnFinder, Given
 from shortlist.readers.roles.names import is_usual, plain
 from shortlist.readers.roles.sample import Sample
 from shortlist.readers.table import Chunk, Table, in_parallel, value_as_text
@@ -23,7 +24,7 @@ from shortlist.readers.values.cells import Problems, Values
 from shortlist.storage.schema import EVENT_VALUES, ITEM_DETAILS
 
 _NAME = "The frame"
-_SCHEMA = pa.schema([EVENT_SCHEMA.field(name) for name in (*EVENT_VALUES, "problem")])
+_ONLY_WITH_ROLE = {"event_type": "event_type", "order_id": "order", "context": "context"}
 _CHUNK_ROWS = 500_000
 
 
@@ -103,16 +104,39 @@ class Frame:
             yield Chunk(np.arange(start, start + len(cells[0])), cells)
 
 
+def frame_with_orders(frame: Any, orders: Any, settings: SourceSettings) -> Any:
+    """A frame of lines, with the customer, time and context that a frame of orders gives them."""
+    if orders is None:
+        return frame
+    lines, others = (
+        Table(name, source.names, partial(source.chunks, source.names))
+        for name, source in ((_NAME, Frame(frame)), ("The frame of orders", Frame(orders)))
+    )
+    if not (key := order_key(lines, settings, "")) or not len(frame):
+        return frame
+    joined = Orders.of([others], key, named_columns(settings)).joined(lines, key)
+    parts = []
+    for chunk in joined.read():
+        if (at := pc.index(chunk.problem, UNMATCHED).as_py()) >= 0:
+            raise InputError(f"{_NAME}, row {chunk.lines[at]} (counting from 0): its {UNMATCHED}. Drop the row.")
+        parts.append(pa.table(list(chunk.cells), joined.columns))
+    return pa.concat_tables(parts)
+
+
 def frame_to_events(frame: Any, settings: SourceSettings) -> pa.Table:
-    """`user_id, item_id, rating, amount, timestamp` for every row that has a user. A bad row raises `InputError`."""
+    """`user_id, item_id, rating, amount, timestamp`, and any type, order and context, for every row that has a user.
+
+    A bad row raises `InputError`.
+    """
     source = Frame(frame)
     roles = source.roles(settings)
-    order = order_column(source.names)
-    used = list(dict.fromkeys(name for columns in (*roles.values(), as_list(order)) for name in columns))
+    used = list(dict.fromkeys(name for columns in roles.values() for name in columns))
+    names = [name for name in EVENT_VALUES if _ONLY_WITH_ROLE.get(name, "user") in roles]
+    schema = pa.schema([EVENT_SCHEMA.field(name) for name in (*names, "problem")])
     table = Table(_NAME, used, partial(source.chunks, used))
     reader = EventReader(table, used, roles, settings, "")
-    chunks = map(OrderFiller(used, roles, order).fill, table.read())
-    events = pa.Table.from_batches(in_parallel(partial(reader.read, schema=_SCHEMA), chunks), _SCHEMA)
+    chunks = map(OrderFiller(used, roles).fill, table.read())
+    events = pa.Table.from_batches(in_parallel(partial(reader.read, schema=schema), chunks), schema)
     if not len(events):
         raise InputError(f"{_NAME} has no rows.")
     has_user = events["user_id"].is_valid()
@@ -120,5 +144,5 @@ def frame_to_events(frame: Any, settings: SourceSettings) -> pa.Table:
         at = pc.index(pc.and_(events["problem"].is_valid(), has_user), True).as_py()
         if at >= 0:
             raise InputError(f"{_NAME}, row {at} (counting from 0): {events['problem'][at]}. Correct or drop the row.")
-    events = events.select(EVENT_VALUES)
+    events = events.select(names)
     return events.filter(has_user) if events["user_id"].null_count else events

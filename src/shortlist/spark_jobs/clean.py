@@ -7,6 +7,7 @@ from datetime import datetime
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
+from shortlist.spark_jobs.event_types import telling_type
 from shortlist.spark_jobs.joins import look_up, sharing
 from shortlist.spark_jobs.row_bitmaps import with_membership
 
@@ -72,6 +73,7 @@ def summarise(flagged: DataFrame) -> DataFrame:
         F.count("*").alias("rows"),
         F.sum(F.col("unlisted").cast("long")).alias("unlisted"),
         F.count_if(F.col("amount") < 0).alias("negative"),
+        F.count_if(telling_type().isNull() | F.col("amount").isNotNull()).alias("sales"),
         F.avg("rating").alias("mean_rating"),
         F.avg(F.abs("amount")).alias("mean_amount"),
         F.min(F.unix_micros("timestamp")).alias("first_time"),

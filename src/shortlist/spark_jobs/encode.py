@@ -20,4 +20,6 @@ def encode(interactions: DataFrame, identities: DataFrame, item_codes: DataFrame
     bucket = F.floor(prefix / (PREFIXES // buckets)).cast("int")
     customers = identities.select("user_id", F.col("code").alias("user"), bucket.alias("bucket"))
     items = item_codes.select("item_id", F.col("code").alias("item"))
+    order = F.when(F.col("order_id").isNotNull(), F.xxhash64("user_id", "order_id"))
+    interactions = interactions.withColumn("order_id", order)
     return matching(matching(interactions, customers, "user_id"), items, "item_id").select(*ENCODED_EVENTS.names)

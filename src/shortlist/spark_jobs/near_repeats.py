@@ -3,8 +3,9 @@
 from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 
+from shortlist.spark_jobs.event_types import telling_type
 from shortlist.spark_jobs.joins import matching
-from shortlist.spark_jobs.repeats import DAY, MINUTE, position, time_unit
+from shortlist.spark_jobs.repeats import DAY, MINUTE, position, time_unit, untimed_order
 
 ZONE_STEP = 15
 """Time zones differ by a multiple of this many minutes."""
@@ -60,7 +61,7 @@ def _pairs(new: DataFrame, old: DataFrame, zone: str, ids_restart: bool) -> Data
     new = new.withColumn("step", F.explode(F.array(*map(F.lit, (-1, 0, 1)))))
     new = new.where(F.col("day").isNotNull() | (F.col("step") == 0))
     new = new.withColumn("key", F.xxhash64("pair", F.col("day") + F.col("step")))
-    old_columns = [F.col(name).alias(f"old_{name}") for name in ("row", "time", "period", "amount", "event_id")]
+    old_columns = [F.col(name).alias(f"old_{name}") for name in ("row", "time", "period", "amount", "event_id", "order")]
     old = old.select(F.xxhash64("pair", "day").alias("key"), F.col("batch").alias("other"), *old_columns)
     amount, old_amount = F.col("amount"), F.col("old_amount")
     step = F.greatest(_amount_unit(amount), _amount_unit(old_amount))
@@ -71,19 +72,21 @@ def _pairs(new: DataFrame, old: DataFrame, zone: str, ids_restart: bool) -> Data
     is_apart = (F.abs(F.col("time") - F.col("old_time")) >= MINUTE) | amount.isNull() | old_amount.isNull()
     has_seconds = (F.col("time") % MINUTE != 0) & (F.col("old_time") % MINUTE != 0)
     alike = (F.col("other") < F.col("batch")) & (same_amount | (has_seconds & is_apart))
-    alike &= F.coalesce(same_id, F.lit(True))
+    alike &= F.coalesce(same_id, F.lit(True)) & F.coalesce(F.col("order") == F.col("old_order"), F.lit(True))
     return new.join(old, "key", "inner").where(alike).withColumns({"unit": unit, "identified": same_id})
 
 
 def _prepared(rows: DataFrame, zone: str) -> DataFrame:
     time, local = F.unix_micros("timestamp"), F.unix_micros(F.from_utc_timestamp("timestamp", zone))
     whole = (F.when((time % period == 0) | (local % period == 0), period) for period in (DAY, 60 * MINUTE))
+    is_refund = F.coalesce(F.col("amount") < 0, F.lit(False))
     return rows.select(
         "batch",
         "row",
         "amount",
         "event_id",
-        F.xxhash64("user_id", "item_id", "rating", F.coalesce(F.col("amount") < 0, F.lit(False))).alias("pair"),
+        untimed_order().alias("order"),
+        F.xxhash64("user_id", "item_id", "rating", telling_type(), is_refund).alias("pair"),
         time.alias("time"),
         F.floor(time / DAY).alias("day"),
         F.coalesce(*whole, F.lit(0)).alias("period"),

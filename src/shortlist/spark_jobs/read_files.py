@@ -7,6 +7,7 @@ its own, which `numbered` corrects.
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import count
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -21,6 +22,7 @@ from shortlist.readers.checksums import RowChecksum, RunningChecksum
 from shortlist.readers.events import EventPart, events_in
 from shortlist.readers.formats import open_table
 from shortlist.readers.formats.packing import refusing_damage
+from shortlist.readers.orders.separate_files import with_orders
 from shortlist.readers.table import CannotSplit, Part, Probe
 from shortlist.readers.values.questions import Unanswered
 from shortlist.spark_jobs.joins import matching
@@ -42,9 +44,11 @@ class WholeFile:
     path: Location
     source: SourceSettings
     may_be_pairs: bool
+    base: Path | None = None
+    """What `source.orders` is relative to."""
 
     def batches(self) -> Iterator[pa.RecordBatch]:
-        with open_events(self.path, self.source, may_be_pairs=self.may_be_pairs) as file:
+        with open_events(self.path, self.source, may_be_pairs=self.may_be_pairs, base=self.base) as file:
             yield from file.batches()
 
 
@@ -118,7 +122,7 @@ def read_file(file: WholeFile, staging: Staging | None = None, part_bytes: int |
         with open_table(file.path, file.source, "source") as table:
             if part_bytes and table.split and len(table.split(part_bytes)) > 1:
                 return None
-            events = events_in(table, file.source, may_be_pairs=file.may_be_pairs)
+            events = events_in(with_orders(table, file.source, file.base), file.source, may_be_pairs=file.may_be_pairs)
             return FileResult.of(events, staging.write(events.batches()) if staging else RowChecksum())
     except InputError as error:
         return FileResult.refused(error)

@@ -9,6 +9,7 @@ from collections.abc import Collection, Mapping
 from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 
+from shortlist.spark_jobs.event_types import telling_type
 from shortlist.spark_jobs.joins import matching, sharing
 from shortlist.storage.schema import EVENT_VALUES
 
@@ -33,14 +34,15 @@ def shared_rows(incoming: DataFrame, loaded: DataFrame, ids_restart: bool) -> Da
     trusted_id = F.lit(None).cast("string") if ids_restart else F.col("id")
     # With neither a time nor an id, nothing but its value tells a row from the customer's next purchase.
     value = F.when(F.col("minute").isNull() & trusted_id.isNull(), F.col("value"))
-    key = F.when(F.col("identical"), F.col("identity")).otherwise(F.xxhash64("likeness", "moment", trusted_id, value))
+    alike = F.xxhash64("likeness", "moment", "order", trusted_id, value)
+    key = F.when(F.col("identical"), F.col("identity")).otherwise(alike)
     rows = rows.withColumn("identical", F.explode(F.array(F.lit(True), F.lit(False)))).withColumn("key", key)
     holders = (
         _number_copies(rows, "identical", "key")
         .groupBy("identical", "key", "copy")
         .agg(
             F.sort_array(F.collect_list("batch")).alias("batches"),
-            (F.min("values") == F.max("values")).cast("long").alias("exact"),
+            (F.min("reading") == F.max("reading")).cast("long").alias("exact"),
             F.max(trusted_id.isNotNull().cast("long")).alias("identified"),
             F.min("minute").alias("minute"),
             F.max_by("row", "batch").alias("row"),
@@ -115,6 +117,11 @@ def position() -> Column:
     return F.coalesce(_minute(), F.col("row"))
 
 
+def untimed_order() -> Column:
+    """The order of a row with no time, which nothing else tells from the customer's next purchase of its item."""
+    return F.when(F.col("timestamp").isNull(), F.col("order_id"))
+
+
 def time_unit(micros: Column) -> Column:
     """The coarsest precision in which a time could have been written: minutes, seconds or milliseconds."""
     unit = F.when(micros % MINUTE == 0, MINUTE).when(micros % SECOND == 0, SECOND).when(micros % 1000 == 0, 1000)
@@ -122,8 +129,8 @@ def time_unit(micros: Column) -> Column:
 
 
 def _comparable(rows: DataFrame) -> DataFrame:
-    """Only rows with one `likeness` can be the same event. It is a hash of the customer, item, minute and sign."""
-    kind = (_is_refund(), F.col("rating").isNull(), F.col("amount").isNull())
+    """Only rows with one `likeness` can be the same event. It hashes the customer, item, minute, type and sign."""
+    kind = (telling_type(), _is_refund(), F.col("rating").isNull(), F.col("amount").isNull())
     return rows.select(
         *_KEY,
         "event_id",
@@ -131,23 +138,30 @@ def _comparable(rows: DataFrame) -> DataFrame:
         _minute().alias("minute"),
         F.xxhash64("user_id", "item_id", _minute(), *kind).alias("likeness"),
         F.xxhash64("rating", "amount").alias("value"),
+        untimed_order().alias("order"),
+        F.xxhash64("user_id", "item_id", "rating", "amount", "timestamp").alias("reading"),
         F.xxhash64(*EVENT_VALUES).alias("values"),
     )
 
 
 def _with_identity(rows: DataFrame) -> DataFrame:
-    """Add `identity`, which repeats share. Like rows are compared in what all of them have: seconds, and an id."""
+    """Add `identity`, which repeats share. Like rows are compared in what all of them have: seconds, and ids."""
     alike, micros = Window.partitionBy("likeness"), F.col("micros")
     rows = rows.withColumns(
         {
             "unit": F.max(time_unit(micros)).over(alike),
             "lacks_id": F.max(F.col("event_id").isNull().cast("int")).over(alike),
+            "lacks_order": F.max(F.col("order").isNull().cast("int")).over(alike),
         }
     )
     rows = rows.withColumns(
-        {"moment": micros - micros % F.col("unit"), "id": F.when(F.col("lacks_id") == 0, F.col("event_id"))}
+        {
+            "moment": micros - micros % F.col("unit"),
+            "id": F.when(F.col("lacks_id") == 0, F.col("event_id")),
+            "order": F.when(F.col("lacks_order") == 0, F.col("order")),
+        }
     )
-    return rows.withColumn("identity", F.xxhash64("likeness", "moment", "id", "value"))
+    return rows.withColumn("identity", F.xxhash64("likeness", "moment", "order", "id", "value"))
 
 
 def _minute() -> Column:

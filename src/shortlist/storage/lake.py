@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from uuid import uuid4
 
 import pyarrow as pa
-from deltalake import ColumnProperties, CommitProperties, DeltaTable, QueryBuilder, WriterProperties, write_deltalake
+from deltalake import ColumnProperties, CommitProperties, DeltaTable, QueryBuilder, Schema, WriterProperties, write_deltalake
 from deltalake.exceptions import DeltaError
 from pyarrow.fs import FileSelector, FileSystem, FileType, LocalFileSystem, SubTreeFileSystem
 
@@ -26,7 +26,7 @@ STAGING = "staging"
 """The folder of private files that last no longer than a run."""
 _LOG, _DROPPED = "_delta_log", "_delta_log/dropped"
 _TOMBSTONES, _NO_TIME, _USUAL_TIME = "delta.deletedFileRetentionDuration", "interval 0 seconds", "interval 1 week"
-_SAME_ROWS = ("OPTIMIZE", "SET TBLPROPERTIES", "VACUUM START", "VACUUM END")
+_SAME_ROWS = ("OPTIMIZE", "SET TBLPROPERTIES", "ADD COLUMN", "VACUUM START", "VACUUM END")
 _LOG_RETENTION, _DEFAULT_LOG_DAYS = "delta.logRetentionDuration", 30
 # Values that seldom repeat are slow to write through a dictionary, and no smaller.
 _WRITING = WriterProperties(
@@ -168,6 +168,11 @@ class Lake:
                 configuration=_properties(schema),
                 storage_options=self._options(),
             )
+
+    def add_columns(self, table: str, schema: pa.Schema) -> None:
+        """Give a table the columns of a schema that it lacks. They are null in its rows, and no file is rewritten."""
+        if self.exists(table) and (new := [one for one in schema if one.name not in self.dataset(table).schema.names]):
+            self._delta(table).alter.add_columns(Schema.from_arrow(pa.schema(new)).fields)
 
     def prepare(self, folder: str) -> None:
         """Make a folder with the rights of its zone. S3 has no folders, and leaves rights to the bucket's policy."""

@@ -56,14 +56,19 @@ class EventColumn:
     """In `Events.columns`."""
     gap: np.ndarray
     """What stands for a missing value in memory. Its dtype is that of the column there."""
+    restricted: bool = False
+    """Whether it is dropped when the events are put under pseudonyms."""
 
 
 EVENT_COLUMNS = (
     EventColumn("rating", pa.float64(), "rating", np.array(np.nan, np.float32)),
     EventColumn("amount", pa.float64(), "amount", np.array(np.nan)),
     EventColumn("timestamp", MOMENT, "time", np.array(NO_TIME)),
+    EventColumn("event_type", pa.string(), "type", np.array(-1, np.int16)),
+    EventColumn("order_id", pa.string(), "order", np.array(-1, np.int32)),
+    EventColumn("context", pa.string(), "context", np.array("", "T"), restricted=True),
 )
-"""A column that is declared here, and that a reader fills, reaches the models. Text has the gap `np.array("", "T")`."""
+"""A column that is declared here, and that a reader fills, reaches `Events`. Text has the gap `np.array("", "T")`."""
 EVENT_VALUES = ("user_id", "item_id", *(column.name for column in EVENT_COLUMNS))
 ITEM_DETAILS = ("title", "category", "postcode")
 
@@ -79,6 +84,7 @@ ENCODED_EVENTS = pa.schema(
     {
         **dict.fromkeys(("user", "item"), pa.int32()),
         **{column.name: column.type for column in EVENT_COLUMNS},
+        "order_id": pa.int64(),  # a hash
         **dict.fromkeys(("batch", "row"), pa.int64()),
         "bucket": pa.int32(),
     }

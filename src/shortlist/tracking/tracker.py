@@ -149,6 +149,7 @@ def _signature() -> Any:
     from mlflow.types import ColSpec, ParamSchema, ParamSpec, Schema
     from mlflow.types.schema import AnyType
 
-    optional: dict[str, Any] = {"item_id": "string", **{column.name: AnyType() for column in EVENT_COLUMNS}}
+    values = [column.name for column in EVENT_COLUMNS if not column.restricted]
+    optional: dict[str, Any] = {"item_id": "string", **dict.fromkeys(values, AnyType())}
     inputs = [ColSpec("string", "user_id"), *(ColSpec(kind, name, required=False) for name, kind in optional.items())]
     return ModelSignature(Schema([*inputs]), params=ParamSchema([ParamSpec("n", "long", 20)]))

@@ -14,6 +14,7 @@ from shortlist.models.buckets import Buckets
 from shortlist.models.events import NO_TIME, Events, encode
 from shortlist.models.kernels.hashing import below, event_hashes, pair_hashes
 from shortlist.models.ranker.holdouts import natural_kind
+from shortlist.models.signals.holdouts import parts_by_pair, parts_by_user
 from shortlist.models.time_cuts import NEVER, cut_by_share, latest_of_each_user, sample_times
 
 TRAIN, VALIDATION, TEST, UNUSED = range(4)
@@ -31,6 +32,8 @@ def default_split(events: Events) -> SplitSpec:
 
 def make_folds(events: Events, spec: SplitSpec, seed: int, test_pairs: pa.Table | None = None) -> list[np.ndarray]:
     """For each fold, the part that each event is in. On little data a part may be empty.
+
+    Shares are of the target events, and signals are held out with those that they could give away.
 
     `test_pairs` (`user_id`, `item_id`) is for the `predefined` split. If it also has `timestamp`, a
     pair's events from before its first listed time stay out of the test part.
@@ -62,6 +65,9 @@ def _counted_folds(spec: SplitSpec, cuts: list[int], seed: int, events: Events) 
 
 
 def _folds(events: Events, spec: SplitSpec, cuts: list[int], seed: int) -> list[np.ndarray]:
+    if events.has_signals and not cuts:
+        parts = parts_by_user if spec.needs_times else parts_by_pair
+        return [parts(events, fold) for fold in _folds(events.targets(), spec, cuts, seed)]
     time = np.empty(0, np.int64) if events.time is None else events.time
     match spec:
         case specs.LatestSplit():
@@ -132,22 +138,25 @@ def _predefined(events: Events, pairs: pa.Table | None, seed: int) -> Buckets[np
     """Validation matches the given test part: the period before it if it is the latest period, or else pairs."""
     if pairs is None:
         raise InputError("The split 'predefined' needs its test pairs. Give them as predefined:file=PATH.")
-    tests, summaries = events.buckets.map(partial(_listed, pairs)).unzip()
+    targets = events.targets()
+    tests, summaries = targets.buckets.map(partial(_listed, pairs)).unzip()
     counts, starts, ends = zip(*summaries, strict=True)
     if not sum(counts):
         raise InputError(
             "Split 'predefined': none of the file's pairs is in the data. Each line should be a user id, a tab and an "
             "item id, written as in the data."
         )
-    share = min(sum(counts) / len(events), 0.5)
+    share = min(sum(counts) / len(targets), 0.5)
     cut = cut_by_share(sample_times(events), share, before=min(starts)) if NO_TIME < max(ends) < min(starts) else None
-    return events.buckets.map(partial(_around_test, cut, share, seed), tests).cache()
+    return events.buckets.map(partial(_around_test, cut, min(starts), share, seed), tests).cache()
 
 
-def _around_test(cut: int | None, share: float, seed: int, events: Events, test: np.ndarray) -> np.ndarray:
-    if cut is None or events.time is None:
-        return _parts(below(pair_hashes(events, seed, "validation"), share), test)
-    return _parts(events.time >= cut, test)
+def _around_test(cut: int | None, start: int, share: float, seed: int, events: Events, test: np.ndarray) -> np.ndarray:
+    """`test` is a mask of the targets. With a `cut`, it is all those from `start` on."""
+    if cut is not None and events.time is not None:
+        return _periods(events.time, cut, start, NEVER)
+    parts = _parts(below(pair_hashes(events.targets(), seed, "validation"), share), test)
+    return parts_by_pair(events, parts) if events.has_signals else parts
 
 
 def _listed(pairs: pa.Table, events: Events) -> tuple[np.ndarray, tuple[int, int, int]]:

@@ -41,12 +41,12 @@ class Truth:
 
     @classmethod
     def of(cls, events: Events, data: Dataset) -> Self:
-        later = Dataset.from_events(events)
+        later = Dataset.from_events(events.targets())
         pairs = later.counts
         new = _absent_from(pairs.indptr, pairs.indices, data.seen.indptr, data.seen.indices)
         indptr = np.append(0, np.cumsum(new))[pairs.indptr].astype(pairs.indptr.dtype)
         ratings = np.full(indptr[-1], np.nan, np.float32) if later.rating is None else later.rating[new]
-        return cls(csr_array((ratings, pairs.indices[new], indptr), shape=pairs.shape), np.diff(data.counts.indptr) > 0)
+        return cls(csr_array((ratings, pairs.indices[new], indptr), shape=pairs.shape), data.has_history)
 
     @cached_property
     def users(self) -> np.ndarray:

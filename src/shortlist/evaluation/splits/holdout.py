@@ -67,7 +67,7 @@ class Holdout:
     @cached_property
     def known_users(self) -> np.ndarray:
         """Those with truth whom a model can learn about."""
-        return self.users[self.data.per_user[self.users] > 0]
+        return self.users[self.data.has_history[self.users]]
 
     def sample(self, count: int) -> np.ndarray:
         """Up to `count` of the known users, the same for every model."""

@@ -87,7 +87,7 @@ class Fallback:
     def judged_by(self, model: Model[Any]) -> np.ndarray:
         """A mask of the known items for which the model's scores mean something."""
         judged = np.zeros(len(self.known), bool)
-        judged[: len(self.learnt)] = self.learnt | model.scores_cold_items
+        judged[: len(self.learnt)] = self.learnt | model.scores_cold_items | model.signalled
         return judged & self.known
 
     def rating(self, data: Dataset, users: np.ndarray, items: np.ndarray) -> np.ndarray:

@@ -12,6 +12,7 @@ from shortlist.models.kernels.sparse.padded import merge_repeats
 from shortlist.models.kernels.sparse.products import Rows
 from shortlist.models.kernels.top_k import Best
 from shortlist.models.neighbours.contributions import largest_links
+from shortlist.models.ranker.signals import PREFIX
 from shortlist.models.ranker.user_batch import UserBatch
 
 _FROM_LINKS = {
@@ -59,7 +60,7 @@ def _sources(batch: UserBatch) -> dict[str, Callable[[Best], None]]:
         sources[f"audience: {name}"] = partial(_offer_audience, vectors, batch)
     for name, (histories, links) in _item_to_item(batch).items():
         sources[name] = partial(Best.offer_product, left=histories, right=links, width=stage.n_items)
-    return sources
+    return sources | batch.signals.own_sources()
 
 
 def _offer_audience(vectors: MaxInnerProduct, batch: UserBatch, best: Best) -> None:
@@ -72,12 +73,12 @@ def _item_to_item(batch: UserBatch) -> dict[str, tuple[csr_array, Rows]]:
         for link, rows in batch.stage.rows.items()
         for view in _FROM_LINKS[link]
         if view in batch.views
-    }
+    } | batch.signals.linked_sources()
 
 
 def main_causes(batch: UserBatch, items: np.ndarray, weights: dict[str, float] | None) -> np.ndarray:
     """For each item, the history's largest term in the weightiest item-to-item source that links to it, or -1."""
-    sources, causes = _item_to_item(batch), np.full(items.shape, -1, np.int32)
+    sources, causes = _item_to_item(batch), batch.signals.own_causes(items)
     for name in sources if weights is None else sorted(weights, key=lambda name: -weights[name]):
         if name in sources:
             causes = np.where(causes < 0, largest_links(*sources[name], items), causes)
@@ -89,7 +90,16 @@ def _points(depth: int) -> np.ndarray:
 
 
 def weigh(lists: Lists, truth: csr_array) -> dict[str, float]:
-    """Fit the sources' fusion weights by non-negative least squares, leaving out sources that add nothing."""
+    """The sources' fusion weights. Signals displace no other source, and are kept for users who have nothing else."""
+    if not (signals := [name for name in lists if name.startswith(PREFIX)]):
+        return _fitted_weights(lists, truth)
+    together = _fitted_weights(lists, truth)
+    others = _fitted_weights({name: items for name, items in lists.items() if name not in signals}, truth)
+    return others | {name: together.get(name, _NEGLIGIBLE) for name in signals}
+
+
+def _fitted_weights(lists: Lists, truth: csr_array) -> dict[str, float]:
+    """Fit fusion weights by non-negative least squares, leaving out sources that add nothing."""
     items = np.stack(list(lists.values()))
     source, user, place = np.nonzero(items >= 0)
     if not len(source):

@@ -64,7 +64,7 @@ class TrainingFold:
 
     def __init__(self, data: Dataset, truth: csr_array, users: np.ndarray, stage: Retrieval, width: int) -> None:
         self.data, self.truth, self.users, self.stage, self.width = data, truth, users, stage, width
-        self._unknown = as_bits(data.popularity == 0)
+        self._unknown = as_bits(data.popularity + data.interest == 0)
 
     def _open(self, users: np.ndarray) -> tuple[UserBatch, Best]:
         return UserBatch(self.stage, self.data, users), Best(self.data.seen, users, self._unknown, 1)
@@ -115,7 +115,7 @@ def _holdouts(
     data: Dataset, kind: holdouts.Kind, which: slice, seed: int
 ) -> Iterator[tuple[Dataset, csr_array, np.ndarray]]:
     """The data, the truth and a sample of the users of each, until there is enough to learn from."""
-    events, room = data.events, _ENOUGH
+    events, room = data.with_signals, _ENOUGH
     if events is None:
         return
     for known, held_out in islice(holdouts.cuts(events, kind, seed), which.start, which.stop, which.step):
@@ -133,7 +133,7 @@ def _holdouts(
 def _draw_users(data: Dataset, truth: csr_array, seed: int, room: int) -> tuple[np.ndarray, int]:
     """Users who have a history and truth, in a random order, until they fill the room. Also the room that they take."""
     choices = np.diff(truth.indptr)
-    users = np.flatnonzero((choices > 0) & (data.per_user > 0))
+    users = np.flatnonzero((choices > 0) & data.has_history)
     users = users[np.argsort(id_hashes(data.user_ids, seed, "ranker")[users])]
     taken = np.cumsum(8 + choices[users].clip(max=40))
     return users[taken <= room], int(taken[taken <= room].max(initial=0))

@@ -8,6 +8,7 @@ import numpy as np
 
 from shortlist.models.events import Events, count_codes
 from shortlist.models.kernels.hashing import event_hashes, pair_hashes
+from shortlist.models.signals.holdouts import count_known_buyers, parts_by_date, parts_by_pair, parts_by_user
 from shortlist.models.time_cuts import NEVER, count_returning_users, cut_by_share, latest_of_each_user, sample_times
 
 Kind = Literal["date", "latest", "pairs"]
@@ -32,15 +33,28 @@ def natural_kind(events: Events | None) -> Kind:
 def _count_users(periods: list[tuple[int, int]], events: Events) -> list[int]:
     """The number of users, followed by the number who return in each period."""
     assert events.time is not None
-    returning = [count_returning_users(events.user, events.item, events.time, *period) for period in periods]
-    return [int(np.count_nonzero(count_codes(events.user, events.n_users))), *returning]
+    if events.has_signals:
+        returning = [count_known_buyers(events, *period) for period in periods]
+    else:
+        returning = [count_returning_users(events.user, events.item, events.time, *period) for period in periods]
+    return [int(np.count_nonzero(count_codes(events.targets().user, events.n_users))), *returning]
 
 
 def cuts(events: Events, kind: Kind, seed: int) -> Iterator[Masks]:
     """Hold-outs, from the most like the whole data to the least. Those by time overlap by half."""
+    if events.has_signals:
+        return _with_signals(events, "pairs" if events.time is None else kind, seed)
     if kind == "pairs" or events.time is None:
         return _by_pairs(events, seed)
     return _by_date(events.time) if kind == "date" else _by_user(events, events.time, seed)
+
+
+def _with_signals(events: Events, kind: Kind, seed: int) -> Iterator[Masks]:
+    parts = {"date": parts_by_date, "latest": parts_by_user, "pairs": parts_by_pair}[kind]
+    for known, held_out in cuts(events.targets(), kind, seed):
+        truth = events.is_target
+        truth[truth.copy()] = held_out
+        yield parts(events, (~known).view(np.int8)) == 0, truth
 
 
 def _by_pairs(events: Events, seed: int) -> Iterator[Masks]:

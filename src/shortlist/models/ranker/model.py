@@ -25,6 +25,7 @@ from shortlist.models.ranker.plan import Plan, inner_cuts
 from shortlist.models.ranker.retrieval import Retrieval
 from shortlist.models.ranker.sampling import sample_users
 from shortlist.models.ranker.selection import needless_parts, part_of
+from shortlist.models.ranker.signals import plan_signals
 from shortlist.models.ranker.trees import Forests
 from shortlist.models.ranker.user_batch import UserBatch
 from shortlist.models.rules.exclusions import as_bits
@@ -75,7 +76,7 @@ class Ranker(Model[RankerConfig]):
         "leaves": (7, 15, 31, 63),
     }
 
-    learns_from_earlier_fits = True
+    learns_from_earlier_fits = reads_signals = True
     weights: dict[str, float] | None
     """Of the sources of candidates. Without them, all are merged on equal terms."""
     blend: tuple[np.ndarray, ...] | None
@@ -90,8 +91,9 @@ class Ranker(Model[RankerConfig]):
     def fit(self, data: Dataset, seed: int) -> None:
         config, start = self.config, vars(self).pop("_earlier", None)
         sample, described = sample_users(data, config.sample_pairs, seed), described_links(data)
-        self.kind = holdouts.natural_kind(data.events) if config.holdout == "auto" else config.holdout
-        self.unknown = as_bits(data.popularity == 0)
+        self.kind = holdouts.natural_kind(data.with_signals) if config.holdout == "auto" else config.holdout
+        self.signalled = data.interest > 0
+        self.unknown = as_bits((data.popularity == 0) & ~self.signalled)
         if start:
             earlier, item_ids, final = start
             self._follow(Plan(*earlier.plan), data)
@@ -111,6 +113,7 @@ class Ranker(Model[RankerConfig]):
         return vars(self) | {"_training": None}
 
     def _follow(self, plan: Plan, data: Dataset) -> None:
+        plan = plan._replace(signals=plan_signals(data, self.kind))
         self.plan, self.width = plan, min(self.config.candidates or plan.candidates, data.n_items)
 
     def _keep(self, stage: Retrieval, sample: Dataset) -> None:
@@ -175,6 +178,9 @@ class Ranker(Model[RankerConfig]):
             iterations = config.iterations or min(chosen // _CHOSEN_PER_TREE, 200) // stride
             rate = min(stride * config.learning_rate, 1)
             self.trees = boosting.train(examples, start, iterations, rate, config.leaves, seed)
+
+    def serves(self, data: Dataset, users: np.ndarray) -> np.ndarray:
+        return data.has_history[users] if self._stage.signals[0] and data.n_users else super().serves(data, users)
 
     def score(self, data: Dataset, users: np.ndarray) -> np.ndarray:
         batch = np.full((len(users), data.n_items + 1), -np.inf, np.float32)  # the padding falls in the last column

@@ -30,6 +30,7 @@ from shortlist.models.ranker.features.items import (
     time_features,
 )
 from shortlist.models.ranker.plan import Plan
+from shortlist.models.ranker.signals import SignalPlan, item_signals
 from shortlist.models.recency import Clock, as_moments
 
 _SAVED_AS = {"item_features": "facts"}
@@ -59,6 +60,7 @@ class Retrieval:
     traits_of: pa.Array | None = None
     """The user of each row of `traits`."""
     leanings: np.ndarray | None = None
+    signals: tuple[tuple[str, ...], bool] = SignalPlan()
 
     @classmethod
     def fit(
@@ -96,7 +98,9 @@ class Retrieval:
         als, rarity = factors.pop("als"), audiences.rarity(sample)
         peers = None if "peers" in plan.left_out else sample.counts
         stage = cls(als, factors, links, of_items, peers, rarity, categories(data.catalogue))
-        return stage._with_times(sample, plan.left_out)._with_traits(whole, sample)
+        stage = stage._with_times(sample, plan.left_out)._with_traits(whole, sample)
+        of_signals = item_signals(sample, SignalPlan(*plan.signals), stage.clock)
+        return replace(stage, signals=plan.signals, item_features=stage.item_features | of_signals)
 
     def _with_times(self, data: Dataset, left_out: tuple[str, ...]) -> Self:
         if data.time is None:
@@ -138,6 +142,7 @@ class Retrieval:
 
     @classmethod
     def restore(cls, state: dict[str, Any]) -> Self:
+        state = {"signals": SignalPlan()} | state  # format 1 had none
         return cls(*(state[_SAVED_AS.get(each.name, each.name)] for each in fields(cls)))
 
     @property

@@ -12,10 +12,10 @@ from shortlist.models.kernels.hashing import below, id_hashes
 
 def sample_users(data: Dataset, pairs: int, seed: int) -> Dataset:
     """Users with about so many pairs, in memory. They are drawn by id, so more data gives a subset of the same ones."""
-    events = data.events
-    if data.n_pairs <= pairs or events is None:
+    events, size = data.with_signals, data.n_pairs + int(data.interest.sum())
+    if size <= pairs or events is None:
         return data.gathered()
-    drawn = events.buckets.map(partial(_draw, pairs / data.n_pairs, seed))
+    drawn = events.buckets.map(partial(_draw, pairs / size, seed))
     stored = Events.from_buckets(drawn.backend, drawn.tasks, events.item_ids, events.columns)
     sample = replace(stored.gathered(), catalogue=events.catalogue)
     stored.buckets.drop()

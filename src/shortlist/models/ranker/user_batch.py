@@ -11,6 +11,7 @@ from shortlist.models.kernels.sparse.entries import per_entry, with_values
 from shortlist.models.neighbours.history_weights import Histories, halved
 from shortlist.models.ranker.features import audiences
 from shortlist.models.ranker.retrieval import Retrieval
+from shortlist.models.ranker.signals import UserSignals
 from shortlist.models.recency import Clock
 
 _LATELY = 0.2  # a half-life, as a share of the median age
@@ -44,6 +45,10 @@ class UserBatch:
             weights |= {f"last {steps}": histories.weights(steps) for steps in (1, 4, 16)}
             weights["lately"] = halved((self.ages - histories.per_pair(self.away)) / _LATELY)
         return {name: histories.shares(values) for name, values in weights.items()}
+
+    @cached_property
+    def signals(self) -> UserSignals:
+        return UserSignals(self)
 
     @cached_property
     def tastes(self) -> np.ndarray:

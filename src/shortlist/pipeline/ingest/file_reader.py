@@ -68,12 +68,12 @@ class FileReader:
         self._executors.commit({file: load.batch for file, load in loads.items() if file in self._read_ahead})
 
     def _whole(self, file: InputFile, source: SourceSettings) -> WholeFile:
-        return WholeFile(file.path, source, may_be_pairs(source, self._work.settings))
+        return WholeFile(file.path, source, may_be_pairs(source, self._work.settings), self._work.base)
 
     def _on_executors(
         self, files: Sequence[InputFile], source: SourceSettings, *, rows: bool
     ) -> dict[InputFile, FileResult]:
-        if not is_for_executors(self._work.settings, files):
+        if source.orders or not is_for_executors(self._work.settings, files):
             return {}
         return self._executors.read({file: self._whole(file, source) for file in files}, rows=rows)
 
@@ -83,7 +83,7 @@ class FileReader:
 
     def _write(self, whole: WholeFile, load: Load) -> tuple[FileResult, RunningChecksum]:
         """Stream a file through the driver into the table, as one commit."""
-        with open_events(whole.path, whole.source, may_be_pairs=whole.may_be_pairs) as events:
+        with open_events(whole.path, whole.source, may_be_pairs=whole.may_be_pairs, base=whole.base) as events:
             earlier = grown_files.with_first_row(self._ledger, events.first_row)
             checksum, failures = RunningChecksum(other.rows for other in earlier), []
 

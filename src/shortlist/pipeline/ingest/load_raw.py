@@ -1,6 +1,6 @@
 """Decides which files of events are new, has them read into `raw_interactions`, and enters them in the ledger."""
 
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from typing import Any
 
 from shortlist.errors import InputError
@@ -10,6 +10,7 @@ from shortlist.pipeline.ingest.inbox import InputFile, inbox_files, named_files,
 from shortlist.pipeline.ingest.ledger import PROVED_FORMATS, TURNED_AWAY, Details, Ledger, Load, batches
 from shortlist.pipeline.ingest.requests import Request, find_loaded, reading_settings, removable
 from shortlist.pipeline.workspace import Workspace, log
+from shortlist.readers.orders.separate_files import order_files
 from shortlist.spark_jobs.read_files import FileResult
 
 _CHANGE_VALUES = (
@@ -40,6 +41,9 @@ def load_raw(work: Workspace, request: Request) -> list[Load]:
     named = named_files(request.files, work.base)
     paths = {file.path for file in named}
     files = [*(file for file in inbox if file.path not in paths), *named]
+    with suppress(InputError):  # a file that needs the orders says that they are missing
+        orders = {path.resolve() for path in order_files(work.settings.source, work.base)}
+        files = [file for file in files if file.path not in orders]
     with ExitStack() as cleanup:
         RawLoader(work, ledger, FileReader(work, ledger, cleanup), files, request.reload, replaced).load()
     if withdrawn or len(ledger.loads) > known:

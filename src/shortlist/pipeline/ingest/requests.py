@@ -27,7 +27,8 @@ class Request:
 def reading_settings(settings: Settings, table: str | None = None) -> str:
     """A digest of the settings that decide whether a file of a table, or of any table, is accepted."""
     of_other_tables = {section for name, section in _SECTIONS.items() if table and name != table}
-    return digest(settings.model_dump(include=set(ABOUT_LOADING) - of_other_tables))
+    roles = [] if "source" in of_other_tables else sorted(settings.events.named)
+    return digest(settings.model_dump(include=set(ABOUT_LOADING) - of_other_tables), *roles)
 
 
 def may_be_pairs(source: SourceSettings, settings: Settings) -> bool:

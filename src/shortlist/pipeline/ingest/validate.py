@@ -15,6 +15,7 @@ from shortlist.expectations.reports import Report
 from shortlist.expectations.suites import SUITES, WHY_SKIPPED, Comparison, FileFault, FileSummary, Rule
 from shortlist.expectations.worker_process import validate_files
 from shortlist.pipeline.ingest.checks.data_set import column_mismatch, with_unknown_ids
+from shortlist.pipeline.ingest.checks.event_types import unknown_types
 from shortlist.pipeline.ingest.checks.guest_files import blank_customers
 from shortlist.pipeline.ingest.checks.rating_scale import RatingCounts, plain_scale
 from shortlist.pipeline.ingest.ledger import Ledger, Load, batches
@@ -47,6 +48,8 @@ class RowCounts:
     good: int = 0
     unlisted: int = 0
     negative: int = 0
+    sales: int = 0
+    """The good rows that are not views or other unpaid events."""
 
 
 def count_rows(summary: list[Row]) -> dict[int, RowCounts]:
@@ -61,7 +64,7 @@ def count_rows(summary: list[Row]) -> dict[int, RowCounts]:
         elif row["reason"]:
             counts.reasons[row["reason"]] = row["rows"]
         else:
-            counts.good, counts.negative = row["rows"], row["negative"]
+            counts.good, counts.negative, counts.sales = row["rows"], row["negative"], row["sales"]
         if not row["guest"] and row["reason"] in (None, clean.UNLISTED):
             counts.unlisted += row["unlisted"]
     return by_batch
@@ -105,9 +108,9 @@ class Validator:
         self._count()
         mismatches = self._foreign_files() if self.settings.one_data_set else {}
         self.foreign, mismatches = set(mismatches), mismatches | self._doubtful_signs()
-        faults = {load.batch: self._whole_faults(load) for load in self.landed}
+        faults = self._whole_faults()
         results = validate_files(
-            [self._summary(load, mismatches.get(load.batch), faults[load.batch]) for load in self.landed], self.settings
+            [self._summary(load, mismatches.get(load.batch), faults.get(load.batch)) for load in self.landed], self.settings
         )
         if self.settings.expectations:
             good_rows = self.flagged(self.landed).where(clean.is_good())
@@ -120,7 +123,7 @@ class Validator:
             reports[suite] = Report(own, skipped="" if own else WHY_SKIPPED[suite], page=self._page)
             for failure in reports[suite].failures:
                 load = self.ledger[failure.batch]
-                advice = next((one.advice for one in faults[load.batch] if one.message == failure.message), "")
+                advice = fault.advice if (fault := faults.get(load.batch)) and fault.message == failure.message else ""
                 if failure.critical and load.status == "landed":
                     fix = advice or mismatches.get(load.batch) or (self._causes(load) if suite == "bad_rows" else "")
                     load.turn_away("refused", f"{load.file} was refused: {failure.message}. {fix}".strip())
@@ -169,14 +172,17 @@ class Validator:
                 details.mean_rating, details.mean_amount = row["mean_rating"], row["mean_amount"]
                 details.first_time, details.last_time = row["first_time"], row["last_time"]
 
-    def _whole_faults(self, load: Load) -> tuple[FileFault, ...]:
-        counts, is_snapshot = self.counts[load.batch], self.work.settings.ingest.mode == "snapshot"
-        if counts.guests and not (counts.good or counts.forgotten):
-            with_customers = [batch for batch, other in self.counts.items() if other.good]
-            return (blank_customers(load, self.ledger, with_customers, is_snapshot=is_snapshot),)
-        return ()
+    def _whole_faults(self) -> dict[int, FileFault]:
+        settings, faults = self.work.settings, {}
+        if typed := [load for load in self.landed if "event_type" in load.details.mapping]:
+            faults = unknown_types(self.flagged(typed).where(clean.is_good()), settings.events)
+        others, is_snapshot = [b for b, counts in self.counts.items() if counts.good], settings.ingest.mode == "snapshot"
+        for batch, counts in self.counts.items():
+            if counts.guests and not (counts.good or counts.forgotten):
+                faults[batch] = blank_customers(self.ledger[batch], self.ledger, others, is_snapshot=is_snapshot)
+        return faults
 
-    def _summary(self, load: Load, mismatch: str | None, whole_faults: tuple[FileFault, ...]) -> FileSummary:
+    def _summary(self, load: Load, mismatch: str | None, whole_fault: FileFault | None) -> FileSummary:
         counts, details = self.counts[load.batch], load.details
         applies: dict[Rule, object] = {
             "readable": True,
@@ -204,7 +210,7 @@ class Validator:
             new_rows=_compare(new_rows or None, sizes),
             mean_rating=_compare(details.mean_rating, [o.mean_rating for o in sizeable if o.mean_rating is not None]),
             mean_amount=_compare(details.mean_amount, [o.mean_amount for o in sizeable if o.mean_amount]),
-            whole_faults=whole_faults,
+            whole_fault=whole_fault,
         )
 
     def _causes(self, load: Load) -> str:
@@ -219,7 +225,7 @@ class Validator:
     def _doubtful_signs(self) -> dict[int, str]:
         """All the batches, with advice, if a first load is mostly negative, as a bank's spending is."""
         files = self.counts.values()
-        mostly_negative = 2 * sum(file.negative for file in files) > sum(file.good for file in files)
+        mostly_negative = 2 * sum(file.negative for file in files) > sum(file.sales for file in files)
         if (
             not mostly_negative
             or self.work.settings.source.spend_is_negative is not None

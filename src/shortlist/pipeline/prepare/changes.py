@@ -1,7 +1,7 @@
 """Finds whose events have changed since an earlier version of `interactions`, and by how much counts have."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -11,7 +11,7 @@ from pyspark.sql import DataFrame
 from shortlist.models.buckets import Backend, Buckets
 from shortlist.models.events import Events
 from shortlist.pipeline.prepare.encoded_events import EncodedEvents
-from shortlist.pipeline.prepare.encoding import encoded_events
+from shortlist.pipeline.prepare.encoding import as_noted, encoded_events
 from shortlist.pipeline.workspace import Workspace
 from shortlist.spark_jobs.changes import with_other_events
 from shortlist.spark_jobs.repeats import among
@@ -39,16 +39,17 @@ class EventChanges:
 
 
 def changes_since(work: Workspace, version: int | None) -> EventChanges | None:
-    """None if upkeep has removed that version, or if the events have since been encoded anew."""
+    """None if upkeep has removed that version, or if the events have since been encoded anew or changed types."""
     lake, now = work.lake, encoded_events(work)
     noted = ((at, note) for at, note in lake.notes("encoded_events") if note["interactions"] == version)
     if version is None or not (found := next(noted, None)) or not (changes := lake.changes("interactions", version)):
         return None
     at, note = found
     pinned = {"encoded_events": at, "item_codes": note["item_codes"]}
-    if not all(lake.has_version(table, number) for table, number in pinned.items()):
+    same_types = note["types"] == lake.note("encoded_events")["types"]
+    if not (same_types and all(lake.has_version(table, number) for table, number in pinned.items())):
         return None
-    earlier = EncodedEvents(replace(lake, pinned=pinned), note["buckets"], tuple(note["columns"]), note["last_time"])
+    earlier = as_noted(work, note, pinned)
     if not changes.batches:
         return EventChanges(np.empty(0, np.int32), earlier, now)
     rows, before = (work.tables.read("encoded_events", one).where(among(changes.batches)) for one in (None, at))

@@ -1,6 +1,6 @@
 """Reads `encoded_events` as `Events`, whole or in parts, on any machine and without Spark."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
 
@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from shortlist.config.events import Roles
 from shortlist.models.events import Events, encode, sorted_ids
 from shortlist.storage.lake import Lake
 from shortlist.storage.schema import EVENT_COLUMNS, PREFIX_DIGITS, PREFIXES
@@ -30,6 +31,8 @@ class EncodedEvents:
     """The keys of the declared columns that any event of the table has. Every part has them all."""
     last_time: int
     """Of the whole table, or `NO_TIME`."""
+    types: Roles = field(default_factory=dict)
+    """Those of the whole table, with the roles that the settings give them."""
     prefixes: range = _ALL
     """The leading digits of these customers' pseudonyms."""
     codes: np.ndarray | None = None
@@ -109,7 +112,7 @@ class EncodedEvents:
         user = _recoded(rows["user"], codes, np.arange(len(codes), dtype=np.int32))
         items = self._item_codes
         item = _recoded(rows["item"], items["code"].to_numpy(), encode(items["item_id"], item_ids))
-        return Events.from_codes(user, item, rows, user_ids, item_ids).with_gaps(self.columns)
+        return Events.from_codes(user, item, rows, user_ids, item_ids, self.types).with_gaps(self.columns)
 
 
 def _recoded(column: pa.ChunkedArray, old: np.ndarray, new: np.ndarray) -> np.ndarray:

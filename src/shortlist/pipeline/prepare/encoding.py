@@ -4,6 +4,7 @@ Each table is written in one commit, with a note of the version of `interactions
 each catches up by itself. The dictionaries come first, and a new dictionary has all the events encoded again.
 """
 
+from collections.abc import Mapping
 from dataclasses import replace
 from math import ceil
 from operator import methodcaller
@@ -13,11 +14,13 @@ from uuid import uuid4
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from shortlist.config.events import UNTYPED
 from shortlist.pipeline.prepare.dictionaries import updated_dictionary
 from shortlist.pipeline.prepare.encoded_events import EncodedEvents
 from shortlist.pipeline.prepare.identities import write_identities
 from shortlist.pipeline.workspace import Workspace
 from shortlist.spark_jobs import encode
+from shortlist.spark_jobs.event_types import distinct_types
 from shortlist.spark_jobs.repeats import among
 from shortlist.storage.schema import ENCODED_EVENTS, EVENT_COLUMNS, NO_TIME, PREFIXES
 
@@ -31,7 +34,13 @@ def encoded_events(work: Workspace) -> EncodedEvents:
     """The table, brought up to date, as it is now."""
     note, lake = write_encoded_events(work), work.lake
     pinned = {table: lake.version(table) for table in ("encoded_events", "identities", "item_codes", "catalogue")}
-    return EncodedEvents(replace(lake, pinned=pinned), note["buckets"], tuple(note["columns"]), note["last_time"])
+    return as_noted(work, note, pinned)
+
+
+def as_noted(work: Workspace, note: dict[str, Any], versions: Mapping[str, int | None]) -> EncodedEvents:
+    """The table that a note describes. Its types have today's roles."""
+    lake, types = replace(work.lake, pinned=versions), work.settings.events.roles(note["types"])
+    return EncodedEvents(lake, note["buckets"], tuple(note["columns"]), note["last_time"], types)
 
 
 def write_encoded_events(work: Workspace) -> dict[str, Any]:
@@ -59,13 +68,17 @@ def write_encoded_events(work: Workspace) -> dict[str, Any]:
 
 
 def _write_item_codes(work: Workspace) -> dict[str, Any]:
-    """Give new items the next codes. The note says how many events there are, which columns, and the last time."""
+    """Give new items the next codes. The note says how many events, which columns and types, and the last time."""
     lake, version = work.lake, work.lake.version("interactions")
-    if (old := lake.note("item_codes")).get("interactions") == version:
+    if (old := lake.note("item_codes")).get("interactions") == version and "types" in old:
         return old
-    changes = lake.changes("interactions", old["interactions"]) if old else None
+    changes = lake.changes("interactions", old["interactions"]) if "types" in old else None
     added, events = changes.added if changes else None, work.tables.read("interactions")
-    found = encode.item_counts(events if added is None else events.where(among(added))).toArrow()
+    events = events if added is None else events.where(among(added))
+    found = encode.item_counts(events).toArrow()
+    types = {UNTYPED} if len(found) else set()
+    if pc.sum(found["type"]).as_py():
+        types = {row["event_type"] for row in distinct_types(events).collect()}
     known, by_id = lake.get("item_codes") if old else _NO_ITEMS, methodcaller("sort_by", "item_id")
     table, next_code = updated_dictionary(known, found, old.get("next_code", 0), by_id, adding=added is not None)
     columns, last_time = ([], NO_TIME) if added is None else (old["columns"], old["last_time"])
@@ -75,6 +88,7 @@ def _write_item_codes(work: Workspace) -> dict[str, Any]:
         "next_code": next_code,
         "events": int(table["events"].to_numpy().sum()),
         "columns": [c.key for c in EVENT_COLUMNS if c.key in columns or pc.sum(found[c.key]).as_py()],
+        "types": sorted(types.union([] if added is None else old["types"])),
         "last_time": int(found["last_time"].fill_null(NO_TIME).to_numpy().max(initial=last_time)),
     }
     lake.put("item_codes", by_id(table), note=note)

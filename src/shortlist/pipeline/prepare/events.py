@@ -31,7 +31,7 @@ def shared_events(work: Workspace) -> Events:
 
 
 def pseudonymous(work: Workspace, events: Events) -> Events:
-    """Events as models may see them: pseudonyms for ids, and attributes only as shares within anonymous groups."""
+    """Events as models may see them: pseudonyms for ids, no context, and attributes only as groups' shares."""
     people = identities(work)
     return with_customers(
         work, events, people["customer"].chunk(0).take(encode(events.user_ids, people["user_id"].chunk(0)))
@@ -45,7 +45,7 @@ def with_customers(work: Workspace, events: Events, customers: pa.Array) -> Even
     if events.stored is None:
         return _with_users(described, events, (customers, groups))
     users = events.stored.put((customers[span], groups[span]) for span in events.stored.spans)
-    return replace(events, user_ids=customers, stored=events.stored.map(partial(_with_users, described), users))
+    return replace(events.unrestricted(), user_ids=customers, stored=events.stored.map(partial(_with_users, described), users))
 
 
 def groups_of(work: Workspace, customers: pa.Array) -> np.ndarray:
@@ -56,4 +56,5 @@ def groups_of(work: Workspace, customers: pa.Array) -> np.ndarray:
 
 def _with_users(described: pa.Table | None, events: Events, users: tuple[pa.Array, np.ndarray]) -> Events:
     customers, groups = users
-    return replace(events, user_ids=customers, traits=None if described is None else traits(described, groups))
+    shares = None if described is None else traits(described, groups)
+    return replace(events.unrestricted(), user_ids=customers, traits=shares)

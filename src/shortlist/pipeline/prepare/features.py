@@ -1,4 +1,4 @@
-"""Writes `customer_features`, the histograms of all of each customer's events, and hands it to the champion."""
+"""Writes `customer_features`, the histograms of each customer's target events, and hands it to the champion."""
 
 from dataclasses import replace
 from functools import partial
@@ -22,7 +22,7 @@ _EVENTS_AT_ONCE = 1_000_000
 
 
 def write_features(work: Workspace) -> None:
-    events, zone = pseudonymous(work, shared_events(work)), work.settings.source.time_zone
+    events, zone = pseudonymous(work, shared_events(work).targets()), work.settings.source.time_zone
     buckets = events.buckets.map(partial(_histograms, work.settings.features, zone)).cache()
     tables, schema = iter(buckets), FEATURES
     if work.lake.rows("anonymous_groups"):

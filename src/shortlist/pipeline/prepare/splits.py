@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from shortlist.config.events import Roles
 from shortlist.errors import InputError
 from shortlist.evaluation import PART_NAMES
 from shortlist.models.buckets import Buckets, even_spans
@@ -21,7 +22,7 @@ from shortlist.pipeline.train.benches import split_events
 from shortlist.pipeline.train.placement import placement
 from shortlist.pipeline.workspace import Workspace, log
 from shortlist.storage.lake import Lake
-from shortlist.storage.schema import EVENT_COLUMNS
+from shortlist.storage.schema import EVENT_COLUMNS, EventColumn
 from shortlist.storage.spark_lake import Parts
 
 type Folds = list[Buckets[np.ndarray]]
@@ -37,9 +38,9 @@ def write_splits(work: Workspace) -> dict[str, Any]:
     spec, folds = split_events(events, work.settings, work.base)
     starts = list(accumulate(events.bucket_sizes[:-1], initial=0))
     events = pseudonymous(work, events)
-    counts = dict(zip(PART_NAMES, folds[0].map(_count_parts).sum().tolist(), strict=True))
+    counts = dict(zip(PART_NAMES, folds[0].map(_count_parts, events.buckets).sum().tolist(), strict=True))
     note = {"split": str(spec), "folds": len(folds), "interactions": lake.version("interactions"), **counts}
-    note["recipe"] = current_recipe(work)
+    note |= {"recipe": current_recipe(work)} | ({"types": events.types} if events.types else {})
     rows = events.buckets.map(_rows, starts, *folds)
     if events.stored is None:
         lake.put("splits", rows[0], note=note)
@@ -64,9 +65,10 @@ def read_splits(work: Workspace) -> tuple[Events, Folds]:
 def _read_splits(work: Workspace) -> tuple[Events, Folds]:
     lake, place = work.lake, placement(work)
     catalogue = lake.get("catalogue") if lake.rows("catalogue") else None
+    types = lake.note("splits").get("types", {})
     if place.backend.in_memory:
         ranges = [_SplitRows(lake, 0, lake.rows("splits"))]
-        events = Events.from_arrow(ranges[0].events_table(), catalogue=catalogue)
+        events = Events.from_arrow(ranges[0].events_table(), catalogue=catalogue, types=types)
     else:
         table = work.tables.read("splits")
         per_user = table.groupBy("customer").count().toArrow().sort_by("customer")["count"].to_numpy()
@@ -74,9 +76,9 @@ def _read_splits(work: Workspace) -> tuple[Events, Folds]:
         ranges = [_SplitRows(lake, int(ends[s.start]), int(ends[s.stop])) for s in even_spans(per_user, place.buckets)]
         items = table.select("item_id").distinct().toArrow()["item_id"]
         item_ids = sorted_ids(items, *([] if catalogue is None else [catalogue["item_id"]]))
-        filled = table.selectExpr(*(f"count(`{column.name}`)" for column in EVENT_COLUMNS)).collect()[0]
-        columns = [column.key for column, count in zip(EVENT_COLUMNS, filled, strict=True) if count]
-        tasks = [partial(rows.events, item_ids, columns) for rows in ranges]
+        filled = table.selectExpr(*(f"count(`{column.name}`)" for column in _declared(lake))).collect()[0]
+        columns = [column.key for column, count in zip(_declared(lake), filled, strict=True) if count]
+        tasks = [partial(rows.events, item_ids, columns, types) for rows in ranges]
         events = Events.from_buckets(place.backend, tasks, item_ids, columns).with_details(catalogue)
     names = [_part_column(fold) for fold in range(lake.note("splits")["folds"])]
     folds = Buckets(place.backend, [partial(rows.folds, names) for rows in ranges], events.buckets.spans).cache()
@@ -92,11 +94,11 @@ class _SplitRows:
     stop: int
 
     def events_table(self) -> pa.Table:
-        rows = self._read(["customer", "item_id"], [column.name for column in EVENT_COLUMNS])
+        rows = self._read(["customer", "item_id"], [column.name for column in _declared(self.lake)])
         return rows.rename_columns({"customer": "user_id"})
 
-    def events(self, item_ids: pa.Array, columns: Collection[str]) -> Events:
-        return Events.from_arrow(self.events_table(), item_ids=item_ids).with_gaps(columns)
+    def events(self, item_ids: pa.Array, columns: Collection[str], types: Roles) -> Events:
+        return Events.from_arrow(self.events_table(), item_ids=item_ids, types=types).with_gaps(columns)
 
     def folds(self, names: Sequence[str]) -> list[np.ndarray]:
         return [encode(parts, pa.array(PART_NAMES)).astype(np.int8) for parts in self._read(names, []).columns]
@@ -112,7 +114,13 @@ class _SplitRows:
         return rows.unify_dictionaries().take(np.argsort(positions, kind="stable"))
 
 
-def _count_parts(fold: np.ndarray) -> np.ndarray:
+def _declared(lake: Lake) -> list[EventColumn]:
+    names = lake.dataset("splits").schema.names
+    return [column for column in EVENT_COLUMNS if column.name in names]
+
+
+def _count_parts(fold: np.ndarray, events: Events) -> np.ndarray:
+    fold = fold[events.is_target]
     return np.array([np.count_nonzero(fold == part) for part in range(len(PART_NAMES))])
 
 

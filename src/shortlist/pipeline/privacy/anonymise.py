@@ -11,10 +11,11 @@ from pyspark.sql import functions as F
 
 from shortlist.errors import ShortlistError
 from shortlist.pipeline.prepare.identities import identities
-from shortlist.pipeline.prepare.profile import item_profile
+from shortlist.pipeline.prepare.profile import item_profile, profiled_types
 from shortlist.pipeline.privacy.k_anonymity import TooFewCustomers, group_customers
 from shortlist.pipeline.workspace import Workspace, log
 from shortlist.spark_jobs import anonymise
+from shortlist.spark_jobs.event_types import is_target
 from shortlist.spark_jobs.joins import counted, matching
 from shortlist.storage.schema import ANONYMISED
 
@@ -57,19 +58,25 @@ def write_anonymised(work: Workspace) -> dict[str, Any]:
 
 
 def _at_busy_businesses(work: Workspace, floor: int) -> tuple[DataFrame, pa.Table]:
-    """The events that can be shared, and the identities of those who appear in them.
+    """The target events that can be shared, and the identities of those who appear in them.
 
     A business with very few customers says who they are. Only those who appear count towards a group, or the group
     would be smaller than it claims.
     """
     events, people = work.tables.read("interactions"), identities(work)
-    shared = people["events"]
-    if pc.min(item_profile(work)["customers"]).as_py() < floor:
+    has_quiet, shared = pc.min(item_profile(work)["customers"]).as_py() < floor, people["events"]
+
+    def per_person(rows: DataFrame) -> pa.ChunkedArray:
+        counts = counted(rows, "user_id").toArrow()
+        return counts["n"].take(pc.index_in(people["user_id"], counts["user_id"].cast(pa.string()))).fill_null(0)
+
+    if types := profiled_types(work):
+        shared = per_person(events := events.where(is_target(types)))
+    if has_quiet:
         businesses, is_busy = work.tables.read("item_profile"), F.col("customers") >= floor
-        hidden = counted(matching(events, businesses.where(~is_busy).select("item_id"), "item_id"), "user_id").toArrow()
-        places = pc.index_in(people["user_id"], hidden["user_id"].cast(pa.string()))
-        shared = pc.subtract(shared, hidden["n"].take(places).fill_null(0))
-        events = matching(events, businesses.where(is_busy).select("item_id"), "item_id")
+        quiet, busy = (businesses.where(side).select("item_id") for side in (~is_busy, is_busy))
+        shared = pc.subtract(shared, per_person(matching(events, quiet, "item_id")))
+        events = matching(events, busy, "item_id")
     return events, people.filter(pc.greater(shared, 0))
 
 

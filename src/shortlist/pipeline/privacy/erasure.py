@@ -156,7 +156,7 @@ def _rows_per_batch(lake: Lake, table: str) -> dict[int, int]:
     return {row["values"]: row["counts"] for row in pc.value_counts(lake.get(table, ["batch"])["batch"]).to_pylist()}
 
 
-def files_naming(work: Workspace, user_ids: Iterable[str], batches: Iterable[int]) -> list[str]:
+def files_naming(work: Workspace, user_ids: Iterable[str], batches: Collection[int]) -> list[str]:
     """The user's own files that still name these customers, or may. Shortlist changes none of them."""
     ledger, wanted = Ledger.open(work.lake), Forgotten(work.home).only(user_ids)
     tables: dict[str, str] = {load.details.path: load.table for load in ledger.loads if load.table != "items"}
@@ -177,7 +177,8 @@ def files_naming(work: Workspace, user_ids: Iterable[str], batches: Iterable[int
                 found.append(f"{name} (since changed or removed: look for copies)")
         except ShortlistError, OSError:
             found.append(f"{name} (it cannot be read: look through it yourself)")
-    return found
+    joined = (ledger[batch].details.learned.get("orders") for batch in batches)
+    return found + [f"{orders} (the orders that were joined)" for orders in dict.fromkeys(filter(None, joined))]
 
 
 def _names(work: Workspace, path: Location, table: str, wanted: Forgotten) -> bool:
@@ -187,7 +188,7 @@ def _names(work: Workspace, path: Location, table: str, wanted: Forgotten) -> bo
         return _has_them(read_exclusions(path, known=set()), wanted)
     if table == "users":
         return _has_them(read_users(path, work.settings.users).table, wanted)
-    with open_events(path, work.settings.source) as file:
+    with open_events(path, work.settings.source, base=work.base) as file:
         return any(_has_them(rows, wanted) for rows in file.batches())
 
 

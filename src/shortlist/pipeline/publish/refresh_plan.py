@@ -21,6 +21,7 @@ from shortlist.models.rules.business_rules import Rules
 from shortlist.models.rules.coded_rules import CodedRules
 from shortlist.pipeline.prepare.changes import MOST_CUSTOMERS, EventChanges, changes_since, collect_codes
 from shortlist.pipeline.prepare.identities import identities
+from shortlist.pipeline.prepare.signals import has_other_roles, signalled_items
 from shortlist.pipeline.train.champion import Champion
 from shortlist.pipeline.train.placement import placement
 from shortlist.pipeline.workspace import Workspace, digest, log
@@ -48,7 +49,7 @@ class _EveryList(Exception):
 def list_settings(settings: Settings) -> str:
     """A digest of the settings whose change concerns every list."""
     rules = settings.rules.model_dump(include={"repeat", "max_per_category", "family", "max_alike"})
-    return digest(settings.top, settings.training.model_dump(), rules, version("shortlist"))
+    return digest(settings.top, settings.training.model_dump(), rules, version("shortlist"), *settings.events.named.items())
 
 
 def plan_refresh(work: Workspace, champion: Champion, rules: Rules | None) -> RefreshPlan | None:
@@ -103,6 +104,8 @@ def _changes(work: Workspace, champion: Champion) -> tuple[EventChanges, EventCh
     has_catalogue = champion.catalogue is not None and work.lake.has_version("catalogue", champion.catalogue)
     if not (since_lists and since_training and has_catalogue):
         raise _EveryList("the earlier tables are no longer there to compare with")
+    if has_other_roles(champion.saved(work), since_training):
+        raise _EveryList("the types of event have other roles than in training")
     return since_lists, since_training
 
 
@@ -123,6 +126,7 @@ def _todays_fallback(work: Workspace, saved: Path, changes: EventChanges, item_i
     catalogue = table.no_events().recoded(item_ids).catalogue
     popular = popular.recounted(counts[0], counts[1], int(np.count_nonzero(identities(work)["events"].to_numpy())))
     listed = False if catalogue is None else catalogue["listed"].to_numpy()
+    listed = listed | signalled_items(saved, changes, placement(work).backend, item_ids)
     return replace(trained, popular=popular, known=(counts[0] > 0) | listed, recent=counts[2:])
 
 

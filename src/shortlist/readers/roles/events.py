@@ -2,15 +2,16 @@
 
 from shortlist.config.source import SourceSettings
 from shortlist.errors import InputError
+from shortlist.readers.roles.event_types import find_event_type, without_absent_values
 from shortlist.readers.roles.finder import ColumnFinder, as_list
 from shortlist.readers.roles.ids import find_item, find_user, is_event_id
 from shortlist.readers.roles.money import MONEY, find_money
-from shortlist.readers.roles.names import EVENTS, USUAL, candidates, is_usual, plain, ranked
+from shortlist.readers.roles.names import EVENTS, USUAL, candidates, is_usual, order_column, plain, ranked
 from shortlist.readers.roles.sample import Sample, varying_share
 from shortlist.storage.schema import ITEM_DETAILS
 
-ROLES = ("user", "item", "rating", "amount", "quantity", "price", "time", "event_id", *ITEM_DETAILS)
-IDS_ALONE = dict.fromkeys(ROLES[2:], False)
+ROLES = ("user", "item", "rating", "amount", "quantity", "price", "time", "event_id", "event_type", "order", *ITEM_DETAILS)
+IDS_ALONE: dict[str, object] = {**dict.fromkeys(ROLES[2:], False), "context": []}
 
 _CLOCK = r"(?i)^\d{1,2}:\d\d(:\d\d([.,]\d+)?)?\s*([ap]\.?m\.?)?$"
 # Some items are renamed, or have a note in place of their title now and then.
@@ -32,6 +33,10 @@ def find_roles(name: str, columns: list[str], sample: Sample, settings: SourceSe
         finder.take_usual(role, getattr(settings, role))
     if finder.roles["user"] == finder.roles["item"]:
         raise InputError(f"{name}: the user and the item cannot be the same column.")
+    find_event_type(finder, settings, sample)
+    if "event_type" in finder.roles:
+        settings = without_absent_values(finder, settings)
+    _find_order(finder, settings)
     if (
         settings.rating
         or "amount" not in finder.roles
@@ -47,6 +52,9 @@ def find_roles(name: str, columns: list[str], sample: Sample, settings: SourceSe
     )
     _find_details(finder, settings, sample, trusted)
     finder.roles = {role: finder.roles[role] for role in ROLES if role in finder.roles}
+    finder.take_named("context", settings.context)  # last, as a column may be context beside its other role
+    if settings.context and "context" not in finder.roles:
+        raise finder.absent("context", settings.context)
     return finder
 
 
@@ -54,7 +62,7 @@ def settings_for(name: str, columns: list[str], source: SourceSettings, section:
     """A source's settings for pairs or histories, which may come under its names or the usual ones."""
     finder = ColumnFinder(name, columns, source, section)
     lacking = [role for role in ROLES if None in map(finder.locate, as_list(getattr(source, role)))]
-    changes: dict[str, object] = dict.fromkeys(lacking)
+    changes: dict[str, object] = {**dict.fromkeys(lacking), "context": []}
     # What the settings say about a column of the source's own does not hold for another.
     own = {role for role in lacking if not is_usual(as_list(getattr(source, role))[0])}
     changes |= {"spend_is_negative": None} if own & set(MONEY) else {}
@@ -66,6 +74,14 @@ def settings_for(name: str, columns: list[str], source: SourceSettings, section:
         finder.take_usual(role, None)
         finder.require(role)
     return source.model_copy(update=changes | finder.roles)
+
+
+def _find_order(finder: ColumnFinder, settings: SourceSettings) -> None:
+    ids = (*finder.roles["user"], *finder.roles["item"])
+    if settings.order is not None:
+        finder.take_usual("order", settings.order)
+    elif (usual := order_column(finder.columns)) and usual not in ids:
+        finder.roles["order"] = [usual]
 
 
 def _find_details(finder: ColumnFinder, settings: SourceSettings, sample: Sample, trusted: set[str]) -> None:

@@ -6,11 +6,11 @@ from typing import Literal
 
 from shortlist.config.source import FileSettings
 from shortlist.errors import InputError, WrongColumns
-from shortlist.readers.roles.names import EMAILS, SESSIONS, USUAL, Names, candidates, is_usual, plain, ranked
+from shortlist.readers.roles.names import EMAILS, SESSIONS, USUAL, Names, candidates, is_usual, order_column, plain, ranked
 
 type Given = str | list[str] | Literal[False] | None
 
-_FLAGS = ("user", "item", "rating", "amount", "time")
+_FLAGS = ("user", "item", "rating", "amount", "time", "event_type", "order", "orders")
 _LISTED_COLUMNS = 20
 
 
@@ -18,7 +18,8 @@ def setting_name(section: str, key: str) -> str:
     """How a user gives a setting. The section of a frame is empty: its settings are arguments."""
     if not section:
         return f"{key}="
-    return f"--{key}" if section == "source" and key in _FLAGS else f"{section}.{key} in shortlist.toml"
+    is_flag = section == "source" and key in _FLAGS
+    return f"--{key.replace('_', '-')}" if is_flag else f"{section}.{key} in shortlist.toml"
 
 
 def as_list(given: Given) -> list[str]:
@@ -118,11 +119,15 @@ class ColumnFinder:
         return all(plain(name) in self.remembered or candidates(role, [name], self.usual) for name in names)
 
     def require(self, role: str, key: str = "") -> None:
-        if role not in self.roles:
-            raise WrongColumns(
-                f"{self.name}: cannot tell which column holds the {role}. "
-                f"Name it with {setting_name(self.section, key or role)}. {self._listing()}"
+        if role in self.roles:
+            return
+        advice = f"Name it with {setting_name(self.section, key or role)}."
+        if self.section in ("source", "") and order_column(self.columns):
+            advice += (
+                " If orders and their lines are in separate tables, give the lines as the data, and the orders with "
+                f"{setting_name(self.section, 'orders')}."
             )
+        raise WrongColumns(f"{self.name}: cannot tell which column holds the {role}. {advice} {self._listing()}")
 
     def doubt(self, key: str, found: Sequence[str], reason: str = "") -> InputError:
         options = " or ".join(f"'{column}'" for column in found[:_LISTED_COLUMNS])

@@ -8,7 +8,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from shortlist.config.source import SourceSettings
-from shortlist.readers.orders import order_column
 from shortlist.readers.roles.finder import ColumnFinder
 from shortlist.readers.roles.names import LINE_AMOUNTS, LINE_PRICES, candidates, plain
 from shortlist.readers.roles.sample import Sample, per_group, varying_share
@@ -105,7 +104,7 @@ class _AmountCheck:
         may_be_prices = filled.max() > 1 and not varying_share(items, values)
         if name in LINE_AMOUNTS or self.sample.distinct(column) == 1 or (may_be_prices and not is_total):
             return is_of_order
-        if is_of_order or (is_total and order_column(self.finder.columns)):
+        if is_of_order or (is_total and "order" in self.finder.roles):
             return True
         if (filled > 0).sum() >= _FEW_ORDERS:
             raise self.finder.question(
@@ -116,8 +115,10 @@ class _AmountCheck:
     def _orders(self, *, by_time: bool) -> pa.Array:
         """Each row's order. With no column for it, a customer's lines at one time are an order."""
         sample, roles = self.sample, self.finder.roles
-        if order := order_column(self.finder.columns):
-            return pc.fill_null_forward(sample.text(order))
+        if "order" in roles and "event_type" in roles:  # the rows between two orders are views and the like
+            return sample.text(*roles["order"])
+        if "order" in roles:
+            return pc.fill_null_forward(sample.text(*roles["order"]))
         users = sample.text(*roles["user"])
         if by_time and "time" in roles:
             return pc.if_else(users.is_valid(), sample.text(*roles["user"], *roles["time"]), None)

@@ -93,9 +93,19 @@ USUAL: Names = {
     "tag": [_each("tag tagname genre keyword label"), {"tagid"}],
     "weight": [_each("count weight relevance")],
 }
-# Beside a SKU or an id, a bare `Item` of words is its title.
-EVENTS = USUAL | {"title": [*USUAL["title"], _ITEM_WORDS]}
-ORDERS: Names = {"order": [_each(stems, _ID) for stems in ("order", "invoice receipt basket", "transaction")]}
+PLAIN_EVENT_TYPES = _each("event interaction behavior behaviour", "type") | {"eventname"}
+EVENTS = USUAL | {
+    # Beside a SKU or an id, a bare `Item` of words is its title.
+    "title": [*USUAL["title"], _ITEM_WORDS],
+    "event_type": [
+        PLAIN_EVENT_TYPES,
+        _each("event interaction behavior behaviour action activity actiontype activitytype eventaction"),
+        _each("type transactiontype"),
+    ],
+    "order": [
+        _each(stems, endings) for stems in ("order", "invoice receipt basket", "transaction") for endings in ("id", _ID)
+    ],
+}
 # In a catalogue, a bare name or postcode can only be the item's. On an event it may be the customer's.
 CATALOGUE = USUAL | {
     "title": [*USUAL["title"][:2], {"name"}, *USUAL["title"][2:]],
@@ -129,3 +139,10 @@ def candidates(role: str, columns: Sequence[str], usual: Names = USUAL) -> list[
 def among(names: set[str], columns: Sequence[str]) -> list[str]:
     """The columns that have one of these plain names."""
     return [column for column in columns if plain(column) in names]
+
+
+def order_column(columns: Sequence[str]) -> str | None:
+    """The column whose name says that it holds each line's order. Shopify calls it `Name`."""
+    is_shopify = any(plain(column).startswith("lineitem") for column in columns)
+    found = candidates("order", columns, EVENTS) or (among({"name"}, columns) if is_shopify else [])
+    return found[0] if found else None

@@ -43,6 +43,12 @@ def parse_ids(cells: pa.Array, missing: Sequence[str], is_numeric: Callable[[], 
     return text, rounded
 
 
+def order_ids(cells: pa.Array) -> pa.Array:
+    """The ids of orders. No row is bad for its order, and `NULL` and the like mean none."""
+    ids = parse_ids(cells, (), lambda: True)[0]
+    return without(ids, NULL_WORDS + NA_WORDS) if words_among(ids) else ids
+
+
 def _decimals_as_text(cells: pa.Array) -> pa.Array:
     """Without the zeros and exponents that only the column's scale gives them."""
     text = cells.cast(pa.string())

@@ -43,3 +43,18 @@ def as_shares(matrix: csr_array) -> csr_array:
     """The same pattern, with rows that sum to 1."""
     shares = matrix.data / per_entry(matrix, matrix.sum(axis=1))
     return csr_array((shares, matrix.indices, matrix.indptr), shape=matrix.shape)
+
+
+def rows_and_places(matrix: csr_array, wanted: np.ndarray) -> tuple[csr_array, np.ndarray]:
+    """Some rows of a matrix, and where each of their entries stands in the whole."""
+    rows = matrix[wanted]
+    return rows, per_entry(rows, matrix.indptr[wanted] - rows.indptr[:-1]) + np.arange(rows.nnz)
+
+
+def kept_only(matrix: csr_array, kept: np.ndarray, width: int | None = None) -> csr_array:
+    """The entries in a mask, in a matrix of the same width or another."""
+    if width is None and kept.all():
+        return matrix
+    indptr = np.concatenate([[0], np.cumsum(kept)])[matrix.indptr].astype(matrix.indptr.dtype)
+    shape = matrix.shape if width is None else (matrix.shape[0], width)
+    return csr_array((matrix.data[kept], matrix.indices[kept], indptr), shape=shape)

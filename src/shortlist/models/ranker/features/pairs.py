@@ -33,6 +33,7 @@ def pair_features(batch: UserBatch, items: np.ndarray, points: np.ndarray) -> tu
     columns = {"points": points}
     for part in (_links, _peers, _episodes, _factors, _item_features, _groups, _times):
         columns.update(part(batch, items))
+    columns.update(batch.signals.features(items))
     table = np.empty((len(columns), *items.shape), np.float32)
     for row, values in zip(table, columns.values(), strict=True):
         row[:] = values

@@ -32,7 +32,8 @@ def column_mismatch(load: Load, reference: Load) -> str:
         frozenset({"ratings"}),
         frozenset({"amounts"}),
     }
-    if opposite or (mine and theirs and mine != theirs and len(items) > 1):
+    has_types = any("event_type" in each.details.mapping for each in (load, reference))
+    if opposite or (mine and theirs and mine != theirs and len(items) > 1 and not has_types):
         return f"It has {_columns(load)}, and {reference.file} has {_columns(reference)}."
     return ""
 

@@ -78,7 +78,7 @@ class Drift:
     def _turned_signs(self, load: Load) -> str | None:
         """Returns are fewer than sales, and are of things that the customer has bought."""
         own = self.counts[load.batch]
-        if own.negative < max(_FEWEST_ROWS, _MOSTLY * own.good):
+        if own.negative < max(_FEWEST_ROWS, _MOSTLY * own.sales):
             return None
         earlier = self.rows_of(self.loaded + self.accepted)
         [history] = clean.signs(earlier).collect()
@@ -90,7 +90,7 @@ class Drift:
             turned = own.negative >= _MANY_MATCHED and volume >= _MATCHED_VOLUME
         else:
             turned = own.negative >= _MANY_UNMATCHED or volume >= _UNMATCHED_VOLUME
-        finding = f"{own.negative / own.good:.0%} of its amounts are negative, as if every sign had been turned"
+        finding = f"{own.negative / own.sales:.0%} of its amounts are negative, as if every sign had been turned"
         return finding if turned else None
 
     def _usual_rows(self, load: Load, sales: int, days: int) -> float:

@@ -1,31 +1,22 @@
 """Exports with a row for each line of an order, and the order's own cells on its first line only."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from shortlist.readers.roles.names import ORDERS, among, candidates, plain
 from shortlist.readers.table import Chunk, to_mask, trimmed
 
 
-def order_column(columns: Sequence[str]) -> str | None:
-    """The column that says which order a line belongs to. Shopify calls it `Name`."""
-    is_shopify = any(plain(column).startswith("lineitem") for column in columns)
-    found = candidates("order", columns, ORDERS) or (among({"name"}, columns) if is_shopify else [])
-    return found[0] if found else None
-
-
 class OrderFiller:
-    """Gives an order's later lines the customer and time of its first, where theirs are blank."""
+    """Gives an order's later lines the customer, time and context of its first, where theirs are blank."""
 
-    def __init__(self, columns: list[str], roles: dict[str, list[str]], order: str | None) -> None:
-        self._order = None if order is None or order in (*roles["user"], *roles["item"]) else columns.index(order)
+    def __init__(self, columns: list[str], roles: dict[str, list[str]]) -> None:
+        self._order = columns.index(roles["order"][0]) if "order" in roles else None
         self._item = columns.index(roles["item"][0])
         self._times = [columns.index(name) for name in roles.get("time", [])]
-        self._shared = [*(columns.index(name) for name in roles["user"]), *self._times]
+        self._shared = [*(columns.index(name) for name in (*roles["user"], *roles.get("context", []))), *self._times]
         self._carried: dict[int, pa.Array] = {}
         """The first line of the last order so far, which may go on in the next chunk."""
         self.start_has_gaps = False
