@@ -95,7 +95,10 @@ def test_it_opens_whole_refreshes_and_rolls_back(home, original, tmp_path, caplo
     assert holders(home, "Hara")
     assert "als" in shortlist.report(home).read_text()
     assert (home / "format-version").read_text() == "2\n"
-    assert {table: shortlist.table(table, home=home).to_csv() for table in tables} == before
+    after, added = {table: shortlist.table(table, home=home) for table in tables}, ["event_type", "order_id", "context"]
+    assert after["interactions"][added].isna().all(axis=None)
+    after["interactions"] = after["interactions"].drop(columns=added)
+    assert {table: rows.to_csv() for table, rows in after.items()} == before
     said = " ".join(caplog.messages)  # PySpark gives the log a JSON format once it has started
     assert 'day-2.csv is not UTF-8, and encodings are no longer guessed. Set encoding = "cp1252"' in said
     assert not holders(home, "Hara")
@@ -112,6 +115,24 @@ def test_it_opens_whole_refreshes_and_rolls_back(home, original, tmp_path, caplo
         assert published(home) == earlier and alias(home) == version
     with pytest.raises(shortlist.InputError, match="these are the first"):
         shortlist.rollback(home)
+
+
+def test_it_takes_in_types_orders_and_context(home, tmp_path):
+    header = "user_id,item_id,event_type,timestamp,order_id,store"
+    (clicks := tmp_path / "clicks.csv").write_text(f"{header}\nZoë-1,i4,view,2024-03-04 10:00:00,7,Leeds\n")
+    assert shortlist.run(clicks, home=home, top=4, context=["store"], accept=True).published
+    rows = shortlist.table("interactions", home=home)
+    assert rows.iloc[-1][["item_id", "event_type", "order_id", "context"]].tolist() == [
+        "i4",
+        "view",
+        "7",
+        '{"store": "Leeds"}',
+    ]
+    assert shortlist.table("profile", home=home)[["rows", "other_events"]].values.tolist() == [[len(rows) - 1, 1]]
+    assert (
+        shortlist.ingest(withdraw="day-3.csv", home=home)
+        and len(shortlist.table("interactions", home=home)) == len(rows) - 120
+    )
 
 
 def test_a_rollback_that_was_half_made_is_finished_and_stands(home, original, released):

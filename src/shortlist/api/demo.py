@@ -6,6 +6,7 @@ from typing import Any
 from shortlist.api.runs import RunResult, run
 from shortlist.demo.synthetic_data import generate_transactions
 from shortlist.errors import InputError
+from shortlist.pipeline.ingest.ledger import Ledger
 from shortlist.pipeline.workspace import log
 from shortlist.storage.home import Home, PathLike, write_atomically
 from shortlist.storage.ownership import lake_of
@@ -32,7 +33,9 @@ def demo(home: PathLike | None = None, **options: Any) -> RunResult:
     if not _is_demo(place):
         write_atomically(place.create().config, _SETTINGS)
     log.info("Generating a town's card transactions. The customers and merchants are made up.")
-    files = generate_transactions(place.root / "generated")
+    files = generate_transactions(place.root / "generated", signals=True)
+    earlier = [load for load in Ledger.open(lake_of(place)).having("loaded") if load.file == files.transactions.name]
+    options["replace"] = [load.batch for load in earlier if "event_type" not in load.details.mapping]
     return run(files.transactions, items=files.merchants, users=files.customers, home=place.root, **options)
 
 

@@ -16,10 +16,10 @@ from shortlist.config.settings import Settings
 from shortlist.config.source import SourceSettings
 from shortlist.errors import InputError
 from shortlist.models.dataset import Dataset
+from shortlist.models.event_columns import types_in
 from shortlist.models.events import Events, encode
 from shortlist.models.recommender import Recommender
 from shortlist.models.registry import ModelSpec
-from shortlist.models.event_columns import types_in
 from shortlist.models.rules.business_rules import without_non_products
 from shortlist.pipeline.publish.rules import build_rules, check_rules
 from shortlist.readers import Frame, frame_to_events, frame_with_orders, read_items

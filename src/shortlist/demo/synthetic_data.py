@@ -1,7 +1,8 @@
 """Generates a district's card transactions, with habits that a model can learn.
 
 People shop near home, in the kinds of business that suit their stage of life, and in the style that
-they like. Each finds new places through the year, and goes back to some.
+they like. Each finds new places through the year, and goes back to some. In their bank's app they look at places
+and save them, often some days before a first visit.
 """
 
 from dataclasses import dataclass
@@ -32,6 +33,8 @@ _OCCUPATIONS = (
     ("manager", "technical", "trades"),
     ("retired", "retired", "trades"),
 )
+# For each first visit: the chance that such an event led to it, and how many more led to nothing.
+_SIGNALS = {"view": (0.15, 0.15), "wishlist": (0.05, 0.02), "dislike": (0.0, 0.01)}
 _STYLES = 6
 _FIRST_DAY, _DAYS = np.datetime64("2024-01-01T00:00:00"), 364
 
@@ -43,11 +46,17 @@ class DemoFiles:
     customers: Path
 
 
-def generate_transactions(folder: Path, customers: int = 2000, merchants: int = 500, seed: int = 7) -> DemoFiles:
-    """Write three CSV files, the same ones each time. A few of the transactions are dirty on purpose."""
+def generate_transactions(
+    folder: Path, customers: int = 2000, merchants: int = 500, seed: int = 7, *, signals: bool = False
+) -> DemoFiles:
+    """Write three CSV files, the same ones each time. A few of the transactions are dirty on purpose.
+
+    With `signals`, the events have types, and those of the app are among them.
+    """
     chance = np.random.default_rng(seed)
     shops, people = _merchants(chance, merchants), _customers(chance, customers)
     visits = _transactions(chance, shops, people)
+    visits = _with_signals(chance, visits, shops) if signals else visits
     folder.mkdir(parents=True, exist_ok=True)
     files = DemoFiles(*(folder / f"{name}.csv" for name in ("transactions", "merchants", "customers")))
     _soil(chance, visits).to_csv(files.transactions, index=False)
@@ -118,6 +127,18 @@ def _transactions(chance: np.random.Generator, shops: pd.DataFrame, people: pd.D
     refunds = purchases.sample(frac=0.004, random_state=chance)
     refunds = refunds.assign(amount=-refunds["amount"], timestamp=refunds["timestamp"] + pd.Timedelta(hours=1))
     return pd.concat([purchases, refunds]).sort_values("timestamp", kind="stable").reset_index(drop=True).astype(str)
+
+
+def _with_signals(chance: np.random.Generator, visits: pd.DataFrame, shops: pd.DataFrame) -> pd.DataFrame:
+    firsts = visits.drop_duplicates(["customer_id", "merchant", "town"]).drop(columns="amount")
+    parts = [visits.assign(event_type=np.where(visits["amount"].str.startswith("-"), "refund", "purchase"))]
+    for event_type, (before_a_visit, in_passing) in _SIGNALS.items():
+        idle = firsts.sample(frac=in_passing, random_state=chance)
+        idle[["merchant", "town"]] = shops[["merchant", "town"]].to_numpy()[chance.integers(len(shops), size=len(idle))]
+        rows = pd.concat([firsts.sample(frac=before_a_visit, random_state=chance), idle])
+        times = pd.to_datetime(rows["timestamp"]) - chance.integers(3600, 40 * 86_400, len(rows)).astype("m8[s]")
+        parts.append(rows.assign(event_type=event_type, amount="", timestamp=times.astype(str))[times >= _FIRST_DAY])
+    return pd.concat(parts).sort_values("timestamp", kind="stable").reset_index(drop=True)
 
 
 def _soil(chance: np.random.Generator, visits: pd.DataFrame) -> pd.DataFrame:

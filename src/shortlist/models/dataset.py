@@ -116,7 +116,9 @@ class Dataset:
         common, all_events = np.ones(events.n_items, bool), events if events.has_signals else None
         while True:  # dropping an item can take users under their minimum, and so other items under theirs
             stored = events.buckets.map(partial(_resolve_bucket, policy, now, common)).cache().map(with_items)
-            data = replace(empty, user_ids=events.user_ids, events=events.targets(), all_events=all_events, stored=stored)
+            data = replace(
+                empty, user_ids=events.user_ids, events=events.targets(), all_events=all_events, stored=stored
+            )
             common = data.popularity >= policy.min_per_item
             if not data.popularity[~common].any():
                 return data

@@ -14,9 +14,9 @@ from scipy.sparse import csr_array, vstack
 
 from shortlist.config.events import EventSettings, Roles
 from shortlist.models.buckets import Backend, Buckets, Task
+from shortlist.models.event_columns import code_types, numbered_per_user, to_arrow, to_numpy, types_in, with_role
 from shortlist.models.kernels.compiled import kernel
 from shortlist.models.kernels.pairs import sort_pairs_by_time
-from shortlist.models.event_columns import code_types, numbered_per_user, to_arrow, to_numpy, types_in, with_role
 from shortlist.storage.schema import EVENT_COLUMNS, NO_TIME
 
 __all__ = ["NO_TIME", "Events", "count_codes", "encode", "followed_by_others", "sorted_by_code", "sorted_ids"]
@@ -114,7 +114,9 @@ class Events:
         spans = [slice(*ends) for ends in pairwise(accumulate(map(len, ids), initial=0))]
         stored = Buckets(backend, [table.reader(bucket) for bucket in range(len(tasks))], spans, table)
         codes = np.empty(0, np.int32)
-        return replace(cls(pa.concat_arrays(ids), item_ids, codes, codes, types=types).with_gaps(columns), stored=stored)
+        return replace(
+            cls(pa.concat_arrays(ids), item_ids, codes, codes, types=types).with_gaps(columns), stored=stored
+        )
 
     def __len__(self) -> int:
         return len(self.user) if self.stored is None else sum(self.bucket_sizes)

@@ -61,7 +61,9 @@ def _pairs(new: DataFrame, old: DataFrame, zone: str, ids_restart: bool) -> Data
     new = new.withColumn("step", F.explode(F.array(*map(F.lit, (-1, 0, 1)))))
     new = new.where(F.col("day").isNotNull() | (F.col("step") == 0))
     new = new.withColumn("key", F.xxhash64("pair", F.col("day") + F.col("step")))
-    old_columns = [F.col(name).alias(f"old_{name}") for name in ("row", "time", "period", "amount", "event_id", "order")]
+    old_columns = [
+        F.col(name).alias(f"old_{name}") for name in ("row", "time", "period", "amount", "event_id", "order")
+    ]
     old = old.select(F.xxhash64("pair", "day").alias("key"), F.col("batch").alias("other"), *old_columns)
     amount, old_amount = F.col("amount"), F.col("old_amount")
     step = F.greatest(_amount_unit(amount), _amount_unit(old_amount))

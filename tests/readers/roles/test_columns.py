@@ -24,6 +24,7 @@ def test_the_amount_is_quantity_times_price_and_a_guest_is_no_problem(read):
         "item": "StockCode",
         "quantity": "Quantity",
         "price": "UnitPrice",
+        "order": "InvoiceNo",
         "title": "Description",
     }
 

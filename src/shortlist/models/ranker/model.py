@@ -180,7 +180,8 @@ class Ranker(Model[RankerConfig]):
             self.trees = boosting.train(examples, start, iterations, rate, config.leaves, seed)
 
     def serves(self, data: Dataset, users: np.ndarray) -> np.ndarray:
-        return data.has_history[users] if self._stage.signals[0] and data.n_users else super().serves(data, users)
+        by_signals = self._stage.signals[0] and data.history.shape[0]
+        return data.has_history[users] if by_signals else super().serves(data, users)
 
     def score(self, data: Dataset, users: np.ndarray) -> np.ndarray:
         batch = np.full((len(users), data.n_items + 1), -np.inf, np.float32)  # the padding falls in the last column

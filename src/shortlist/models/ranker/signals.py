@@ -43,7 +43,7 @@ def item_signals(data: Dataset, plan: SignalPlan, clock: tuple[float, float] | N
     for name in plan.types if plan.on_own_items else ():
         pairs, ages = _of_type(data, name, clock)
         sums = np.bincount(pairs.indices, halved(ages / _HALF_LIVES["recent"]), data.n_items)
-        features[f"{name} signals"] = sums * np.count_nonzero(data.popularity) / (sums.sum() or 1)
+        features[f"signals of {name}"] = sums * np.count_nonzero(data.popularity) / (sums.sum() or 1)
     return features
 
 

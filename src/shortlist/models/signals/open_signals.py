@@ -81,9 +81,7 @@ class Signals:
 
     def pairs(self) -> csr_array:
         """Users by items, with the counts. A pair has an entry for each of its types, in the order of `time`."""
-        return csr_array(
-            (self.counts.data, self.items, self.counts.indptr), shape=(self.counts.shape[0], self.n_items)
-        )
+        return csr_array((self.counts.data, self.items, self.counts.indptr), shape=(self.counts.shape[0], self.n_items))
 
     def users_per_item(self) -> np.ndarray:
         items, users = self.items, per_entry(self.counts, np.arange(self.counts.shape[0], dtype=np.int32))

@@ -110,7 +110,8 @@ class Validator:
         self.foreign, mismatches = set(mismatches), mismatches | self._doubtful_signs()
         faults = self._whole_faults()
         results = validate_files(
-            [self._summary(load, mismatches.get(load.batch), faults.get(load.batch)) for load in self.landed], self.settings
+            [self._summary(load, mismatches.get(load.batch), faults.get(load.batch)) for load in self.landed],
+            self.settings,
         )
         if self.settings.expectations:
             good_rows = self.flagged(self.landed).where(clean.is_good())
@@ -176,7 +177,10 @@ class Validator:
         settings, faults = self.work.settings, {}
         if typed := [load for load in self.landed if "event_type" in load.details.mapping]:
             faults = unknown_types(self.flagged(typed).where(clean.is_good()), settings.events)
-        others, is_snapshot = [b for b, counts in self.counts.items() if counts.good], settings.ingest.mode == "snapshot"
+        others, is_snapshot = (
+            [b for b, counts in self.counts.items() if counts.good],
+            settings.ingest.mode == "snapshot",
+        )
         for batch, counts in self.counts.items():
             if counts.guests and not (counts.good or counts.forgotten):
                 faults[batch] = blank_customers(self.ledger[batch], self.ledger, others, is_snapshot=is_snapshot)

@@ -45,7 +45,9 @@ def with_customers(work: Workspace, events: Events, customers: pa.Array) -> Even
     if events.stored is None:
         return _with_users(described, events, (customers, groups))
     users = events.stored.put((customers[span], groups[span]) for span in events.stored.spans)
-    return replace(events.unrestricted(), user_ids=customers, stored=events.stored.map(partial(_with_users, described), users))
+    return replace(
+        events.unrestricted(), user_ids=customers, stored=events.stored.map(partial(_with_users, described), users)
+    )
 
 
 def groups_of(work: Workspace, customers: pa.Array) -> np.ndarray:

@@ -49,7 +49,9 @@ class _EveryList(Exception):
 def list_settings(settings: Settings) -> str:
     """A digest of the settings whose change concerns every list."""
     rules = settings.rules.model_dump(include={"repeat", "max_per_category", "family", "max_alike"})
-    return digest(settings.top, settings.training.model_dump(), rules, version("shortlist"), *settings.events.named.items())
+    return digest(
+        settings.top, settings.training.model_dump(), rules, version("shortlist"), *settings.events.named.items()
+    )
 
 
 def plan_refresh(work: Workspace, champion: Champion, rules: Rules | None) -> RefreshPlan | None:

@@ -10,7 +10,19 @@ from shortlist.readers.roles.names import EVENTS, USUAL, candidates, is_usual, o
 from shortlist.readers.roles.sample import Sample, varying_share
 from shortlist.storage.schema import ITEM_DETAILS
 
-ROLES = ("user", "item", "rating", "amount", "quantity", "price", "time", "event_id", "event_type", "order", *ITEM_DETAILS)
+ROLES = (
+    "user",
+    "item",
+    "rating",
+    "amount",
+    "quantity",
+    "price",
+    "time",
+    "event_id",
+    "event_type",
+    "order",
+    *ITEM_DETAILS,
+)
 IDS_ALONE: dict[str, object] = {**dict.fromkeys(ROLES[2:], False), "context": []}
 
 _CLOCK = r"(?i)^\d{1,2}:\d\d(:\d\d([.,]\d+)?)?\s*([ap]\.?m\.?)?$"

@@ -6,7 +6,17 @@ from typing import Literal
 
 from shortlist.config.source import FileSettings
 from shortlist.errors import InputError, WrongColumns
-from shortlist.readers.roles.names import EMAILS, SESSIONS, USUAL, Names, candidates, is_usual, order_column, plain, ranked
+from shortlist.readers.roles.names import (
+    EMAILS,
+    SESSIONS,
+    USUAL,
+    Names,
+    candidates,
+    is_usual,
+    order_column,
+    plain,
+    ranked,
+)
 
 type Given = str | list[str] | Literal[False] | None
 
