@@ -26,8 +26,10 @@ def to_fields(data: Dataset) -> dict[str, Any]:
 
 def from_fields(saved: dict[str, Any]) -> Dataset:
     saved = saved if "history" in saved else _with_history(**saved)
-    parts = {"policy": Policy(**saved["policy"]), "signals": saved.get("signals") and Signals(**saved["signals"])}
-    return Dataset(**{name: value for name, value in (saved | parts).items() if name != "interest"})
+    saved = saved | {"policy": Policy(**saved["policy"])}
+    if saved.pop("interest", None) is not None:
+        saved["signals"] = Signals(**saved["signals"])
+    return Dataset(**saved)
 
 
 def _pairs_in_pieces(data: Dataset) -> dict[str, Any]:
