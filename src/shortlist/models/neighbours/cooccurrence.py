@@ -10,10 +10,13 @@ from scipy.sparse import csr_array, vstack
 from shortlist.models.buckets import Buckets, even_spans, transposed
 from shortlist.models.dataset import Dataset
 from shortlist.models.kernels.compiled import kernel
+from shortlist.models.kernels.hashing import scramble
 from shortlist.models.kernels.sparse.entries import pattern
 from shortlist.models.kernels.sparse.products import Rows, multiply_row
 from shortlist.models.kernels.threads import balanced_blocks, run_blocks
 
+LONGEST_HISTORY = 5000
+"""Counting takes time in proportion to the square of each history's length."""
 _LOW_BITS = 2**31 - 1
 _BIN_SHIFT = 20  # leaves a float's exponent and three more bits
 _BUCKETS_PER_ITEM_RANGE = 4  # the passes over the pairs grow with the number of ranges
@@ -65,8 +68,17 @@ class Cooccurrence:
 
 
 def binary_rows(data: Dataset) -> csr_array:
-    """Which user has which item."""
-    return pattern(data.counts)
+    """Which user has which item. A longer history than `LONGEST_HISTORY` keeps its latest, or else a sample."""
+    rows = pattern(data.counts)
+    if not len(long := np.flatnonzero(np.diff(rows.indptr) > LONGEST_HISTORY)):
+        return rows
+    for user in long:
+        own = slice(*rows.indptr[user : user + 2])
+        scramble(draws := rows.indices[own].astype(np.uint64) + np.uint64((own.stop - own.start) << 32))
+        oldest_first = np.lexsort([draws] if data.time is None else [draws, data.time[own]])
+        rows.data[own.start + oldest_first[:-LONGEST_HISTORY]] = False
+    (rows := rows.copy()).eliminate_zeros()
+    return rows
 
 
 def nearest_items(
