@@ -154,7 +154,7 @@ class Settings(Section):
     """The models that compete to answer `shortlist predict`. By default, a few of the strongest."""
     split: str | None = None
     """How data is held out, as a spec such as `latest` or `kfold:folds=5`. By default by date, given times."""
-    evaluation_users: Annotated[int, Field(ge=0)] = 10_000
+    evaluation_users: Annotated[int, Field(ge=0)] = 5000
     """Models are measured on a sample of about so many of the customers with held-out events. With 0, on all."""
     top: Annotated[int, Field(ge=1, le=1000)] = 20
     """The length of each list."""

@@ -18,6 +18,8 @@ class WarmStart:
         self._latest: tuple[Model[Any], pa.Array] | None = None
 
     def apply(self, model: Model[Any], *, final: bool) -> None:
+        if model.learns_from_earlier_fits:
+            model.is_provisional = not final
         if self._latest and self._latest[0].config == model.config and type(self._latest[0]) is type(model):
             model.warm_start(*self._latest, final)
         self._latest = None

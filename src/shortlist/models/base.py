@@ -65,6 +65,8 @@ class Model[ConfigT: ModelConfig](ABC):
     """Whether a run should call `warm_start` between its fits, as well as from one night to the next."""
     reads_signals: ClassVar[bool] = False
     """Whether it is given the items that have only `Dataset.signals`."""
+    is_provisional = False
+    """Set on a model that is fitted only to be measured, which may then save work at a small loss."""
     reason: ClassVar[str] = "Matches this customer's history"
     """Why an item is on a list. It must be true of every item that the model scores."""
 

@@ -182,14 +182,14 @@ def test_ids_are_alike_by_their_beginnings():
     assert not links[1].any() and not links[4].any()
 
 
-def test_parts_that_add_nothing_are_needless_unless_they_propose_candidates():
+def test_parts_that_add_nothing_are_needless_unless_they_are_cheap_and_propose_candidates():
     random = np.random.default_rng(0)
     useful, other, noise, more_noise = random.normal(size=(4, 3000, 10)).astype(np.float32)
     chosen = np.arange(10) == (useful + other + random.gumbel(size=useful.shape)).argmax(axis=1)[:, None]
-    names = ["als: score", "episodes: then", "next: all", "peers: near", "walk: all"]
+    names = ["als: score", "episodes: then", "next: all", "id: all", "walk: all"]
     features = np.stack([useful, other, noise, more_noise, noise * more_noise], axis=-1).reshape(-1, 5)
     examples = Examples(features, chosen.ravel(), np.full(3000, 10))
-    assert set(needless_parts(examples, names, ["peers"])) == {"next", "walk"}
+    assert set(needless_parts(examples, names, ["id: all", "walk: all"])) == {"next", "walk"}
 
 
 def test_on_a_sample_of_the_users_it_still_serves_them_all(fit, walks, tmp_path):

@@ -6,7 +6,11 @@ import pytest
 from shortlist.evaluation import Bench, SplitSpec, TuningSettings, assess, make_folds
 from shortlist.evaluation.splits.folds import TEST
 from shortlist.models.dataset import Dataset
+from shortlist.models.ranker.features.descriptions import described_links
+from shortlist.models.ranker.features.pairs import feature_names
+from shortlist.models.ranker.plan import Plan
 from shortlist.models.ranker.retrieval import Retrieval
+from shortlist.models.ranker.selection import OPTIONAL
 from shortlist.models.recommender import Recommender
 from shortlist.models.registry import ModelSpec
 
@@ -88,3 +92,21 @@ def test_items_that_a_sample_lacks_leave_no_gap_in_a_users_features(dataset, fit
     data = dataset(users, items, np.arange(2000) % 97)
     stage = Retrieval.restore(fit("ranker:sample_pairs=1000", data).model.stage)
     assert np.isfinite(stage.item_features["age"]).all() and np.isfinite(stage.item_features["idle"]).all()
+
+
+def test_a_lean_fit_that_is_only_measured_reuses_its_inner_links_and_the_published_one_does_not(events, folds):
+    spec, bench = ModelSpec.parse("ranker:holdout=date,candidates=30,sample_pairs=2500"), Bench(events, folds)
+    holdout = bench.validation(0)
+    with bench.fit_task(spec.build(), holdout).fitted() as measured:
+        assert measured.model.plan.lean
+        links = [one.model.stage["links"]["ease"] for one in (measured, bench.refit(spec.build(), holdout.data))]
+    assert links[0].shape == links[1].shape and (links[0] != links[1]).nnz
+
+
+def test_a_stage_without_some_parts_has_the_features_of_one_that_was_fitted_without_them(events):
+    data = Dataset.from_events(events)
+    plan, described = Plan.of(data, 1000), described_links(data)
+    whole = Retrieval.fit(data, data, described, plan, 0)
+    for parts in (OPTIONAL[::2], OPTIONAL[1::2]):
+        fitted = Retrieval.fit(data, data, described, plan._replace(left_out=parts), 0)
+        assert feature_names(whole.without(parts), data) == feature_names(fitted, data)

@@ -47,6 +47,8 @@ class FactorModel[ConfigT: ModelConfig](Model[ConfigT]):
         return self._user_shards
 
     def fold_in(self, data: Dataset) -> Self:
+        if data.stored is None:
+            _ = self._longest_first  # built here, it serves every copy
         model = copy(self)
         model._keep_users(data, self.solve_buckets(data))
         return model

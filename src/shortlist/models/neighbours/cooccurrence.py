@@ -11,6 +11,7 @@ from shortlist.models.buckets import Buckets, even_spans, transposed
 from shortlist.models.dataset import Dataset
 from shortlist.models.kernels.compiled import kernel
 from shortlist.models.kernels.hashing import scramble
+from shortlist.models.kernels.selection import select
 from shortlist.models.kernels.sparse.entries import pattern
 from shortlist.models.kernels.sparse.products import Rows, multiply_row
 from shortlist.models.kernels.threads import balanced_blocks, run_blocks
@@ -199,4 +200,6 @@ def _select(items: np.ndarray, bits: np.ndarray, count: int, keys: np.ndarray) -
         if bits[at] >= floor:
             keys[found] = np.int64(bits[at]) << 32 | _LOW_BITS - np.int64(items[at])
             found += 1
-    return keys[:found] if found <= count else np.partition(keys[:found], found - count)[found - count :]
+    if found > count:
+        select(keys, found, np.int64(found - count))
+    return keys[max(0, found - count) : found]

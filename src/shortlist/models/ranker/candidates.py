@@ -80,8 +80,9 @@ def main_causes(batch: UserBatch, items: np.ndarray, weights: dict[str, float] |
     """For each item, the history's largest term in the weightiest item-to-item source that links to it, or -1."""
     sources, causes = _item_to_item(batch), batch.signals.own_causes(items)
     for name in sources if weights is None else sorted(weights, key=lambda name: -weights[name]):
-        if name in sources:
-            causes = np.where(causes < 0, largest_links(*sources[name], items), causes)
+        if name in sources and len(rows := np.flatnonzero(((causes < 0) & (items >= 0)).any(axis=1))):
+            histories, links = sources[name]
+            causes[rows] = np.where(causes[rows] < 0, largest_links(histories[rows], links, items[rows]), causes[rows])
     return causes
 
 

@@ -69,6 +69,12 @@ class TrainingFold:
     def _open(self, users: np.ndarray) -> tuple[UserBatch, Best]:
         return UserBatch(self.stage, self.data, users), Best(self.data.seen, users, self._unknown, 1)
 
+    def without(self, parts: tuple[str, ...]) -> TrainingFold:
+        return TrainingFold(self.data, self.truth, self.users, self.stage.without(parts), self.width) if parts else self
+
+    def first(self, users: int) -> TrainingFold:
+        return TrainingFold(self.data, self.truth, self.users[:users], self.stage, self.width)
+
     def source_weights(self) -> dict[str, float]:
         users = self.users[:_USERS_TO_WEIGH]
         blocks = even_blocks(len(users), _USERS_PER_BATCH)

@@ -32,6 +32,7 @@ from shortlist.models.rules.exclusions import as_bits
 
 _USERS_PER_BATCH = 512
 _FEWEST_TO_BLEND, _FEWEST_FOR_TREES = 100, 1000  # chosen candidates
+_USERS_TO_SELECT_BY, _FEWEST_TO_SELECT_BY = 1536, 300
 _CHOSEN_PER_TREE = 200
 _FINALISTS = 50
 _BLEND_AT_START = 0.5  # a part alone, which leaves the trees room to differ
@@ -84,7 +85,7 @@ class Ranker(Model[RankerConfig]):
     _training: _Training | None = None
 
     def warm_start(self, earlier: Self, item_ids: pa.Array, final: bool = True) -> None:
-        if earlier.blend is not None and hasattr(earlier, "features"):  # models of format 1 do not name theirs
+        if earlier.blend is not None:
             self._earlier = earlier, item_ids, final
 
     @on_buckets
@@ -104,10 +105,12 @@ class Ranker(Model[RankerConfig]):
         self._follow(Plan.of(data, config.sample_pairs), data)
         cuts = config.cuts or inner_cuts(sample, self.kind, self.plan)
         with progress_bar("Training ranker", cuts + 2) as bar:
-            self._training = _Training(sample, self._inner_examples(sample, cuts, described, seed, bar.update))
-            self._learn(self._training.examples, seed)
+            examples, inner = self._inner_examples(sample, cuts, described, seed, bar.update)
+            self._training = _Training(sample, examples)
+            self._learn(examples, seed)
             bar.update()
-            self._keep(Retrieval.fit(data, sample, described, self.plan, seed), sample)
+            reused = ((inner, sample.item_ids), inner.links) if inner and self.plan.lean and self.is_provisional else ()
+            self._keep(Retrieval.fit(data, sample, described, self.plan, seed, *reused), sample)
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_training": None}
@@ -129,18 +132,23 @@ class Ranker(Model[RankerConfig]):
 
     def _inner_examples(
         self, data: Dataset, cuts: int, described: dict[str, csr_array], seed: int, on_fold: Callable[[], object]
-    ) -> list[Examples]:
-        """Examples from hold-outs inside the data. They also settle the sources' weights and the parts to leave out."""
-        self.weights, parts, names = None, [], []
+    ) -> tuple[list[Examples], Retrieval | None]:
+        """Examples from hold-outs inside the data, and the stage of the first, which settles the sources' weights."""
+        self.weights, parts, first = None, [], None
         for fold in self._inner_folds(data, slice(cuts), described, seed):
-            self.weights, names = self.weights or fold.source_weights(), feature_names(fold.stage, fold.data)
+            if self.plan.lean and first is None:
+                self._leave_out_needless_parts(fold.first(_USERS_TO_SELECT_BY), seed)
+            fold = fold.without(self.plan.left_out).first(self.plan.users_in_a_fold)  # noqa: PLW2901
+            self.weights, first = self.weights or fold.source_weights(), first or fold.stage
             parts += fold.examples(self.weights, seed)
             on_fold()
-        if not (self.plan.lean and self.weights and _count_chosen(parts) >= _FEWEST_FOR_TREES):
-            return parts
-        self.plan = self.plan._replace(left_out=needless_parts(Examples.joined(parts), names, self.weights))
-        kept = np.array([part_of(name) not in self.plan.left_out for name in names])
-        return [part._replace(features=part.features[:, kept]) for part in parts]
+        return parts, first
+
+    def _leave_out_needless_parts(self, fold: TrainingFold, seed: int) -> None:
+        parts = fold.examples(weights := fold.source_weights(), seed)
+        if _count_chosen(parts) >= _FEWEST_TO_SELECT_BY:
+            names = feature_names(fold.stage, fold.data)
+            self.plan = self.plan._replace(left_out=needless_parts(Examples.joined(parts), names, weights))
 
     def _go_on_from(
         self, earlier: Self, sample: Dataset, described: dict[str, csr_array], seed: int, final: bool
@@ -155,9 +163,9 @@ class Ranker(Model[RankerConfig]):
             if final:  # on small data, also the cuts that lie halfway between the run's own
                 extra = (self.config.cuts or inner_cuts(sample, self.kind, self.plan)) // 3
                 folds += self._inner_folds(sample, slice(1, 2 * extra, 2), described, seed)
+            folds = [fold.first(self.plan.users_in_a_fold) for fold in folds]
             newer = [part for fold in folds for part in fold.examples(self.weights, seed)]
-            most = _MOST_EXAMPLES // 2 if self.plan.lean else _MOST_EXAMPLES
-            examples = first_rows(newer + examples, most)
+            examples = first_rows(newer + examples, _MOST_EXAMPLES // (3 if self.plan.lean else 1))
         if final:
             self._learn(examples, seed)
         else:

@@ -43,6 +43,11 @@ class Plan(NamedTuple):
         return 200 if self.users <= _MANY_USERS else 80
 
     @property
+    def users_in_a_fold(self) -> int:
+        """The most users of one hold-out who give examples."""
+        return 5000 if self.lean else self.users
+
+    @property
     def neighbours(self) -> int:
         """Scoring takes time in proportion to the pairs times the neighbours."""
         return 100 if self.lean or self.items > _MANY_ITEMS else 200
@@ -50,7 +55,7 @@ class Plan(NamedTuple):
     @property
     def ease(self) -> EaseConfig:
         return (
-            EaseConfig(neighbours=200, exact_items=2048, block_items=1024) if self.lean else EaseConfig(neighbours=400)
+            EaseConfig(neighbours=100, exact_items=1024, block_items=512) if self.lean else EaseConfig(neighbours=400)
         )
 
     @property

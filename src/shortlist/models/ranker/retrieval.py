@@ -71,28 +71,20 @@ class Retrieval:
         plan: Plan,
         seed: int,
         earlier: tuple[Retrieval, pa.Array] | None = None,
+        links: dict[str, csr_array] | None = None,
     ) -> Self:
-        """Factors, the random walk and popularity come from all the data, and the rest from the sample."""
+        """Factors, the random walk and popularity come from all the data, and the rest from the sample.
+
+        The factors start from those of an `earlier` stage. `links` are taken as they are, if they are given.
+        """
         whole = sample if sample.n_users == data.n_users else data
         factors = {name: Als(config) for name, config in plan.factorisations.items()}
         for number, (name, model) in enumerate(factors.items()):
             if earlier:
                 model.warm_start(earlier[0].other_factors.get(name, earlier[0].als), earlier[1])
             factors[name] = _item_side(model, whole, seed + number)
-        members: dict[str, FromHistory[Any]] = {
-            "ease": Ease(plan.ease),
-            "walk": Rp3Beta(Rp3BetaConfig(neighbours=plan.neighbours)),
-        }
-        if data.time is not None:
-            members["next"] = Transitions(TransitionsConfig(neighbours=plan.neighbours))
-            members["around"] = Transitions(
-                TransitionsConfig(neighbours=plan.neighbours, direction="around", window=10)
-            )
-        members = {name: member for name, member in members.items() if name not in plan.left_out}
-        for member in members.values():
-            member.fit(whole if fits_on_buckets(member) else sample, seed)
-        links = {name: member.links for name, member in members.items()}
-        links |= {name: matrix for name, matrix in described.items() if name not in plan.left_out}
+        described = {name: matrix for name, matrix in described.items() if name not in plan.left_out}
+        links = links or _fit_links(whole, sample, plan, seed) | described
         of_items = item_features(sample, whole.popularity)
         of_items |= {f"{name} pull": score_per_user(whole, links[name]) for name in ("ease", "walk") if name in links}
         als, rarity = factors.pop("als"), audiences.rarity(sample)
@@ -135,6 +127,18 @@ class Retrieval:
         assert self.traits is not None
         rows = encode(user_ids, self.traits_of)
         return self.traits[rows].toarray() * (rows >= 0)[:, None]
+
+    def without(self, parts: tuple[str, ...]) -> Self:
+        """The stage that a plan which leaves out these parts would give."""
+        pulls = {f"{part} pull" for part in parts}
+        return replace(
+            self,
+            links={name: matrix for name, matrix in self.links.items() if name not in parts},
+            item_features={name: own for name, own in self.item_features.items() if name not in pulls},
+            peers=None if "peers" in parts else self.peers,
+            episodes=None if "episodes" in parts else self.episodes,
+            audiences={} if "audience" in parts else self.audiences,
+        )
 
     def state(self) -> dict[str, Any]:
         """The fields as they are saved."""
@@ -182,6 +186,20 @@ class Retrieval:
         scores = self.item_features.get("newcomers recent", self.item_features["popularity"]).astype(np.float32)
         order = np.argsort(-scores, kind="stable").astype(np.int32)
         return order, scores[order]
+
+
+def _fit_links(whole: Dataset, sample: Dataset, plan: Plan, seed: int) -> dict[str, csr_array]:
+    members: dict[str, FromHistory[Any]] = {
+        "ease": Ease(plan.ease),
+        "walk": Rp3Beta(Rp3BetaConfig(neighbours=plan.neighbours)),
+    }
+    if whole.time is not None:
+        members["next"] = Transitions(TransitionsConfig(neighbours=plan.neighbours))
+        members["around"] = Transitions(TransitionsConfig(neighbours=plan.neighbours, direction="around", window=10))
+    members = {name: member for name, member in members.items() if name not in plan.left_out}
+    for member in members.values():
+        member.fit(whole if fits_on_buckets(member) else sample, seed)
+    return {name: member.links for name, member in members.items()}
 
 
 def _item_side(model: Als, data: Dataset, seed: int) -> Als:

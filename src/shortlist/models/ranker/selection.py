@@ -9,16 +9,18 @@ from shortlist.models.ranker.examples import Examples
 
 OPTIONAL = ("next", "around", "walk", "id", "own", "content", "episodes", "peers", "audience")
 """The parts that can be left out. The names of a part's features and sources begin with its own."""
-_NEGLIGIBLE = 0.002  # of what the blend explains
+_COSTLY = ("next", "around", "walk", "episodes", "peers")
+_WORTH_LITTLE_TIME, _WORTH_MUCH_TIME = 0.002, 0.01  # of what the blend explains
 
 
 def needless_parts(examples: Examples, features: list[str], sources: Collection[str]) -> tuple[str, ...]:
     """Backward elimination, by how much likelihood the blend would lose if it were refitted without each part.
 
     The loss is taken as quadratic in the weights, so each step costs one small inversion (Hassibi and Stork 1993).
+    A cheap part that is one of the `sources` of candidates is kept.
     """
     weights, hessian, explained = Blend.fit(examples).newton_step(examples)
-    covariance, needed = np.linalg.inv(hessian), {part_of(name) for name in sources}
+    covariance, needed = np.linalg.inv(hessian), {part_of(name) for name in sources} - {*_COSTLY}
     parts = np.tile([part_of(name) for name in features], 2)  # each feature has a slope and a bend
     left = {part: np.flatnonzero(parts == part) for part in OPTIONAL if part in parts and part not in needed}
     dropped: list[str] = []
@@ -26,7 +28,10 @@ def needless_parts(examples: Examples, features: list[str], sources: Collection[
         steps = {part: np.linalg.solve(covariance[np.ix_(own, own)], weights[own]) for part, own in left.items()}
         # Noise alone would gain half a unit for each weight.
         losses = {part: (weights[own] @ steps[part] - len(own)) / 2 for part, own in left.items()}
-        if losses[part := min(losses, key=losses.__getitem__)] > _NEGLIGIBLE * explained:
+        losses = {
+            part: loss / (_WORTH_MUCH_TIME if part in _COSTLY else _WORTH_LITTLE_TIME) for part, loss in losses.items()
+        }
+        if losses[part := min(losses, key=losses.__getitem__)] > explained:
             break
         own = left.pop(part)
         weights = weights - covariance[:, own] @ steps[part]
