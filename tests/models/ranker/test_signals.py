@@ -4,7 +4,7 @@ import pytest
 
 from shortlist.evaluation import Bench, Metric, SplitSpec, make_folds
 from shortlist.evaluation.scoring import score_one
-from shortlist.models import Events, ModelSpec, Recommender
+from shortlist.models import Events, ModelSpec, Recommender, storage
 from tests.browsing import browsing
 
 
@@ -25,7 +25,16 @@ def with_views():
 def test_views_improve_the_prediction_of_purchases_and_noise_does_no_harm(with_views):
     plain = measured()[1]
     assert with_views[1] > 2 * plain
-    assert measured("click")[1] > 0.9 * plain
+    with_noise = measured("click")
+    assert with_noise[1] == pytest.approx(plain, rel=0.01)
+    assert not any("click" in name for one in (with_noise, with_views) for name in one[0].model.features)
+
+
+def test_a_later_fit_goes_on_without_the_noise(with_views):
+    earlier, later = with_views[0], ModelSpec.parse("ranker:cuts=3").build()
+    later.warm_start(earlier.model, earlier.data.item_ids, final=False)
+    later.fit(earlier.data, seed=0)
+    assert later.blend is earlier.model.blend
 
 
 def test_a_visitor_who_only_browsed_gets_a_list_of_their_own_with_true_reasons(with_views, tmp_path):
@@ -49,6 +58,14 @@ def test_every_reason_says_what_the_customer_did(with_views):
     assert {"purchase", "view"} <= set(types) and set(
         zip(rows.user_id, rows.because_item_id, types, strict=True)
     ) <= did
+
+
+def test_a_ranker_that_was_saved_before_there_were_signals_loads(fit, scattered, tmp_path):
+    (ranker := fit("ranker", scattered(20, 15))).save(tmp_path)
+    saved = storage.load(tmp_path)
+    del saved["model"].signalled, saved["model"].stage["signals"], saved["data"]["types"], saved["data"]["signals"]
+    storage.save(saved, tmp_path / "old")
+    assert Recommender.load(tmp_path / "old").recommend() == ranker.recommend()
 
 
 def test_a_carted_item_that_nobody_has_bought_can_be_recommended(dataset, fit):

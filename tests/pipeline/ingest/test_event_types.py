@@ -1,4 +1,5 @@
 from shortlist.pipeline.privacy.erasure import files_naming
+from shortlist.spark_jobs.event_types import is_used
 
 HEADER = "user_id,item_id,event_type,timestamp"
 
@@ -19,6 +20,13 @@ def test_a_type_tells_events_apart_and_its_spelling_does_not(any_shop):
     files = {"views": visits("view"), "carts": visits("cart"), "again": visits("AddToCart"), "sold": visits("buy")}
     loads = any_shop.ingest(*(any_shop.file(f"{name}.csv", lines, HEADER) for name, lines in files.items()))
     assert [(load.status, load.kept) for load in loads] == [("loaded", 12), ("loaded", 12), ("held", 0), ("loaded", 12)]
+
+
+def test_ignored_events_are_loaded_and_not_used(shop):
+    shop.ingest(shop.file("log.csv", [*visits("view", 1), *visits("impression", 2), *visits("click", 4)], HEADER))
+    with shop.workspace(events={"ignore": ["click"]}) as work:
+        rows = work.tables.read("interactions")
+        assert (rows.count(), rows.where(is_used(work.settings.events)).count()) == (7, 1)
 
 
 def test_orders_are_joined_remembered_and_tell_untimed_lines_apart(shop):

@@ -27,8 +27,8 @@ _FROM_LINKS = {
 _DEPTH, _SHALLOWEST = 0.6, 50  # a list's share of the candidates: the lists differ, so together they have enough
 _DAMPING = 20
 _RIDGE = 0.05
-_NEGLIGIBLE = 0.1  # of the greatest weight
-FILLER = {"favourites": _NEGLIGIBLE}
+NEGLIGIBLE = 0.1  # of the greatest weight
+FILLER = {"favourites": NEGLIGIBLE}
 """The one source that always has enough to offer, and so is kept whatever it is worth."""
 
 type Lists = dict[str, np.ndarray]
@@ -96,7 +96,7 @@ def weigh(lists: Lists, truth: csr_array) -> dict[str, float]:
         return _fitted_weights(lists, truth)
     together = _fitted_weights(lists, truth)
     others = _fitted_weights({name: items for name, items in lists.items() if name not in signals}, truth)
-    return others | {name: together.get(name, _NEGLIGIBLE) for name in signals}
+    return others | {name: together.get(name, NEGLIGIBLE) for name in signals}
 
 
 def _fitted_weights(lists: Lists, truth: csr_array) -> dict[str, float]:
@@ -113,7 +113,7 @@ def _fitted_weights(lists: Lists, truth: csr_array) -> dict[str, float]:
     root = np.linalg.cholesky(gramian + np.eye(len(lists)) * _RIDGE * gramian.diagonal().max())
     weights = nnls(root.T, np.linalg.solve(root, table.T @ chosen))[0]
     weights = weights / weights.max() if weights.any() else np.ones(len(lists))
-    return {name: float(weight) for name, weight in zip(lists, weights, strict=True) if weight > _NEGLIGIBLE}
+    return {name: float(weight) for name, weight in zip(lists, weights, strict=True) if weight > NEGLIGIBLE}
 
 
 def fuse(lists: Lists, weights: dict[str, float], width: int, n_items: int) -> tuple[np.ndarray, np.ndarray]:

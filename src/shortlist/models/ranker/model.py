@@ -24,8 +24,8 @@ from shortlist.models.ranker.features.pairs import feature_names, pair_features
 from shortlist.models.ranker.plan import Plan, inner_cuts
 from shortlist.models.ranker.retrieval import Retrieval
 from shortlist.models.ranker.sampling import sample_users
-from shortlist.models.ranker.selection import needless_parts, part_of
-from shortlist.models.ranker.signals import plan_signals
+from shortlist.models.ranker.selection import needless_parts, noisy_types
+from shortlist.models.ranker.signals import SignalPlan, plan_signals
 from shortlist.models.ranker.trees import Forests
 from shortlist.models.ranker.user_batch import UserBatch
 from shortlist.models.rules.exclusions import as_bits
@@ -116,7 +116,7 @@ class Ranker(Model[RankerConfig]):
         return vars(self) | {"_training": None}
 
     def _follow(self, plan: Plan, data: Dataset) -> None:
-        plan = plan._replace(signals=plan_signals(data, self.kind))
+        plan = plan._replace(signals=plan_signals(data, self.kind, SignalPlan(*plan.signals).noise))
         self.plan, self.width = plan, min(self.config.candidates or plan.candidates, data.n_items)
 
     def _keep(self, stage: Retrieval, sample: Dataset) -> None:
@@ -136,13 +136,22 @@ class Ranker(Model[RankerConfig]):
         """Examples from hold-outs inside the data, and the stage of the first, which settles the sources' weights."""
         self.weights, parts, first = None, [], None
         for fold in self._inner_folds(data, slice(cuts), described, seed):
+            if SignalPlan(*self.plan.signals).types and first is None:
+                self._leave_out_noise(fold.first(_USERS_TO_SELECT_BY), seed)
+            fold.stage = fold.stage.with_signals(SignalPlan(*self.plan.signals))
             if self.plan.lean and first is None:
                 self._leave_out_needless_parts(fold.first(_USERS_TO_SELECT_BY), seed)
-            fold = fold.without(self.plan.left_out).first(self.plan.users_in_a_fold)  # noqa: PLW2901
+            fold = fold.without(self.plan.left_out).first(self.plan.users_in_a_fold)
             self.weights, first = self.weights or fold.source_weights(), first or fold.stage
             parts += fold.examples(self.weights, seed)
             on_fold()
         return parts, first
+
+    def _leave_out_noise(self, fold: TrainingFold, seed: int) -> None:
+        parts, plan = fold.examples(weights := fold.source_weights(), seed), SignalPlan(*self.plan.signals)
+        if _count_chosen(parts) >= _FEWEST_TO_BLEND:
+            noise = noisy_types(Examples.joined(parts), feature_names(fold.stage, fold.data), weights, plan.types)
+            self.plan = self.plan._replace(signals=plan_signals(fold.data, self.kind, noise))
 
     def _leave_out_needless_parts(self, fold: TrainingFold, seed: int) -> None:
         parts = fold.examples(weights := fold.source_weights(), seed)
@@ -188,7 +197,7 @@ class Ranker(Model[RankerConfig]):
             self.trees = boosting.train(examples, start, iterations, rate, config.leaves, seed)
 
     def serves(self, data: Dataset, users: np.ndarray) -> np.ndarray:
-        by_signals = self._stage.signals[0] and data.history.shape[0]
+        by_signals = SignalPlan(*self._stage.signals).types and data.history.shape[0]
         return data.has_history[users] if by_signals else super().serves(data, users)
 
     def score(self, data: Dataset, users: np.ndarray) -> np.ndarray:

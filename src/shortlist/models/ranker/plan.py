@@ -7,7 +7,7 @@ import numpy as np
 from shortlist.models.dataset import Dataset
 from shortlist.models.factorisation.als import AlsConfig
 from shortlist.models.neighbours.ease import EaseConfig
-from shortlist.models.ranker.signals import SignalPlan
+from shortlist.models.ranker.signals import NO_SIGNALS, SavedPlan
 
 _MANY_PAIRS = 2_000_000
 _FEW_USERS, _MANY_USERS, _MANY_ITEMS, _VERY_MANY_ITEMS = 6000, 20_000, 30_000, 150_000
@@ -30,7 +30,7 @@ class Plan(NamedTuple):
     """For data that is large, or has many users and is thin: one factorisation, and fewer of all else."""
     left_out: tuple[str, ...] = ()
     """Parts of the first stage, as `selection.OPTIONAL` names them."""
-    signals: tuple[tuple[str, ...], bool] = SignalPlan()
+    signals: SavedPlan = NO_SIGNALS
 
     @classmethod
     def of(cls, data: Dataset, sample_pairs: int) -> Self:

@@ -30,7 +30,7 @@ from shortlist.models.ranker.features.items import (
     time_features,
 )
 from shortlist.models.ranker.plan import Plan
-from shortlist.models.ranker.signals import SignalPlan, item_signals
+from shortlist.models.ranker.signals import NO_SIGNALS, SavedPlan, SignalPlan, is_of_type, item_signals
 from shortlist.models.recency import Clock, as_moments
 
 _SAVED_AS = {"item_features": "facts"}
@@ -60,7 +60,7 @@ class Retrieval:
     traits_of: pa.Array | None = None
     """The user of each row of `traits`."""
     leanings: np.ndarray | None = None
-    signals: tuple[tuple[str, ...], bool] = SignalPlan()
+    signals: SavedPlan = NO_SIGNALS
 
     @classmethod
     def fit(
@@ -128,6 +128,12 @@ class Retrieval:
         rows = encode(user_ids, self.traits_of)
         return self.traits[rows].toarray() * (rows >= 0)[:, None]
 
+    def with_signals(self, plan: SignalPlan) -> Self:
+        """The stage that a plan with fewer types of signal would give."""
+        noisy = {name for name in self.item_features for event_type in plan.noise if is_of_type(name, event_type)}
+        kept = {name: values for name, values in self.item_features.items() if name not in noisy}
+        return replace(self, signals=plan, item_features=kept)
+
     def without(self, parts: tuple[str, ...]) -> Self:
         """The stage that a plan which leaves out these parts would give."""
         pulls = {f"{part} pull" for part in parts}
@@ -146,7 +152,7 @@ class Retrieval:
 
     @classmethod
     def restore(cls, state: dict[str, Any]) -> Self:
-        state = {"signals": SignalPlan()} | state  # format 1 had none
+        state = {"signals": NO_SIGNALS} | state  # format 1 had none
         return cls(*(state[_SAVED_AS.get(each.name, each.name)] for each in fields(cls)))
 
     @property

@@ -1,11 +1,13 @@
-"""Feature selection: finds the costly parts of the first stage that add next to nothing to the others."""
+"""Feature selection: finds the costly parts of the first stage that add next to nothing, and signals that are noise."""
 
 from collections.abc import Collection
 
 import numpy as np
 
 from shortlist.models.ranker.blend import Blend
+from shortlist.models.ranker.candidates import NEGLIGIBLE
 from shortlist.models.ranker.examples import Examples
+from shortlist.models.ranker.signals import is_of_type
 
 OPTIONAL = ("next", "around", "walk", "id", "own", "content", "episodes", "peers", "audience")
 """The parts that can be left out. The names of a part's features and sources begin with its own."""
@@ -38,6 +40,23 @@ def needless_parts(examples: Examples, features: list[str], sources: Collection[
         covariance = covariance - covariance[:, own] @ np.linalg.solve(covariance[np.ix_(own, own)], covariance[own])
         dropped.append(part)
     return tuple(dropped)
+
+
+def noisy_types(
+    examples: Examples, features: list[str], sources: dict[str, float], types: Collection[str]
+) -> tuple[str, ...]:
+    """The types of signal that propose no good candidates, and whose features gain no more than noise would."""
+    useful = [name for name, weight in sources.items() if weight > NEGLIGIBLE]
+    if not (doubtful := [one for one in types if not any(is_of_type(name, one) for name in useful)]):
+        return ()
+    weights, hessian, _ = Blend.fit(examples).newton_step(examples)
+    covariance = np.linalg.inv(hessian)
+
+    def is_noise(event_type: str) -> bool:
+        own = np.flatnonzero(np.tile([is_of_type(name, event_type) for name in features], 2))
+        return bool(weights[own] @ np.linalg.solve(covariance[np.ix_(own, own)], weights[own]) <= len(own))
+
+    return tuple(filter(is_noise, doubtful))
 
 
 def part_of(name: str) -> str:

@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 
 PREFIX = "signals: "
 """Of the names of the sources."""
+type SavedPlan = tuple[tuple[str, ...], bool, tuple[str, ...]]
+"""A `SignalPlan`, which is a plain tuple once it has been loaded."""
 _HALF_LIVES = {"now": 0.01, "recent": 0.08}  # of the median age of the pairs
 _LATELY = 0.05  # likewise, before the user's own last event
 
@@ -30,11 +32,25 @@ class SignalPlan(NamedTuple):
     types: tuple[str, ...] = ()
     on_own_items: bool = False
     """Whether a signal counts for its own item. A held-out pair takes its signals along, so that cannot be learnt."""
+    noise: tuple[str, ...] = ()
+    """The types that were found to predict nothing."""
 
 
-def plan_signals(data: Dataset, holdout: str) -> SignalPlan:
-    types = tuple(name for name, role in data.types.items() if role == "signals")
-    return SignalPlan(types, holdout != "pairs" and data.time is not None) if types else SignalPlan()
+NO_SIGNALS = SignalPlan()
+
+
+def plan_signals(data: Dataset, holdout: str, noise: tuple[str, ...] = ()) -> SignalPlan:
+    types = tuple(name for name, role in data.types.items() if role == "signals" and name not in noise)
+    return SignalPlan(types, holdout != "pairs" and data.time is not None, noise)
+
+
+def is_of_type(name: str, event_type: str) -> bool:
+    """Whether a feature or a source comes from one type of signal."""
+    return name.endswith(_of(event_type))
+
+
+def _of(event_type: str) -> str:
+    return f"({event_type} signals)"
 
 
 def item_signals(data: Dataset, plan: SignalPlan, clock: tuple[float, float] | None) -> dict[str, np.ndarray]:
@@ -43,7 +59,7 @@ def item_signals(data: Dataset, plan: SignalPlan, clock: tuple[float, float] | N
     for name in plan.types if plan.on_own_items else ():
         pairs, ages = _of_type(data, name, clock)
         sums = np.bincount(pairs.indices, halved(ages / _HALF_LIVES["recent"]), data.n_items)
-        features[f"signals of {name}"] = sums * np.count_nonzero(data.popularity) / (sums.sum() or 1)
+        features[f"share {_of(name)}"] = sums * np.count_nonzero(data.popularity) / (sums.sum() or 1)
     return features
 
 
@@ -69,11 +85,13 @@ class UserSignals:
     def own_sources(self) -> dict[str, Callable[[Best], None]]:
         """The signalled items themselves."""
         own = self.lately if self.plan.on_own_items else {}
-        return {PREFIX + name: partial(Best.offer_sparse, scores=weights) for name, weights in own.items()}
+        return {f"{PREFIX}own {_of(name)}": partial(Best.offer_sparse, scores=weights) for name, weights in own.items()}
 
     def linked_sources(self) -> dict[str, tuple[csr_array, Rows]]:
         """The items that are bought by the buyers of the signalled ones."""
-        return {f"{PREFIX}{name}, ease": (weights, self.stage.rows["ease"]) for name, weights in self.lately.items()}
+        return {
+            f"{PREFIX}ease {_of(name)}": (weights, self.stage.rows["ease"]) for name, weights in self.lately.items()
+        }
 
     def own_causes(self, items: np.ndarray) -> np.ndarray:
         """Each of some rows of items, where the user has signalled that very item, and otherwise -1."""
@@ -88,20 +106,20 @@ class UserSignals:
         for name, (pairs, ages) in self.by_type.items():
             lately = self.lately[name]
             if self.plan.on_own_items:
-                yield f"{PREFIX}{name} count", _at(pairs, items)
-                yield f"{PREFIX}{name} lately", _at(lately, items)
+                yield f"count {_of(name)}", _at(pairs, items)
+                yield f"lately {_of(name)}", _at(lately, items)
                 for span, half_life in _HALF_LIVES.items():
-                    yield f"{PREFIX}{name} {span}", _at(with_values(pairs, halved(ages / half_life)), items)
-            yield f"user: {name} signals", np.diff(pairs.indptr)[:, None]
+                    yield f"{span} {_of(name)}", _at(with_values(pairs, halved(ages / half_life)), items)
+            yield f"user: items {_of(name)}", np.diff(pairs.indptr)[:, None]
             # Not shares, so that one old view says less than a whole visit's.
             views = {"all": _damped(with_values(pairs, np.ones(pairs.nnz))), "lately": _damped(lately)}
             sources = Sources(views)
             for link in ("ease", "content"):
                 if link in stage.rows:
                     sums = sources.follow(stage.rows[link], stage.n_items, items).sums
-                    yield from ((f"{link}: {name} signals, {view}", sums[view]) for view in views)
+                    yield from ((f"{link}: {view} {_of(name)}", sums[view]) for view in views)
             taste = views["lately"] @ stage.directions
-            yield f"als: {name} signals", (stage.directions[items] @ taste[:, :, None])[:, :, 0]
+            yield f"als: lately {_of(name)}", (stage.directions[items] @ taste[:, :, None])[:, :, 0]
 
 
 def _of_type(data: Dataset, name: str, clock: tuple[float, float] | None) -> tuple[csr_array, np.ndarray]:

@@ -12,6 +12,7 @@ from shortlist.models.policy import DAY
 from shortlist.pipeline.prepare.identities import pseudonyms
 from shortlist.pipeline.publish.rules import today
 from shortlist.pipeline.workspace import Workspace
+from shortlist.spark_jobs.event_types import is_used
 from shortlist.spark_jobs.rotation import with_days_added, without_responses
 from shortlist.storage.publications import Publications
 
@@ -31,7 +32,8 @@ def record_shown(work: Workspace) -> None:
         lists = lists.where(F.col("rank") <= rotation.places)
     if work.lake.exists(table):
         shown = tables.read(table).where(F.col("last_day") > F.lit(end - timedelta(rotation.rest_days)))
-    events = map(tables.read, ("encoded_events", "identities", "item_codes"))
+    used = tables.read("encoded_events").where(is_used(work.settings.events))  # an impression is no response
+    events = used, tables.read("identities"), tables.read("item_codes")
     rows = without_responses(with_days_added(shown, lists, start, end), *events)
     tables.write(table, rows, note={"day": max(start, end).isoformat()})
 
