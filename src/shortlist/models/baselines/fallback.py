@@ -15,7 +15,7 @@ from shortlist.models.policy import DAY
 
 SEASON_DAYS = (56, 14)
 """The periods before the last event in which customers are counted, longest first."""
-PRIOR_CUSTOMERS = 5
+PRIOR_CUSTOMERS = 10
 """What the best seller of a longer period counts for in the next shorter one. It steadies a thin period's order."""
 
 

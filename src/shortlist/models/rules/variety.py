@@ -1,4 +1,4 @@
-"""Tells which items are nearly the same, by their titles, so that a list can spread them out."""
+"""Tells which items are of a kind, by their titles, so that a list can spread them out."""
 
 from typing import NamedTuple, Self
 
@@ -10,15 +10,17 @@ from shortlist.config.rules import VARIETY_PLACES
 from shortlist.models.kernels.compiled import kernel
 from shortlist.models.ratings.tf_idf import term_counts, tf_idf
 
-ALIKE = 0.4
-"""The cosine between two titles' TF-IDF vectors from which their items count as nearly the same."""
+ALIKE = 0.1
+"""The cosine between two titles' TF-IDF vectors from which they are alike: about one telling word in common."""
 LOOKAHEAD = 10
 """How many candidates may overtake one that has too many like it before it."""
 
 
 def title_columns(catalogue: pa.Table) -> dict[str, pa.Array]:
     """Each title's TF-IDF vector, as a list of rising `terms` and one of their `weights`."""
-    vectors = tf_idf(term_counts(catalogue.select(["title"]))).sorted_indices()
+    # A year or a pack size makes no two items alike.
+    words = pc.replace_substring_regex(catalogue["title"].cast(pa.string()), r"\b\d+\b", " ")
+    vectors = tf_idf(term_counts(pa.table({"title": words}))).sorted_indices()
     offsets = vectors.indptr.astype(np.int32)
     columns = {"terms": vectors.indices.astype(np.int32), "weights": vectors.data.astype(np.float32)}
     return {name: pa.ListArray.from_arrays(offsets, values) for name, values in columns.items()}
