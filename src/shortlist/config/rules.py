@@ -137,7 +137,7 @@ class RulesSettings(Section):
     family: Name | None = None
     """A column of the item table that groups variants. A list has one of a family at most, and `repeat` covers all."""
     max_alike: Annotated[int, Field(ge=1, le=VARIETY_PLACES, strict=True)] = 4
-    """How many items with nearly the same title may be in ten places in a row. With 10, there is no limit."""
+    """How many items with alike titles may be in ten places in a row. With 10, there is no limit."""
     new_item_ranks: tuple[Rank, ...] = ()
     """The places that are kept for each customer's best new items, such as `[3, 8]`."""
     new_days: Days = 30

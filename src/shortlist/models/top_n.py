@@ -219,7 +219,7 @@ def _append(
                     continue
                 if not passed:
                     chosen = first = at
-                if not (lookahead and is_crowded(variety, item, items[row], length)):
+                if not (lookahead and is_crowded(variety, item, items, row, length)):
                     chosen = at
                     break
                 passed += 1

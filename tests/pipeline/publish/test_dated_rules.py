@@ -39,6 +39,7 @@ def items_on_any_list(shop):
     return {item for table, column in columns.items() for item in shop.column(table, column)}
 
 
+@pytest.mark.slow
 def test_a_pin_begins_and_ends_with_no_new_events_and_a_rollback_does_not_bring_it_back(shop, refreshed, day):
     shop.home.config.write_text(f'{SETTINGS}[[rules.pins]]\nitem = "i7"\nfirst_day = {day(2)}\nlast_day = {day(3)}')
     day(0)

@@ -56,21 +56,22 @@ class Variety(NamedTuple):
 
 
 @kernel
-def is_crowded(variety: Variety, item: int, earlier: np.ndarray, length: int) -> bool:
+def is_crowded(variety: Variety, item: int, lists: np.ndarray, row: int, length: int) -> bool:
     """Whether an item after the first `length` of a list would be one too many of its kind in ten places."""
     starts, terms, weights, signatures, max_alike, threshold = variety
-    alike = 0
-    for place in range(max(0, length - VARIETY_PLACES + 1), length):
-        other = earlier[place]
-        if signatures[item] & signatures[other]:
+    first_place, alike = max(0, length - VARIETY_PLACES + 1), 0
+    for place in range(first_place, length):
+        alike += signatures[item] & signatures[lists[row, place]] != 0
+    for place in range(first_place, length if alike >= max_alike else 0):  # take off those that only seemed alike
+        other = lists[row, place]
+        if alike >= max_alike and signatures[item] & signatures[other]:
             own, theirs, cosine = starts[item], starts[other], 0.0
             while own < starts[item + 1] and theirs < starts[other + 1]:
                 first, second = terms[own], terms[theirs]
-                if first == second:
-                    cosine += weights[own] * weights[theirs]
+                cosine += weights[own] * weights[theirs] * (first == second)
                 own += first <= second
                 theirs += second <= first
-            alike += cosine >= threshold
+            alike -= cosine < threshold
     return alike >= max_alike
 
 
@@ -80,6 +81,6 @@ def crowded_lists(variety: Variety, lists: np.ndarray) -> np.ndarray:
     crowded = np.zeros(len(lists), np.bool_)
     for row in range(len(lists)):
         for place in range(lists.shape[1]):
-            if lists[row, place] >= 0 and is_crowded(variety, lists[row, place], lists[row], place):
+            if lists[row, place] >= 0 and is_crowded(variety, lists[row, place], lists, row, place):
                 crowded[row] = True
     return crowded
