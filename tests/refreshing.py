@@ -60,9 +60,9 @@ def refreshed(shop, monkeypatch):
     """Refreshes and checks the result. Returns who got a new list, and whose events were read for the lists."""
     scored, read, stage_lists, read_part = [], set(), publishing.stage_lists, EncodedEvents.read
 
-    def staging(parts, recommender, customers, n):
+    def staging(parts, recommender, customers, *rest):
         scored.extend(customers.to_pylist())
-        return stage_lists(parts, recommender, customers, n)
+        return stage_lists(parts, recommender, customers, *rest)
 
     def reading(table, **options):
         read.update(table.customers["user_id"].to_pylist())

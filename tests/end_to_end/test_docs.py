@@ -24,7 +24,7 @@ def test_every_table_is_described_and_every_link_leads_somewhere():
 
 
 def test_every_example_has_valid_settings():
-    assert [Home.at(folder).settings().source.user is not None for folder in ROOT.glob("examples/*")] == [True] * 5
+    assert [Home.at(folder).settings().source.user is not None for folder in ROOT.glob("examples/*")] == [True] * 6
 
 
 def test_the_example_on_a_frame_runs(ratings, files):

@@ -85,7 +85,7 @@ class HomeMachine(RuleBasedStateMachine):
         return self.folder / f"file-{next(self.names)}.csv"
 
     def live(self):
-        return Publications.open(Lake(self.home / "lake")).live.publication
+        return Publications.open(Lake(self.home / "lake")).live().publication
 
     def call(self, command, kill, *arguments, **options):
         """Kill a command, then repeat it. Returns whether it published."""

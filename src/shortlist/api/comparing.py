@@ -8,25 +8,28 @@ import pyarrow as pa
 
 from shortlist.api.frames import as_frame, events_of, library_of
 from shortlist.api.options import as_paths, overrides
+from shortlist.config.list_names import DEFAULT_LIST, suffixed
 from shortlist.config.settings import ABOUT_LOADING, Settings
 from shortlist.errors import InputError
 from shortlist.evaluation import Bench, SplitSpec, assess, leaderboard
 from shortlist.pipeline.publish.rules import build_rules
+from shortlist.pipeline.publish.scope import build_scope
 from shortlist.pipeline.train.benches import make_bench, split_events
 from shortlist.pipeline.train.candidates import candidates, check_settings, tuning_for, why_left_out
-from shortlist.pipeline.workspace import log
+from shortlist.pipeline.workspace import Workspace, log
 from shortlist.readers import column_names, find_files, frame_with_orders, has_event_values
 from shortlist.storage.home import Home, PathLike, merged, write_atomically
 from shortlist.storage.locations import Location, locate
 
-_ABOUT_THE_DATA = {*ABOUT_LOADING, "events", "rules"}
+_ABOUT_THE_DATA = {*ABOUT_LOADING, "events", "rules", "purpose", "per", "within", "columns"}
 
 
 def evaluate(data: Any = None, *, home: PathLike | None = None, **options: Any) -> Any:
     """The leaderboard of `models` under a `split`, best on validation first.
 
     `data` is a frame, or files, which leave the home alone. With none, the home's data is used and the
-    results are tracked in it. The other options are those of `fit` and `run`.
+    results are tracked in it. `list` names one of its lists, in place of the top-level one.
+    The other options are those of `fit` and `run`.
     """
     in_memory = not (data is None or isinstance(data, str | Path | list | tuple))
     rows = _on_frame(data, **options) if in_memory else compare(as_paths(data), home, **options)
@@ -36,33 +39,38 @@ def evaluate(data: Any = None, *, home: PathLike | None = None, **options: Any) 
 
 
 def compare(files: list[str], home: PathLike | None, **options: Any) -> list[dict[str, Any]]:
-    place = Home.at(home)
-    items, users = (as_paths(options.pop(name, None)) for name in ("items", "users"))
+    place, name = Home.at(home), options.pop("list", None) or DEFAULT_LIST
+    items, users = (as_paths(options.pop(key, None)) for key in ("items", "users"))
     if files:
-        return _on_files(files, items, users, place, overrides(options))
+        return _on_files(files, items, users, place, overrides(options), name)
     if items or users:
         raise InputError("--items and --users go with a file to evaluate. To add them to the home, use `ingest`.")
     from shortlist.api.runs import execute_job
     from shortlist.storage.ownership import lake_of
 
-    check_settings(place.require().settings(overrides(options)), place.root)
-    execute_job(place, "evaluate", overrides(options))
-    rows = lake_of(place).get("leaderboard").sort_by("place").drop_columns(["place", "settings"]).to_pylist()
-    return [{name: value for name, value in row.items() if value is not None} for row in rows]
+    work = Workspace(place.require(), overrides(options), lists=[name])  # not entered: it only reads the settings
+    check_settings(work.settings, place.root, {name: work.for_list(name).settings})
+    execute_job(place, "evaluate", overrides(options), lists=[name])
+    board = lake_of(place).get(suffixed("leaderboard", name))
+    rows = board.sort_by("place").drop_columns(["place", "settings"]).to_pylist()
+    return [{key: value for key, value in row.items() if value is not None} for row in rows]
 
 
 def _on_frame(data: Any, items: Any = None, orders: Any = None, **options: Any) -> list[dict[str, Any]]:
     if not isinstance(options.get("users", {}), dict):
         raise InputError("Customers' attributes are anonymised in a home. Evaluate files, with users=FILE.")
+    if name := next((name for name in ("list", "lists", "within") if options.get(name)), None):
+        raise InputError(f"'{name}' needs a home. On a frame, give the list's `purpose`, `top`, `per` and `rules`.")
     settings = Settings.parse(overrides(options), "Options")
     check_settings(settings, Path.cwd())
     events = events_of(frame_with_orders(data, orders, settings.source), items, settings)
     split, folds = split_events(events, settings, Path.cwd())
-    return _rank(make_bench(events, folds, split, settings, build_rules(settings, Path.cwd(), events)), settings)
+    rules, scope = build_rules(settings, Path.cwd(), events), build_scope(settings, events.item_ids, events.catalogue)
+    return _rank(make_bench(events, folds, split, settings, rules, scope), settings)
 
 
 def _on_files(
-    files: list[str], items: list[str], users: list[str], home: Home, changes: dict[str, Any]
+    files: list[str], items: list[str], users: list[str], home: Home, changes: dict[str, Any], name: str
 ) -> list[dict[str, Any]]:
     """The same stages as a run, in a home that is thrown away."""
     from shortlist.pipeline.ingest import attributes
@@ -74,13 +82,12 @@ def _on_files(
     from shortlist.pipeline.prepare.splits import write_splits
     from shortlist.pipeline.privacy.anonymise import write_anonymised
     from shortlist.pipeline.train import training
-    from shortlist.pipeline.workspace import Workspace
 
-    settings = home.settings(changes)
+    settings = Workspace(home, changes, lists=[name]).for_list(name).settings.for_list(DEFAULT_LIST)
     check_settings(settings, home.root)
     files = [*files, *_test_file_with_values(settings, home.root)]
-    borrowed = settings.model_dump(mode="json", exclude_unset=True, exclude={"services"})
-    if not _is_from_the_same_source(find_files(files, home.root)[0], settings):
+    borrowed = settings.model_dump(mode="json", exclude_unset=True, exclude={"services", "lists"})
+    if name == DEFAULT_LIST and not _is_from_the_same_source(find_files(files, home.root)[0], settings):
         borrowed = merged({key: value for key, value in borrowed.items() if key not in _ABOUT_THE_DATA}, changes)
     with tempfile.TemporaryDirectory(prefix="shortlist-") as folder:
         scratch = Home(Home.at(folder).root, throwaway=True).create()

@@ -21,6 +21,18 @@ item = ["merchant", "town"]
 [items]
 id = ["merchant", "town"]
 title = "sign"
+
+# Besides the list of places that are new to each customer: their usual places, and the best of each category.
+[lists.regulars]
+purpose = "again"
+top = 5
+models = ["frequent", "popular"]
+
+[lists.categories]
+per = "category"
+top = 3
+models = ["als"]
+columns = ["postcode"]
 """
 
 

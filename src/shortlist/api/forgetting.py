@@ -7,7 +7,7 @@ from shortlist.errors import InputError, ShortlistError
 from shortlist.pipeline.privacy.erasure import erase, files_naming, finish_erasure, is_stored, without_rows
 from shortlist.pipeline.privacy.forgotten import Forgotten
 from shortlist.pipeline.train.champion import Champion
-from shortlist.pipeline.workspace import Workspace, log
+from shortlist.pipeline.workspace import Workspace, log, shared_flags
 from shortlist.storage.home import Home, PathLike
 
 
@@ -33,7 +33,8 @@ def forget(*users: str | int, home: PathLike | None = None, undo: bool = False) 
     if not ids or not all(user.strip() for user in ids):
         raise InputError("Name the customers to forget, by their ids.")
     with Workspace(place) as work:
-        published, forgotten = Champion.published(work), Forgotten(place)
+        published = {one.list_name: found for one in work.all_lists() if (found := Champion.published(one))}
+        forgotten = Forgotten(place)
         if undo:
             return _undo(work, ids)
         forgotten.add(ids)
@@ -46,11 +47,11 @@ def forget(*users: str | int, home: PathLike | None = None, undo: bool = False) 
         lost = erase(work, forgotten)
         erasure = Erasure(lost.total(), files_naming(work, ids, lost), unknown)
         _update_dagster(work)
-    if published and published.rejected:
-        log.warning("The lists were rolled back, so no model is trained now. `shortlist run` trains one.")
-    elif published:
+    if len(lists := [name for name, champion in published.items() if not champion.rejected]) < len(published):
+        log.warning("Lists that were rolled back get no new model now. `shortlist run` trains one.")
+    if lists:
         try:
-            execute_job(place, "retrain", published.options)
+            execute_job(place, "retrain", shared_flags(published[lists[0]].options), lists=lists, keep_flags=True)
         except ShortlistError as error:
             log.warning("They are erased, and the other customers' lists stand. No new model is published: %s", error)
     return erasure

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from shortlist.api.tables import open_lake
+from shortlist.api.tables import open_lake, table_name
 from shortlist.storage.home import PathLike
 from shortlist.storage.lake import sql_text
 from shortlist.storage.schema import as_stored
@@ -10,17 +10,20 @@ from shortlist.storage.schema import as_stored
 type Rows = list[dict[str, Any]]
 
 
-def published_list(user: str, home: PathLike | None = None) -> Rows:
+def published_list(user: str, home: PathLike | None = None, list_name: str | None = None) -> Rows:
     """A customer's published list, best first."""
-    return _select(home, "recommendations", f"SELECT * FROM rows WHERE user_id = {sql_text(user)} ORDER BY rank")
+    query = f"SELECT * FROM rows WHERE user_id = {sql_text(user)} ORDER BY rank"
+    return _select(home, table_name("recommendations", list_name), query)
 
 
 def similar_to(item: str, home: PathLike | None = None) -> Rows:
     return _select(home, "similar_items", f"SELECT * FROM rows WHERE item_id = {sql_text(item)} ORDER BY rank")
 
 
-def fallback_list(home: PathLike | None = None) -> Rows:
-    return _select(home, "fallback_recommendations", "SELECT * FROM rows ORDER BY rank")
+def fallback_list(home: PathLike | None = None, list_name: str | None = None) -> Rows:
+    """The list for someone of whom nothing is known, not even their store or country."""
+    rows = _select(home, table_name("fallback_recommendations", list_name), "SELECT * FROM rows ORDER BY rank")
+    return [{name: value for name, value in row.items() if name != "within"} for row in rows if not row.get("within")]
 
 
 def history(user: str, latest: int, home: PathLike | None = None) -> Rows:
@@ -28,7 +31,8 @@ def history(user: str, latest: int, home: PathLike | None = None) -> Rows:
     events = _select(
         home,
         "interactions",
-        "SELECT *, CAST(rows.timestamp AS DATE) AS date, count(*) OVER () AS events FROM rows "
+        # Arrow would import pandas to read the time itself.
+        "SELECT * EXCLUDE (timestamp), CAST(rows.timestamp AS DATE) AS date, count(*) OVER () AS events FROM rows "
         f"WHERE user_id = {sql_text(user)} ORDER BY rows.timestamp DESC NULLS LAST, batch DESC, rows.row DESC "
         f"LIMIT {latest:d}",
     )
@@ -40,10 +44,11 @@ def history(user: str, latest: int, home: PathLike | None = None) -> Rows:
     return [event | {"title": titles.get(event["item_id"])} for event in events]
 
 
-def customer_like(typed: str, home: PathLike | None = None) -> str | None:
+def customer_like(typed: str, home: PathLike | None = None, list_name: str | None = None) -> str | None:
     """A customer whose id differs from what was typed only in its case, or by a `.0`."""
     alike = f"lower(user_id) = lower({sql_text(as_stored(typed))})"
-    return _select(home, "recommendations", f"SELECT min(user_id) AS id FROM rows WHERE rank = 1 AND {alike}")[0]["id"]
+    query = f"SELECT min(user_id) AS id FROM rows WHERE rank = 1 AND {alike}"
+    return _select(home, table_name("recommendations", list_name), query)[0]["id"]
 
 
 def items_like(typed: str, most: int, home: PathLike | None = None) -> Rows:
@@ -55,9 +60,16 @@ def items_like(typed: str, most: int, home: PathLike | None = None) -> Rows:
     return lake.select("catalogue", query) if lake.exists("catalogue") else []
 
 
-def first_customer(home: PathLike | None = None) -> str | None:
+def first_customer(home: PathLike | None = None, list_name: str | None = None) -> str | None:
     """The first customer, in text order, who has a list."""
-    return _select(home, "recommendations", "SELECT min(user_id) AS first FROM rows WHERE rank = 1")[0]["first"]
+    query = "SELECT min(user_id) AS first FROM rows WHERE rank = 1"
+    return _select(home, table_name("recommendations", list_name), query)[0]["first"]
+
+
+def live_lists(home: PathLike | None = None) -> Rows:
+    """Each published `list`, with its `model` and its `table`, in the order of their names."""
+    rows = _select(home, "publications", "SELECT rows.list, model FROM rows WHERE status = 'live' ORDER BY rows.list")
+    return [row | {"table": table_name("recommendations", row["list"])} for row in rows]
 
 
 def _select(home: PathLike | None, table: str, query: str) -> Rows:

@@ -1,6 +1,6 @@
 """Turns a call's keywords, or a command's flags, into settings that override `shortlist.toml`."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +30,11 @@ def overrides(options: Mapping[str, Any]) -> dict[str, Any]:
             value = paths[0] if "://" in paths[0] else str(Path(paths[0]).expanduser().absolute())
         result = merged(result, {_SECTION_OF[name]: {name: value}} if name in _SECTION_OF else {name: value})
     return result
+
+
+def as_names(given: str | Iterable[str] | None) -> list[str]:
+    """None, one name or several, as a list."""
+    return [] if given is None else [given] if isinstance(given, str) else list(given)
 
 
 def as_paths(given: Any) -> list[str]:

@@ -8,7 +8,8 @@ import pyarrow as pa
 from shortlist.api.options import overrides
 from shortlist.api.runs import execute_job
 from shortlist.api.tables import format_of, require_not_an_input, write_rows
-from shortlist.pipeline.measure.report import write_report
+from shortlist.config.list_names import DEFAULT_LIST
+from shortlist.pipeline.measure.report import write_reports
 from shortlist.pipeline.privacy.erasure import finish_erasure
 from shortlist.pipeline.train import rating_champion
 from shortlist.pipeline.train.candidates import check_settings
@@ -21,11 +22,12 @@ from shortlist.storage.ownership import lake_of
 from shortlist.storage.publications import Publications
 
 
-def rollback(home: PathLike | None = None) -> str:
-    """Restore the previous model's lists and MLflow alias. Returns a description of that model."""
-    place = Home.at(home).require()
-    execute_job(place, "rollback", {})
-    live = Publications.open(lake_of(place)).live
+def rollback(home: PathLike | None = None, *, list: str | None = None) -> str:
+    """Restore one list's previous tables and MLflow alias, by default the top-level list's. Describes their model."""
+    place, name = Home.at(home).require(), list or DEFAULT_LIST
+    place.settings().for_list(name)
+    execute_job(place, "rollback", {}, lists=[name])
+    live = Publications.open(lake_of(place)).live(name)
     assert live
     champion = Champion(**live.details)
     state = "after an earlier refresh" if champion.refreshed else "as it was trained"
@@ -33,10 +35,10 @@ def rollback(home: PathLike | None = None) -> str:
 
 
 def report(home: PathLike | None = None) -> Path:
-    """Write the report, and return its path."""
+    """Write the report, a page for each list, and return the path of the first."""
     with Workspace(Home.at(home).require()) as work:
         finish_erasure(work)
-        return write_report(work)
+        return write_reports(work)
 
 
 def predict_file(pairs: PathLike, out: PathLike, *, home: PathLike | None = None, **options: Any) -> int:

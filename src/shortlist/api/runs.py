@@ -3,11 +3,14 @@
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from shortlist.api.options import as_paths, overrides
+from shortlist.api.options import as_names, as_paths, overrides
 from shortlist.api.tables import table
+from shortlist.config.list_names import DEFAULT_LIST
+from shortlist.config.lists import naming_list
 from shortlist.config.settings import Settings
 from shortlist.errors import InputError, WrongColumns
 from shortlist.expectations import worker_process
@@ -38,14 +41,18 @@ class RunResult:
     """What became of each new file."""
     published: bool
     """False after `ingest`, and after a `run` that found nothing new."""
+    lists: list[str] = field(default_factory=list)
+    """The names of the lists that it published."""
+    list_name: str = DEFAULT_LIST
+    """The list that the two tables below are of: the first that the run was limited to, or else the top-level one."""
 
     @property
     def leaderboard(self) -> pd.DataFrame:
-        return table("leaderboard", home=self.home)
+        return table("leaderboard", home=self.home, list=self.list_name)
 
     @property
     def recommendations(self) -> pd.DataFrame:
-        return table("recommendations", home=self.home)
+        return table("recommendations", home=self.home, list=self.list_name)
 
 
 class FilesTurnedAway(InputError):
@@ -66,7 +73,8 @@ def init(home: PathLike | None = None) -> Path:
 def run(*files: Paths, home: PathLike | None = None, force: bool = False, **options: Any) -> RunResult:
     """Take in the files and the inbox, compare the models, and publish the best one's lists.
 
-    The options are those of `ingest`, and `models`, `split`, `top`, `spark` or any other setting.
+    The options are those of `ingest`, and `models`, `split`, `top`, `spark` or any other setting. `list` limits
+    the run to one list or to several.
     Nothing is retrained while the data and the settings are unchanged, unless `force` is set. Lists that
     fail a comparison of quality are held back with a `ShortlistError`, unless `accept` is set.
     """
@@ -129,6 +137,7 @@ def _execute(
 ) -> RunResult:
     if "dagster" not in sys.modules:  # its import is long enough to hide the other
         worker_process.start()
+    asked = as_names(options.pop("list", None))
     changes = overrides(options)
     with notifying(home, job, changes) as run_id:
         lake = lake_of(home)
@@ -137,29 +146,36 @@ def _execute(
             for kind, given in {"events": files, "items": items, "users": users}.items()
         }
         request |= {"replace": as_paths(replace), "withdraw": as_paths(withdraw), "reload": reload}
-        _check_request(home, home.settings(changes), request, job)
-        execute_job(home, job, changes, {"load_files": request}, run_id, skip_unchanged=skip_unchanged, accept=accept)
+        _check_request(home, changes, request, job, asked)
+        resource = {"skip_unchanged": skip_unchanged, "accept": accept, "lists": asked}
+        execute_job(home, job, changes, {"load_files": request}, run_id, **resource)
     loads = [load for load in Ledger.open(lake).loads if load.run == run_id]
-    published = any(row.run == run_id for row in Publications.open(lake).rows)
-    result = RunResult(home.root, run_id, loads, published)
+    published = [row.list for row in Publications.open(lake).rows if row.run == run_id]
+    result = RunResult(home.root, run_id, loads, bool(published), published, asked[0] if asked else DEFAULT_LIST)
     if reasons := [load.reason for load in loads if load.status in TURNED_AWAY]:
         raise FilesTurnedAway("\n".join(reasons), result)
     return result
 
 
-def _check_request(home: Home, settings: Settings, request: dict[str, Any], job: str) -> None:
+def _check_request(home: Home, changes: dict[str, Any], request: dict[str, Any], job: str, asked: list[str]) -> None:
     """Raise for the mistakes that can be seen before anything is written."""
+    settings = home.settings(changes)
     _require_one_readable(request["events"], settings, home)
     items = [read_items(locate(path, home.root), settings.items, home.root).table for path in request["items"]]
     for path in request["users"]:
         read_users(locate(path, home.root), settings.users)
     from shortlist.pipeline.publish.rules import check_rule_columns
     from shortlist.pipeline.train.candidates import check_settings
+    from shortlist.pipeline.workspace import Workspace
 
-    check_settings(settings, home.root)
+    lists = Workspace(home, changes, lists=asked).lists()  # not entered: it only reads the settings
+    check_settings(settings, home.root, {one.list_name: one.settings for one in lists})
     ledger = Ledger.open(lake := lake_of(home))
     if job != "ingest" and not inbox_files(home, "items"):
-        check_rule_columns(settings.rules, lambda: items + ([lake.get("items")] if lake.exists("items") else []))
+        item_tables = cache(lambda: items + ([lake.get("items")] if lake.exists("items") else []))
+        for one in lists:
+            with naming_list(one.list_name):
+                check_rule_columns(one.settings, item_tables)
     for name in request["replace"] + request["withdraw"]:
         find_loaded(ledger, name, home.root)
     if (request["replace"] or (request["reload"] and not request["items"])) and not request["events"]:

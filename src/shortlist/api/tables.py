@@ -1,6 +1,7 @@
 """Reads and exports a home's tables, with no engine."""
 
 import os
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -8,12 +9,14 @@ from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
+from shortlist.config.list_names import DEFAULT_LIST, LIST_NAME, suffixed
 from shortlist.errors import InputError, suggest
 from shortlist.storage.home import Home, PathLike
 from shortlist.storage.lake import Lake
+from shortlist.storage.list_tables import LIST_TABLES, is_restricted, kind_of, list_of
 from shortlist.storage.ownership import claim_lake, lake_of
 from shortlist.storage.publications import Publications
-from shortlist.storage.schema import ANONYMISED, PUBLISHED, RESTRICTED, TABLES
+from shortlist.storage.schema import ANONYMISED, PUBLISHED, TABLES
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -25,9 +28,7 @@ _ORDER = {
     "interactions": ("batch", "row"),
     "encoded_events": ("batch", "row"),
     "quarantine": ("batch", "line"),
-    "recommendations": ("user_id", "rank"),
     "similar_items": ("item_id", "rank"),
-    "fallback_recommendations": ("rank",),
     "splits": ("position",),
     # By every column, so that the order of the rows tells nothing of the order of the events.
     "anonymised_transactions": ("customer", "item_id", "weekday", "amount_bin"),
@@ -39,17 +40,31 @@ _FORMULA = r"^(\s*[=+\-@]|[\t\r])"
 _NUMBER = r"-\d+(\.\d+)?"
 
 
+def table_name(name: str, list_name: str | None) -> str:
+    """What a table is called in the lake: for a named list, that list's."""
+    if list_name in (None, DEFAULT_LIST) or name not in TABLES:
+        return name
+    if name not in LIST_TABLES:
+        raise InputError(f"All lists share '{name}'. Each has its own {', '.join(LIST_TABLES)}.")
+    if not re.fullmatch(LIST_NAME, str(list_name)):
+        raise InputError(f"There is no list '{list_name}'. A list's name is in small letters.")
+    return suffixed(name, str(list_name))
+
+
 def open_lake(home: PathLike | None, name: str) -> Lake:
     """The home's lake, which must have the table."""
-    if name not in TABLES:
+    kind = kind_of(name)
+    if kind not in TABLES:
         raise InputError(f"There is no table '{name}'. {suggest(name, TABLES)}")
     lake = lake_of(place := Home.at(home).require())
-    if name in PUBLISHED and Publications.has_pending(lake):
+    if kind in PUBLISHED and Publications.has_pending(lake):
         publications = Publications.open(lake)
         lake = _undo_if_abandoned(place) or publications.live_lake()
     if name in ANONYMISED and not lake.exists(name) and lake.exists("splits"):
         raise InputError(f"The last run made no '{name}': privacy.anonymise is off, or there are too few customers.")
     if not lake.exists(name):
+        if kind != name:
+            place.settings().for_list(list_of(name))  # refuses a name that no list has
         raise InputError(f"The table '{name}' has not been made yet. `shortlist run` makes it.")
     return lake
 
@@ -62,14 +77,24 @@ def _undo_if_abandoned(home: Home) -> Lake | None:
     return None
 
 
-def table(name: str, *, home: PathLike | None = None) -> pd.DataFrame:
-    """One of the home's tables, as a pandas frame."""
+def _order(name: str, columns: Sequence[str]) -> Sequence[str]:
+    """The columns to sort a table by. Where it holds several lists for one owner, each stays together."""
+    if kind_of(name) == "recommendations":
+        return [*columns[: columns.index("item_id")], "rank"]
+    if kind_of(name) == "fallback_recommendations":
+        return [*columns[columns.index("reason") + 1 : columns.index("title")], "rank"]
+    return _ORDER.get(name, columns[:1])
+
+
+def table(name: str, *, home: PathLike | None = None, list: str | None = None) -> pd.DataFrame:
+    """One of the home's tables, as a pandas frame. With `list`, that list's, such as its `recommendations`."""
+    name = table_name(name, list)
     rows = open_lake(home, name).get(name)
-    rows = rows.sort_by([(column, "ascending") for column in _ORDER.get(name, rows.column_names[:1])])
+    rows = rows.sort_by([(column, "ascending") for column in _order(name, rows.column_names)])
     return rows.select([column for column in rows.column_names if column not in _INTERNAL]).to_pandas()
 
 
-def export(name: str, file: PathLike, *, home: PathLike | None = None) -> int:
+def export(name: str, file: PathLike, *, home: PathLike | None = None, list: str | None = None) -> int:
     """Write a table as CSV, Parquet or JSON Lines, by the file's ending. Returns the number of rows.
 
     `split`, `user_similarity` and `item_similarity` are written as text files for other tools.
@@ -80,8 +105,9 @@ def export(name: str, file: PathLike, *, home: PathLike | None = None) -> int:
 
         return export_split(name, Path(file), home)
     format_of(Path(file))
+    name = table_name(name, list)
     rows = open_lake(home, name).dataset(name)
-    return write_rows(rows, Path(file), private=name in RESTRICTED, order=_ORDER.get(name, rows.schema.names[:1]))
+    return write_rows(rows, Path(file), private=is_restricted(name), order=_order(name, rows.schema.names))
 
 
 def require_not_an_input(target: Path, home: Home, *others: Path) -> None:
@@ -92,9 +118,11 @@ def require_not_an_input(target: Path, home: Home, *others: Path) -> None:
     from shortlist.pipeline.ingest.ledger import Ledger
 
     settings, loads = home.settings(), Ledger.open(lake_of(home)).loads
-    rules, split = settings.rules, split_spec(settings.split)[1] if settings.split else {}
+    rules = [one.rules for one in (settings, *settings.lists.values())]
+    split = split_spec(settings.split)[1] if settings.split else {}
     tags = settings.items.tag_table
-    in_home = (rules.allow_file, rules.deny_file, rules.exclusions_file, *((tags.path, tags.names) if tags else ()))
+    in_home = [name for own in rules for name in (own.allow_file, own.deny_file, own.exclusions_file)]
+    in_home += [tags.path, tags.names] if tags else []
     inputs = [*others, *(Path(load.details.path) for load in loads), *home.inbox.rglob("*")]
     inputs += [*(home.root / name for name in in_home if name), *([Path(split["file"])] if "file" in split else [])]
     if any(path.exists() and path.samefile(target) for path in inputs):

@@ -10,6 +10,7 @@ from shortlist.pipeline.train.champion import Champion
 from shortlist.pipeline.workspace import Workspace
 from shortlist.storage.home import Home
 from shortlist.storage.lake import Lake
+from shortlist.storage.list_tables import kind_of
 from shortlist.storage.publications import Publication
 from shortlist.tracking import saved_model
 
@@ -20,6 +21,11 @@ ROW_COUNT, DELTA_VERSION, PUBLICATION, PATH_IN_HOME = (
     "publication",
     "path_in_home",
 )
+
+
+def asset_kind(key: dg.AssetKey) -> str:
+    """The first part of an asset's key, without the name of its list."""
+    return "champion" if key.path[0].startswith("champion_") else kind_of(key.path[0])
 
 
 def table_metadata(lake: Lake, table: str) -> dict[str, Any]:

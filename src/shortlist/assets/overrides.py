@@ -7,13 +7,18 @@ from typing import Annotated, Any, Literal, get_args, get_origin
 import dagster as dg
 from pydantic import Field, create_model
 
+from shortlist.assets.metadata import asset_kind
 from shortlist.config.credentials import PRIVATE_SETTINGS, withheld
 from shortlist.config.section import Section, nested_section
 from shortlist.config.settings import ABOUT_LOADING, Settings
 from shortlist.errors import InputError
 
 # Dagster stores run config and shows it, so nothing that can be a credential has a field.
-_LEFT_OUT = {"services", *(f"{section}.{name}" for section, names in PRIVATE_SETTINGS.items() for name in names)}
+_LEFT_OUT = {
+    "services",
+    "lists",
+    *(f"{section}.{name}" for section, names in PRIVATE_SETTINGS.items() for name in names),
+}
 _LEFT_OUT |= {f"automation.{name}" for name in Settings().automation.model_dump().keys() - {"retention_days"}}
 
 _FITTING_OR_LISTING = ("model", "rating_champion", "leaderboard", "champion", "recommendations")
@@ -23,7 +28,8 @@ _OBEYED_BY = {
     "tuning": ("model", "rating_champion", "leaderboard"),
     "split": ("splits",),
     "seed": ("splits", "model", "rating_champion", "champion", "leaderboard"),
-    **dict.fromkeys(("top", "rules", "training"), _FITTING_OR_LISTING),
+    **dict.fromkeys(("top", "rules", "training", "purpose", "per", "within"), _FITTING_OR_LISTING),
+    "columns": ("recommendations",),
     "privacy": ("anonymised_transactions",),
     "features": ("customer_features",),
     **dict.fromkeys(ABOUT_LOADING, ("interactions",)),
@@ -72,7 +78,7 @@ def require_obeyed(overrides: Mapping[str, Any], assets: Collection[dg.AssetKey]
             "overrides.spark has a credential, and Dagster stores run config. Delete this run, and give the token "
             "in SPARK_CONNECT_AUTHENTICATE_TOKEN."
         )
-    planned = {key.path[0] for key in assets}
+    planned = {asset_kind(key) for key in assets}
     for name in overrides:
         if name in _OBEYED_BY and planned.isdisjoint(_OBEYED_BY[name]):
             raise InputError(

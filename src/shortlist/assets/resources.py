@@ -15,6 +15,7 @@ from sqlalchemy.exc import OperationalError
 from shortlist.assets.abandoned_runs import close_previous_run
 from shortlist.assets.overrides import Overrides, given_settings, require_obeyed
 from shortlist.assets.reconcile import reconcile
+from shortlist.config.list_names import DEFAULT_LIST
 from shortlist.config.redaction import redacted_errors
 from shortlist.errors import InputError, is_passing
 from shortlist.pipeline.privacy.erasure import finish_erasure
@@ -34,6 +35,9 @@ class ShortlistResource(dg.ConfigurableResource["ShortlistResource"]):
     overrides: Overrides | None = Field(  # type: ignore[valid-type]
         None, description="Settings for this run alone, in the shape of shortlist.toml."
     )
+    lists: list[str] = Field(
+        [], description="The lists to work on. By default all, but a rollback takes only the top-level one, `default`."
+    )
     skip_unchanged: bool = Field(False, description="Stop after ingesting if the lists are already up to date.")
     keep_flags: bool = Field(False, description="Use the flags of the run that made the published lists.")
     accept: bool = Field(False, description="Publish even if the model fails the comparisons of quality.")
@@ -48,7 +52,8 @@ class ShortlistResource(dg.ConfigurableResource["ShortlistResource"]):
         home, instance, run = Home.at(self.home) if self.home else self.default_home, context.instance, context.run
         assert instance and run
         overrides = merged(self.flags, self._checked_overrides(home, instance, run))
-        with Workspace(home, overrides, run.run_id, connect_spark) as self._work:
+        lists = self.lists or ([DEFAULT_LIST] if run.job_name == "rollback" else [])
+        with Workspace(home, overrides, run.run_id, connect_spark, lists=lists) as self._work:
             close_previous_run(instance, home, run.run_id)
             finish_erasure(self._work)
             if self.keep_flags:

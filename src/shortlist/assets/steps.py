@@ -1,23 +1,19 @@
 """The `step` decorator, which defines assets that may be skipped, and what such a step can tell Dagster."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any
 
 import dagster as dg
 
+from shortlist.assets.lists import has_new_input, holding_back
 from shortlist.assets.metadata import table_metadata
 from shortlist.assets.resources import ShortlistResource
-from shortlist.pipeline.prepare.identities import require_interactions
-from shortlist.pipeline.publish.checks import ListCheck
-from shortlist.pipeline.publish.publishing import is_up_to_date
-from shortlist.pipeline.publish.refresh import needs_refresh
-from shortlist.pipeline.publish.rollback import needs_new_lists, rollback_target
-from shortlist.pipeline.train.nightly import refit_check
-from shortlist.pipeline.workspace import Workspace, log
+from shortlist.config.list_names import DEFAULT_LIST, suffixed
+from shortlist.pipeline.workspace import Workspace
 
-REFRESH, ROLLBACK = "refresh", "rollback"
-"""The jobs in which the publishing steps do something other than publish a new model."""
+KIND_TAG = "list_asset"
 
 type StepEvent = dg.MaterializeResult[None] | dg.AssetCheckResult | dg.AssetObservation
 type StepFunction = Callable[[Step], Iterable[StepEvent]]
@@ -54,31 +50,9 @@ class Step:
         self.context.instance.add_run_tags(self.context.run.run_id, {name: value})
 
 
-def has_new_input(step: Step) -> bool:
-    """Whether the run has anything to do after ingesting. Its first such step decides for all."""
-    return step.work.keep("has new input", None, lambda: _has_new_input(step))
-
-
-def _has_new_input(step: Step) -> bool:
-    work = step.work
-    if step.job == ROLLBACK:
-        return needs_new_lists(work, rollback_target(work))
-    is_new = needs_refresh(work) if step.job == REFRESH else not (step.options.skip_unchanged and is_up_to_date(work))
-    if is_new:
-        require_interactions(work)
-    else:
-        log.info("Nothing is new, so the published lists stand")
-        step.tag("skipped", "nothing new")
-    return is_new
-
-
-def refit_only(step: Step) -> ListCheck | None:
-    """The published model's check, if the run refits that model and compares no others."""
-    return refit_check(step.work) if step.job == "publish" and step.options.skip_unchanged else None
-
-
-def compares_models(step: Step) -> bool:
-    return has_new_input(step) and not refit_only(step)
+def list_asset(kind: str, list_name: str, **attributes: Any) -> dg.AssetSpec:
+    """One list's asset of a kind that every list has. Jobs select these by their tag."""
+    return dg.AssetSpec(suffixed(kind, list_name), tags={KIND_TAG: kind, "list": list_name}, **attributes)
 
 
 def step(
@@ -87,11 +61,12 @@ def step(
     when: Callable[[Step], bool] = has_new_input,
     config: type[dg.Config] | None = None,
     needs_input: bool = True,
+    list_name: str | None = None,
 ) -> Callable[[StepFunction], dg.AssetsDefinition]:
     """Define the assets that one function writes. An asset or check for which it yields nothing shows as skipped.
 
     The function runs `when` a condition is met, even if some of its dependencies were skipped, or without
-    `needs_input`, all of them.
+    `needs_input`, all of them. With `list_name`, it gets that list's workspace, in runs that are for that list.
     """
     assets = {spec.key.to_python_identifier(): spec.key for spec in specs}
     checks_by_output = {check.get_python_identifier(): check for check in checks}
@@ -99,7 +74,8 @@ def step(
     inputs, outputs = {key.to_python_identifier(): key for key in upstream}, [*assets, *checks_by_output]
 
     def define(function: StepFunction) -> dg.AssetsDefinition:
-        name = next(iter(assets)) if len(assets) == 1 else function.__name__
+        name = next(iter(assets)) if len(assets) == 1 else suffixed(function.__name__, list_name or DEFAULT_LIST)
+        name = name.replace("-", "_")
 
         @dg.op(
             name=f"run_{name}" if inputs else name,
@@ -109,8 +85,10 @@ def step(
         )
         def run(context: dg.OpExecutionContext, shortlist: ShortlistResource) -> Iterator[Any]:
             with shortlist.step() as work:
-                if when(current := Step(work, context, shortlist)):
-                    yield from function(current)
+                for one in [work] if list_name is None else [w for w in work.lists() if w.list_name == list_name]:
+                    if when(current := Step(one, context, shortlist)):
+                        with holding_back(current, one) if list_name else nullcontext():
+                            yield from function(current)
 
         return dg.AssetsDefinition(
             node_def=_with_fan_in(run, name, list(inputs), outputs, needs_input) if inputs else run,

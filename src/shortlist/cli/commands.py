@@ -42,15 +42,16 @@ def _published(start: Callable[[], RunResult]) -> RunResult:
         result = start()
     except FilesTurnedAway as error:
         if error.result.published:
-            show.outcome(error.result.home)
+            show.outcome(error.result.home, error.result.list_name)
         raise
-    show.outcome(result.home)
+    show.outcome(result.home, result.list_name)
     return result
 
 
 def _given(context: typer.Context) -> dict[str, Any]:
-    """A command's flags under the API's names for them, which are the same."""
-    return {name: list(v) if isinstance(v, tuple) else v for name, v in context.params.items() if name != "files"}
+    """A command's flags under the API's names for them."""
+    given = {name: list(v) if isinstance(v, tuple) else v for name, v in context.params.items() if name != "files"}
+    return {"list" if name in ("lists", "list_name") else name: value for name, value in given.items()}
 
 
 @app.command()
@@ -99,6 +100,7 @@ def run(
     top: flags.Top = None,
     trials: flags.Trials = None,
     seed: flags.Seed = None,
+    lists: flags.Lists = None,
     force: Annotated[bool, typer.Option("--force", help="Retrain even if nothing has changed.")] = False,
     accept: flags.Accept = False,
     spark: flags.Spark = None,
@@ -148,6 +150,7 @@ def refresh(
     items: flags.Items = None,
     users: flags.Users = None,
     encoding: flags.Encoding = None,
+    lists: flags.Lists = None,
     accept: flags.Accept = False,
     spark: flags.Spark = None,
     home: flags.HomeFolder = None,
@@ -195,6 +198,7 @@ def evaluate(
     top: flags.Top = None,
     trials: flags.Trials = None,
     seed: flags.Seed = None,
+    list_name: flags.OneList = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print every metric, as JSON.")] = False,
     spark: flags.Spark = None,
     home: flags.HomeFolder = None,
@@ -213,18 +217,21 @@ def evaluate(
 def export(
     table: Annotated[str, typer.Argument(metavar="TABLE", help="Such as recommendations, leaderboard or quarantine.")],
     file: Annotated[str, typer.Argument(metavar="FILE", help="Ends with .csv, .parquet or .jsonl.")],
+    list_name: flags.OneList = None,
     home: flags.HomeFolder = None,
 ) -> None:
     """Write a table to a file."""
     from shortlist.api.tables import export
 
-    show.note(f"Wrote {export(table, file, home=home):,} rows to {file}")
+    show.note(f"Wrote {export(table, file, home=home, list=list_name):,} rows to {file}")
 
 
 @app.command()
-def recommend(user: Annotated[str, typer.Argument(metavar="USER")], home: flags.HomeFolder = None) -> None:
+def recommend(
+    user: Annotated[str, typer.Argument(metavar="USER")], list_name: flags.OneList = None, home: flags.HomeFolder = None
+) -> None:
     """Show a customer's published list beside their history."""
-    show.customer(user, home)
+    show.customer(user, home, list_name)
 
 
 @app.command()
@@ -235,18 +242,19 @@ def similar(item: Annotated[str, typer.Argument(metavar="ITEM")], home: flags.Ho
 
 @app.command()
 def report(home: flags.HomeFolder = None) -> None:
-    """Write one page on the data, privacy, the models and the lists, and print its path."""
+    """Write a page for each list, on the data, privacy and the models, and print the first one's path."""
     from shortlist.api.published import report
 
     print(report(home))
 
 
 @app.command()
-def rollback(home: flags.HomeFolder = None) -> None:
-    """Put back the previous model's lists, and its alias in MLflow."""
+def rollback(list_name: flags.OneList = None, home: flags.HomeFolder = None) -> None:
+    """Put back one list's previous tables, with their model and its alias in MLflow."""
     from shortlist.api.published import rollback
 
-    print(f"The published lists are again those of {rollback(home)}.")
+    print(f"The published lists are again those of {rollback(home, list=list_name)}.")
+    show.other_lists(home, list_name)
 
 
 @app.command()

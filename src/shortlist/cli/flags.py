@@ -24,6 +24,12 @@ HomeFolder = Annotated[
 Spark = Annotated[
     str | None, Option(metavar="MASTER", help="Run on Apache Spark: local, spark://…, yarn, k8s://… or sc://….")
 ]
+Lists = Annotated[
+    list[str] | None, Option("--list", metavar="NAME", help="Only this list. Repeat it for more. Default: all.")
+]
+OneList = Annotated[
+    str | None, Option("--list", metavar="NAME", help="A list of shortlist.toml. Default: the top-level one.")
+]
 
 User = Annotated[str | None, _column("customer ids")]
 Item = Annotated[str | None, _column("item ids")]

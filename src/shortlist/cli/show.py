@@ -12,6 +12,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from shortlist.config.list_names import DEFAULT_LIST, OWN_COLUMNS
 from shortlist.errors import InputError
 
 if TYPE_CHECKING:
@@ -94,21 +95,32 @@ def leaderboard(rows: Sequence[Mapping[str, Any]]) -> None:
         print(f"Only {users:.0f} users could be tested, so these figures are mostly chance.")
 
 
-def outcome(home: Path) -> None:
-    """The leaderboard and a sample list."""
+def outcome(home: Path, list_name: str) -> None:
+    """One list's leaderboard and a sample of it, and where every list is."""
     from shortlist.api import lookups, tables
 
-    leaderboard(tables.open_lake(home, "leaderboard").get("leaderboard").sort_by("place").to_pylist())
-    if (user := lookups.first_customer(home)) is not None:
-        _list(f"A sample: the start of the list for {user}", lookups.published_list(user, home)[:_SAMPLE])
-    print(f"\nThe lists are in the Delta table {tables.open_lake(home, 'recommendations').root}/recommendations")
+    board, lists = (tables.table_name(name, list_name) for name in ("leaderboard", "recommendations"))
+    leaderboard(tables.open_lake(home, board).get(board).sort_by("place").to_pylist())
+    if (user := lookups.first_customer(home, list_name)) is not None:
+        _list(f"A sample: the start of the list for {user}", lookups.published_list(user, home, list_name)[:_SAMPLE])
+    print(f"\nThe lists are in the Delta table {tables.open_lake(home, lists).root}/{lists}")
+    if len(live := lookups.live_lists(home)) > 1:
+        table("All the lists: choose one with --list", ["list", "model", "table"], [[*row.values()] for row in live])
+
+
+def other_lists(home: str | None, list_name: str | None) -> None:
+    """After a rollback without `--list`, name the lists that it left alone."""
+    from shortlist.api.lookups import live_lists
+
+    if list_name is None and (others := [row["list"] for row in live_lists(home) if row["list"] != DEFAULT_LIST]):
+        print(f"These lists stay as they are, and each goes back with --list NAME: {', '.join(others)}")
 
 
 def next_steps(home: Path) -> None:
     from shortlist.api.lookups import first_customer
 
     where = shlex.quote(str(home.relative_to(Path.cwd()) if home.is_relative_to(Path.cwd()) else home))
-    steps = (f"recommend {first_customer(home)}", "export recommendations lists.csv", "ui")
+    steps = (f"recommend {first_customer(home)}", "export recommendations lists.csv --list categories", "ui")
     command = "shortlist" if shutil.which("shortlist") else os.path.relpath(Path(sys.executable).with_name("shortlist"))
     print("\nNext, try:", *(f"  {command} {step} --home {where}" for step in steps), sep="\n")
 
@@ -140,13 +152,14 @@ def let_in(erasure: Erasure) -> None:
         print(advice, *(f"  {_plain(file)}" for file in erasure.files), sep="\n")
 
 
-def customer(user: str, home: str | None) -> None:
+def customer(user: str, home: str | None, list_name: str | None) -> None:
     from shortlist.api.lookups import customer_like, fallback_list, history, published_list
 
-    items, events = published_list(user, home), history(user, _SAMPLE, home)
+    items, events = published_list(user, home, list_name), history(user, _SAMPLE, home)
     if not (items or events):
-        hint = f" Did you mean '{other}'?" if (other := customer_like(user, home)) else ""
-        _list(f"There is no customer '{user}' in this home.{hint} Anyone new gets this list", fallback_list(home))
+        hint = f" Did you mean '{other}'?" if (other := customer_like(user, home, list_name)) else ""
+        title = f"There is no customer '{user}' in this home.{hint} Anyone new gets this list"
+        _list(title, fallback_list(home, list_name))
         return
     latest = [[e["item_id"], _title(e), e.get("event_type"), e["rating"], e["amount"], e["date"]] for e in events]
     table(
@@ -157,12 +170,23 @@ def customer(user: str, home: str | None) -> None:
     if items:
         _list(f"Recommended for {user}", items)
     else:
-        print("\nThere is no list: they have had every item, or came after the last run.")
+        print("\nThere is no list: no item is open to them, or they came after the last run.")
 
 
 def _list(title: str, items: Sequence[Mapping[str, Any]]) -> None:
-    rows = [[item["rank"], item["item_id"], _title(item), item["score"], item["reason"]] for item in items]
-    table(title, ["rank", "item", "title", "score", "reason"], rows)
+    """Print the rows of one list, or of one for each group, with any columns that they carry from the item table."""
+    names = list(items[0]) if items else ["title"]
+    groups, carried = ([n for n in part if n not in OWN_COLUMNS] for part in _around(names, "title"))
+    rows = [
+        [*(item[n] for n in groups), item["rank"], item["item_id"], _title(item), item["score"], item["reason"]]
+        + [item[name] for name in carried]
+        for item in sorted(items, key=lambda item: [item[name] for name in groups])
+    ]
+    table(title, [*groups, "rank", "item", "title", "score", "reason", *carried], rows)
+
+
+def _around(names: list[str], name: str) -> tuple[list[str], list[str]]:
+    return names[: names.index(name)], names[names.index(name) :]
 
 
 def similar(item: str, home: str | None) -> None:

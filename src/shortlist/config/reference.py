@@ -33,7 +33,10 @@ def _describe(section: type[Section], path: str) -> Iterator[str]:
             yield f"| `{name}` | {shown} | {' '.join((field.description or '').split())} |"
     yield ""
     for name, child in children.items():
-        yield from _describe(child, f"{path}.{name}".lstrip("."))
+        if issubclass(section, child):  # its settings are those above
+            yield f"## [{name}.NAME]\n\n{inspect.getdoc(child)}\n"
+        else:
+            yield from _describe(child, f"{path}.{name}".lstrip("."))
 
 
 if __name__ == "__main__":

@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Mapping
-from typing import Any, Self, get_args
+from itertools import islice
+from typing import Any, Self, get_args, get_origin
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
@@ -25,8 +26,11 @@ class Section(BaseModel):
             path = cls._known_prefix(first["loc"])
             name = ".".join(path)
             if first["type"] == "extra_forbidden":
-                hint = suggest(path[-1], cls._section_at(path[:-1]).model_fields)
-                if homes := [key for key in cls.model_fields if path[-1] in cls._fields_under(key)]:
+                section = cls._section_at(path[:-1])
+                hint = suggest(path[-1], section.model_fields)
+                if homes := section._homes_of(path[-1]):
+                    hint = f"It belongs under [{'.'.join([*path[:-1], homes[0]])}]."
+                elif homes := cls._homes_of(path[-1]):
                     hint = f"It belongs under [{homes[0]}]."
                 elif path[-1] in cls.model_fields:
                     hint = "It belongs at the top, above every [section]."
@@ -41,13 +45,18 @@ class Section(BaseModel):
             raise InputError(f"{where}: {subject}{reason}.") from None
 
     @classmethod
-    def _fields_under(cls, key: str) -> Mapping[str, Any]:
-        return (nested_section(cls, key) or Section).model_fields
+    def _homes_of(cls, name: str) -> list[str]:
+        """The sections in this one that have a setting."""
+        sections = {key: nested_section(cls, key) for key in cls.model_fields if not has_named_tables(cls, key)}
+        return [key for key, section in sections.items() if section and name in section.model_fields]
 
     @classmethod
     def _section_at(cls, path: list[str]) -> type[Section]:
         section: type[Section] = cls
-        for key in path:
+        keys = iter(path)
+        for key in keys:
+            if has_named_tables(section, key):
+                next(keys, None)
             section = nested_section(section, key) or section
         return section
 
@@ -56,11 +65,17 @@ class Section(BaseModel):
         """The setting's path, without the list positions and union members that pydantic adds."""
         path: list[str] = []
         section: type[Section] | None = cls
-        for key in location:
+        keys = iter(location)
+        for key in keys:
             if section is not None and isinstance(key, str):
-                path.append(key)
+                path += [key, *map(str, islice(keys, int(has_named_tables(section, key))))]
                 section = nested_section(section, key)
         return path
+
+
+def has_named_tables(section: type[Section], key: str) -> bool:
+    """Whether a key holds sections under names of the user's choice, as in `[lists.NAME]`."""
+    return bool(nested_section(section, key)) and get_origin(section.model_fields[key].annotation) is dict
 
 
 def nested_section(section: type[Section], key: str) -> type[Section] | None:

@@ -1,18 +1,21 @@
 """The settings of `shortlist.toml`."""
 
 import re
+from collections.abc import Mapping
 from datetime import date
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import ConfigDict, Field, field_validator, model_validator
 
 from shortlist.config.events import EventSettings
+from shortlist.config.list_names import DEFAULT_LIST, LIST_NAME
+from shortlist.config.lists import ListSettings, about_list
 from shortlist.config.redaction import note_secrets
-from shortlist.config.rules import RulesSettings
 from shortlist.config.section import Section
 from shortlist.config.services import ServicesSettings
 from shortlist.config.source import ItemTableSettings, SourceSettings, UserTableSettings, Zone
 from shortlist.config.tuning import TuningSettings
+from shortlist.errors import InputError, suggest
 
 Share = Annotated[float, Field(ge=0, le=1)]
 Count = Annotated[int, Field(ge=1)]
@@ -145,19 +148,15 @@ class AutomationSettings(Section):
     """A URL that receives a JSON message when a run fails or a file is refused or held."""
 
 
-class Settings(Section):
+class Settings(ListSettings):
     """Everything that `shortlist.toml` can say. A command's flag sets one of these for that call."""
 
-    models: tuple[str, ...] = ()
-    """The models to compare, as specs such as `als:rank=64`. By default, the standard ones that suit the data."""
     rating_models: tuple[str, ...] = ()
     """The models that compete to answer `shortlist predict`. By default, a few of the strongest."""
     split: str | None = None
     """How data is held out, as a spec such as `latest` or `kfold:folds=5`. By default by date, given times."""
     evaluation_users: Annotated[int, Field(ge=0)] = 5000
     """Models are measured on a sample of about so many of the customers with held-out events. With 0, on all."""
-    top: Annotated[int, Field(ge=1, le=1000)] = 20
-    """The length of each list."""
     seed: Annotated[int, Field(ge=0, lt=2**31)] = 0
     """Seeds splits and models."""
     spark: str | None = None
@@ -172,7 +171,7 @@ class Settings(Section):
     features: FeatureSettings = FeatureSettings()
     training: TrainingSettings = TrainingSettings()
     tuning: TuningSettings = TuningSettings()
-    rules: RulesSettings = RulesSettings()
+    lists: dict[str, ListSettings] = Field(default_factory=dict)
     engine: EngineSettings = EngineSettings()
     automation: AutomationSettings = AutomationSettings()
     services: ServicesSettings = ServicesSettings()
@@ -192,7 +191,38 @@ class Settings(Section):
         return target
 
     @model_validator(mode="after")
+    def _lists_are_sound(self) -> Self:
+        for name in self.lists:
+            if name == DEFAULT_LIST:
+                raise ValueError(f"lists.{name}: that is the top-level list's name. Choose another")
+            if not re.fullmatch(LIST_NAME, name):
+                raise ValueError(f"lists.{name}: a name is a small letter, then up to 39 more, digits, _ or -")
+            if "-" in name and sum(other.replace("-", "_") == name.replace("-", "_") for other in self.lists) > 1:
+                raise ValueError(f"lists.{name}: two names must differ in more than _ and -")
+            if "non_products" in self.lists[name].rules.model_fields_set:
+                raise ValueError(f"lists.{name}.rules.non_products belongs under [rules], as all lists learn alike")
+        for name in self.list_names:
+            if conflict := self.for_list(name).conflict():
+                raise ValueError(about_list(name, conflict))
+        return self
+
+    @model_validator(mode="after")
     def _keyed_has_a_key(self) -> Self:
         if self.ingest.mode == "keyed" and not self.source.event_id:
             raise ValueError('ingest.mode = "keyed" needs source.event_id, the column that identifies an event')
         return self
+
+    @property
+    def list_names(self) -> list[str]:
+        return [DEFAULT_LIST, *self.lists]
+
+    def for_list(self, name: str, flags: Mapping[str, Any] | None = None) -> Self:
+        """The settings as one list has them: its own over the top level's, and `flags` over both."""
+        if name not in self.list_names:
+            raise InputError(f"There is no list '{name}'. {suggest(name, self.list_names)}")
+        settings = self.model_copy(update={"lists": {}}).overridden_by(self.lists.get(name) or ListSettings())
+        if flags:
+            settings = settings.overridden_by(ListSettings.parse(flags, "Options"))
+            if conflict := settings.conflict():
+                raise InputError(f"Options: {about_list(name, conflict)}.")
+        return settings

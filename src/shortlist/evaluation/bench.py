@@ -1,9 +1,11 @@
 """The events, folds and hold-outs that all models and trials share."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
+from copy import copy
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 from hashlib import sha256
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -24,6 +26,7 @@ from shortlist.models.kernels.hashing import below, id_hashes
 from shortlist.models.policy import Policy
 from shortlist.models.recommender import Recommender
 from shortlist.models.rules.business_rules import Rules, without_non_products
+from shortlist.models.rules.scope import Scope
 
 KEPT_EVENTS = 60_000_000
 """Hold-outs are kept until they cover this many events, which takes about 3 GB. The one in use always stays."""
@@ -31,12 +34,26 @@ MOST_EVENTS_FOR_A_TASK = 5_000_000
 """A whole fit on so many takes about 1 GB."""
 
 
+@dataclass(frozen=True)
+class _Split:
+    """A training set and its held-out events, with the hold-outs that lists of different purposes make of them."""
+
+    data: Dataset
+    test: Events
+    holdouts: dict[Hashable, Holdout] = field(default_factory=dict)
+
+    def drop(self) -> None:
+        self.data.buckets.drop()
+        for holdout in self.holdouts.values():
+            holdout.truths.drop()
+
+
 class Bench:
     """Events and their folds, from which hold-outs are built when first asked for.
 
     `top` is the length of the lists. `prepare` is called on each model just before it is fitted.
     Where more than `most_users` have held-out events, metrics are of about that many, the same for every model.
-    `repeat` holds for the lists and the truth. `rules` hold for the lists of every recommender from `fit`.
+    `repeat` and `scope` hold for the lists and the truth. `rules` hold for the lists of every recommender from `fit`.
     """
 
     def __init__(
@@ -50,6 +67,7 @@ class Bench:
         min_per_item: int = 1,
         repeat: Repeat = "never",
         rules: Rules | None = None,
+        scope: Scope | None = None,
         most_users: int | None = None,
         prepare: Callable[[Model[Any]], object] | None = None,
     ) -> None:
@@ -58,12 +76,20 @@ class Bench:
         if not 1 <= top <= MAX_CUTOFF:
             raise InputError(f"Lists of {top} items cannot be evaluated. Choose a length from 1 to {MAX_CUTOFF}.")
         self.events, self.top, self.seed, self.rules = events, top, seed, rules
-        self.most_users = most_users
+        self.scope, self.most_users = scope, most_users
         self.folds = [fold if isinstance(fold, Buckets) else _in_buckets(events, fold) for fold in folds]
         self.policy = Policy.for_events(self.events, min_per_user, min_per_item, repeat)
         self.backend, self._prepare = events.buckets.backend, prepare or (lambda _: None)
         self.warm_starts: list[WarmStart] = []
-        self._kept: dict[tuple[int, ...], Holdout] = {}
+        self._kept: dict[tuple[int, ...], _Split] = {}
+
+    def for_list(self, top: int, repeat: Repeat, rules: Rules | None, scope: Scope | None) -> Self:
+        """The bench of another list, which shares this one's training sets. Its rules have the same non-products."""
+        other = copy(self)
+        vars(other).pop("fingerprint", None)
+        other.top, other.rules, other.scope, other.warm_starts = top, rules, scope, []
+        other.policy = Policy.for_events(self.events, self.policy.min_per_user, self.policy.min_per_item, repeat)
+        return other
 
     def validation(self, fold: int) -> Holdout:
         """The validation part, to be predicted from the training part."""
@@ -86,7 +112,11 @@ class Bench:
 
     def fit(self, model: Model[Any], data: Dataset) -> Recommender:
         self._prepare(model)
-        return fit_and_check(model, data, self.seed).with_rules(self.rules and self.rules.as_of(data.now))
+        return fit_and_check(model, data, self.seed).with_rules(self.rules_for(data))
+
+    def rules_for(self, data: Dataset) -> Rules | None:
+        """The rules as they stood when a training set ended."""
+        return self.rules and self.rules.as_of(data.now)
 
     def refit(self, model: Model[Any], everything: Dataset) -> Recommender:
         """As `fit` on all the data, starting from the model's fit for the test part if `assess` has left one."""
@@ -97,8 +127,7 @@ class Bench:
 
     def fit_task(self, model: Model[Any], holdout: Holdout, warm_start: WarmStart | None = None) -> FitTask:
         self._prepare(model)
-        rules = self.rules and self.rules.as_of(holdout.data.now)
-        return FitTask(model, holdout, self.seed, rules, warm_start or WarmStart())
+        return FitTask(model, holdout, self.seed, self.rules_for(holdout.data), warm_start or WarmStart())
 
     def runs_in_parallel(self, model: Model[Any], fits: int) -> bool:
         """Whether to run so many fits as one task each, rather than spread each over all the slots."""
@@ -114,6 +143,8 @@ class Bench:
         digest = sha256(repr((self.top, self.seed, self.most_users, self.policy, rules, buckets, items)).encode())
         for batch in [] if events.catalogue is None else events.catalogue.to_batches(10_000):
             digest.update(_as_text(batch))
+        if self.scope:
+            digest.update(self.scope.fingerprint().encode())
         return digest.hexdigest()
 
     def _holdout(self, key: tuple[int, ...], mask: Callable[[bool, Events, np.ndarray], np.ndarray]) -> Holdout:
@@ -122,8 +153,21 @@ class Bench:
             events, fold = self.events, self.folds[key[0]]
             train, test = (events.where(events.buckets.map(partial(mask, side), fold)) for side in (False, True))
             train, test = (without_non_products(part, self.rules) for part in (train, test))
-            self._kept[key] = Holdout.build(train, self.sampled(test), self.seed, self.policy)
-        return self._kept[key]
+            self._kept[key] = _Split(Dataset.under(self.policy, train.chosen_first()), self.sampled(test))
+        split, aim = self._kept[key], (self.policy.repeat, self.scope, self._only_new and id(self.rules))
+        if aim not in split.holdouts:
+            split.holdouts[aim] = self.holdout_of(split.data.with_repeat(self.policy.repeat), split.test)
+        return split.holdouts[aim]
+
+    def holdout_of(self, data: Dataset, test: Events) -> Holdout:
+        """A hold-out whose truth is what this bench's lists are for."""
+        rules = self.rules_for(data)
+        items = np.asarray(rules.new(data.item_ids)) if rules and self._only_new else None
+        return Holdout.of(data, test, self.seed, self.scope, items)
+
+    @property
+    def _only_new(self) -> bool:
+        return self.rules is not None and self.rules.settings.only_new
 
     def sampled(self, test: Events) -> Events:
         """The held-out events of about `most_users` of their users."""

@@ -1,14 +1,14 @@
 """Measures a fitted recommender on a hold-out, a bucket of users at a time."""
 
-from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
-from shortlist.evaluation.metrics.compute import BucketEvaluator, Metrics
+from shortlist.evaluation.metrics.compute import BucketEvaluator, Metrics, merged_metrics
 from shortlist.evaluation.metrics.definitions import ERROR_METRICS, Metric, PerUser
 from shortlist.evaluation.metrics.ranking import Coverage
 from shortlist.evaluation.splits.ground_truth import Truth
@@ -16,6 +16,7 @@ from shortlist.evaluation.splits.holdout import Context, Holdout
 from shortlist.models.base import Model
 from shortlist.models.fitting import refusal
 from shortlist.models.recommender import Recommender, UserRange
+from shortlist.models.rules.scope import Scope
 
 AUC_USERS = 500
 TRAINING_RATINGS = 100_000
@@ -62,8 +63,8 @@ def can_score(model: Model[Any], holdout: Holdout, metric: Metric) -> bool:
 def _score(
     recommender: Recommender, holdout: Holdout, compute: Callable[..., Any], per_user: str | None, *users: np.ndarray
 ) -> tuple[Scores, float]:
-    truths = holdout.truths
-    buckets = recommender.buckets.map(compute, truths, truths.spans, *map(holdout.by_bucket, users))
+    truths, compute = holdout.truths, partial(compute, holdout.scope and holdout.scope.without_customers())
+    buckets = recommender.buckets.map(compute, truths, truths.spans, holdout.places, *map(holdout.by_bucket, users))
     metrics, seconds = buckets.reduce(_merge)
     scores: Scores = {
         name: Coverage.share([part]) if isinstance(part, Coverage) else part if name == per_user else part.overall
@@ -77,13 +78,16 @@ def _compute(
     asked: object,
     per_user: str | None,
     context: Context,
+    scope: Scope | None,
     bucket: UserRange,
     truth: Truth,
     span: slice,
+    places: pa.Array | None,
     *users: np.ndarray,
 ) -> tuple[Metrics, float]:
     """One bucket's metrics and seconds. All metrics but `per_user` are summed over the users."""
-    metrics, seconds = compute(BucketEvaluator(bucket.recommender, bucket.users.start, truth, context), asked, *users)
+    evaluator = BucketEvaluator(bucket.recommender, bucket.users.start, truth, context, scope, places)
+    metrics, seconds = compute(evaluator, asked, *users)
     for name, part in metrics.items():
         if isinstance(part, PerUser):
             metrics[name] = replace(part, users=part.users + span.start) if name == per_user else _summed(part)
@@ -95,14 +99,5 @@ def _summed(part: PerUser) -> PerUser:
 
 
 def _merge(buckets: Iterable[tuple[Metrics, float]]) -> tuple[Metrics, float]:
-    coverages: dict[str, Coverage] = {}
-    others: defaultdict[str, list[PerUser]] = defaultdict(list)
-    names, total = dict[str, None](), 0.0
-    for metrics, seconds in buckets:
-        names, total = names | dict.fromkeys(metrics), total + seconds
-        for name, part in metrics.items():
-            if isinstance(part, PerUser):
-                others[name].append(part)
-            elif (before := coverages.setdefault(name, part)) is not part:
-                coverages[name] = Coverage(before.listed | part.listed, before.lists + part.lists)
-    return {name: coverages[name] if name in coverages else PerUser.joined(others[name]) for name in names}, total
+    parts = list(buckets)
+    return merged_metrics(metrics for metrics, _ in parts), sum(seconds for _, seconds in parts)

@@ -22,7 +22,7 @@ class WarmStart:
             model.is_provisional = not final
         if self._latest and self._latest[0].config == model.config and type(self._latest[0]) is type(model):
             model.warm_start(*self._latest, final)
-        self._latest = None
+            self._latest = None
 
     def keep(self, fitted: Recommender) -> None:
         if fitted.model.learns_from_earlier_fits:

@@ -65,6 +65,8 @@ class Model[ConfigT: ModelConfig](ABC):
     """Whether a run should call `warm_start` between its fits, as well as from one night to the next."""
     reads_signals: ClassVar[bool] = False
     """Whether it is given the items that have only `Dataset.signals`."""
+    learns_repeat_policy: ClassVar[bool] = False
+    """Whether `fit` depends on `data.seen`. Lists with different repeat policies then do not share a fit."""
     is_provisional = False
     """Set on a model that is fitted only to be measured, which may then save work at a small loss."""
     reason: ClassVar[str] = "Matches this customer's history"

@@ -155,6 +155,8 @@ class Dataset:
 
     def with_repeat(self, repeat: Repeat) -> Self:
         """The same pairs, which are not copied, under another repeat policy."""
+        if repeat == self.repeat:
+            return self
         data = copy(self)  # keeps what has been computed from the pairs
         is_empty = self.stored is None and not self.history.nnz
         vars(data)["policy"] = self.policy.with_repeat(repeat, has_times=self.time is not None or is_empty)
@@ -222,6 +224,14 @@ class Dataset:
             had = csr_array((np.ones_like(had.data), had.indices, had.indptr), shape=had.shape)
         had = kept_only(had, self.policy.excluded(self.history.data, self.history_time, self.now))
         return had if self.signals is None else csr_array(had + self.signals.negative().pairs())
+
+    def own_items(self, users: np.ndarray) -> csr_array:
+        """For each of some user codes, or -1, a row of the items that they have had and not returned."""
+        had = self.history[users[users >= 0]]
+        rows = csr_array(
+            (had.data > 0, had.indices, had.indptr[np.append(0, np.cumsum(users >= 0))]), (len(users), self.n_items)
+        )
+        return kept_only(rows, rows.data)
 
     @property
     def repeat(self) -> Repeat:

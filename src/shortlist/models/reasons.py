@@ -15,6 +15,11 @@ def because(data: Dataset) -> pa.Array:
     return _sentences(_deed(data), _names(data))
 
 
+def had_before(data: Dataset) -> str:
+    """The reason for an item that the customer has had."""
+    return f"You {_deed(data).format('this')} before"
+
+
 def with_signal_reasons(
     reasons: pa.Array, data: Dataset, users: np.ndarray, items: np.ndarray, causes: np.ndarray
 ) -> pa.Array:

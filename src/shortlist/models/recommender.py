@@ -53,6 +53,7 @@ class Recommender:
     """
 
     _gathered_from: tuple[Backend, Sequence[slice]] | None = None
+    only_own_items = False
 
     def __init__(
         self, model: Model[Any], data: Dataset, fallback: Fallback | None = None, rules: Rules | None = None
@@ -138,8 +139,19 @@ class Recommender:
         """The same model and rules, with lists of only some items, in only some categories, or without some items."""
         return self.with_rules(filtered_rules(self.rules, self.data, items, categories, without))
 
+    def narrowed(self, items: np.ndarray, *, own_items: bool) -> Self:
+        """A quick `only` for one bucket: to a mask of item codes, and perhaps to each user's own items."""
+        has_new = self._limits.new.any() and self.data.catalogue is not None
+        _ = self._sentences, self._citable, has_new and self._new_item_scores  # so that every copy shares them
+        other = copy(self)
+        other._limits = replace(self._limits, eligible=self._limits.eligible & items)
+        other.only_own_items = own_items
+        return other
+
     def with_repeat(self, repeat: Repeat) -> Self:
         """The same fit and the same pairs under another repeat policy."""
+        if repeat == self.data.repeat:
+            return self
         other = copy(self)
         other.data, other._view = self.data.with_repeat(repeat), self._view.with_repeat(repeat)
         vars(other).pop("_citable", None)
@@ -171,6 +183,8 @@ class Recommender:
         if limits.new.any() and self.data.catalogue is not None:
             sources.insert(1, ScoreSource(self._new_item_scores.offer, fallback.known, has_pairs, Origin.NEW))
         owners = Owners(users, self.data.seen, self.data.repeat != "always", limits.excluded_rows(ids))
+        if self.only_own_items:
+            owners = replace(owners, exclude=[lambda best, rows: best.keep_only(self.data.own_items(users[rows]))])
         return choose(owners, sources, limits, n)
 
     def recommend(self, user_ids: Ids | None = None, n: int = 20, *, reasons: bool = True) -> pa.Table:

@@ -22,6 +22,7 @@ GENERAL_MODELS = {
 }
 LIST_MODELS = {
     "trending": "shortlist.models.baselines.trending:Trending",
+    "frequent": "shortlist.models.baselines.frequent:Frequent",
     "item-knn": "shortlist.models.neighbours.item_knn:ItemKnn",
     "rp3beta": "shortlist.models.neighbours.item_knn:Rp3Beta",
     "ease": "shortlist.models.neighbours.ease:Ease",

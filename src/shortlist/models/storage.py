@@ -81,6 +81,12 @@ def load(folder: Path, *keys: str, mapped: bool = False) -> Any:
         raise InputError(f"The model in {folder} is damaged or incomplete. Copy or train it again.") from error
 
 
+def load_optional(folder: Path, key: str) -> Any:
+    """One entry of a saved dictionary, or None if it has no such entry."""
+    entries = json.loads((folder / MANIFEST).read_text(encoding="utf-8"))["value"]["fields"]
+    return load(folder, key) if key in entries else None
+
+
 def _findable_name(family: type[Model[Any]]) -> str:
     """A built-in model's name, which outlasts a move to another module, and `module:Class` for any other."""
     if family.name in BUILT_IN and model_class(family.name) is family:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import dagster as dg
 
+from shortlist.assets.lists import HELD_BACK_TAG, ListsHeldBack
 from shortlist.errors import InputError, ShortlistError
 from shortlist.pipeline.publish.publishing import ChecksFailed
 
@@ -16,12 +17,14 @@ def describe_failure(instance: dg.DagsterInstance, run: dg.DagsterRun) -> str:
     where = ", ".join(step.removesuffix(".run") for step, _, _ in errors if step) or "its start or end"
     # Only Shortlist's own messages are known to quote no customer.
     reasons = dict.fromkeys(message if kind in explained else kind for _, kind, message in errors)
-    return " ".join([f"The {run.job_name} run failed at {where}.", *reasons])
+    outcome = "held back some lists" if where == "report" and HELD_BACK_TAG in run.tags else f"failed at {where}"
+    return " ".join([f"The {run.job_name} run {outcome}.", *reasons])
 
 
 def would_fail_again(instance: dg.DagsterInstance, run: dg.DagsterRun) -> bool:
     """Whether the run failed on its input or its checks, which a retry does not change."""
-    return any(kind in _names(InputError) | _names(ChecksFailed) for _, kind, _ in _errors(instance, run))
+    lasting = _names(InputError) | _names(ChecksFailed) | _names(ListsHeldBack)
+    return any(kind in lasting for _, kind, _ in _errors(instance, run))
 
 
 def _errors(instance: dg.DagsterInstance, run: dg.DagsterRun) -> Iterator[tuple[str | None, str, str]]:

@@ -12,7 +12,6 @@ from shortlist.orchestration import jobs
 from shortlist.orchestration.failures import would_fail_again
 from shortlist.pipeline.ingest.inbox import inbox_files
 from shortlist.pipeline.ingest.requests import reading_settings
-from shortlist.pipeline.train.champion import Champion
 from shortlist.pipeline.unattended import is_inbox_published
 from shortlist.pipeline.workspace import Workspace, digest
 from shortlist.storage.home import Home
@@ -69,7 +68,7 @@ def _progress(home: Home, stamps: set[str], attempts: Sequence[dg.RunRecord]) ->
         with Workspace(home) as work:
             # A copy of a loaded file gets no entry in the ledger, so a run that ended well also counts.
             ran = any(attempt.dagster_run.is_success for attempt in attempts)
-            return Champion.published(work) is not None, ran or is_inbox_published(work, stamps)
+            return any(one.live_publication() for one in work.all_lists()), ran or is_inbox_published(work, stamps)
     except ShortlistError, OSError:  # the run meets the same fault, and reports it
         return False, False
 

@@ -89,8 +89,9 @@ def serve(home: Home, host: str, dagster_port: int, mlflow_port: int, reports_po
 
 def _own_model_folders(home: Home) -> list[str]:
     """The current folder, if a model is named as `module:Class`. The servers start elsewhere, and must find it."""
-    live = Publications.open(lake_of(home)).live
-    named = [*home.settings().models, *(live.details["options"].get("models", ()) if live else ())]
+    settings, published = home.settings(), Publications.open(lake_of(home)).all_live
+    named = [text for one in (settings, *settings.lists.values()) for text in one.models]
+    named += [text for live in published for text in live.details["options"].get("models", ())]
     return [str(Path.cwd())] if any(":" in split_spec(text)[0] for text in named) else []
 
 

@@ -37,10 +37,10 @@ def migrate(work: Workspace) -> None:
         write_atomically(record, waiting.model_dump_json())
     if not lake.exists("publications") and lake.exists("recommendations"):
         publications = Publications(lake, _noted_publications(lake) or _publication_without_note(work, waiting))
-        if publications.live:
-            _finish(lake, publications.live)
-            publications.live.versions = publications.latest_versions()
-            _stage_registry_update(work, publications.live)
+        if live := publications.live():
+            _finish(lake, live)
+            live.versions = publications.latest_versions()
+            _stage_registry_update(work, live)
         publications.save()
     _keep_notes(lake, work.home.settings().automation.retention_days)
     for table in ("raw_interactions", "interactions"):

@@ -12,18 +12,25 @@ from shortlist.pipeline.ingest.ledger import TURNED_AWAY, Ledger, Load
 from shortlist.pipeline.ingest.requests import reading_settings
 from shortlist.pipeline.prepare.recipe import current_recipe
 from shortlist.pipeline.train.champion import Champion
-from shortlist.pipeline.workspace import Workspace
+from shortlist.pipeline.workspace import Workspace, shared_flags
 
 
-def adopt_published_flags(work: Workspace) -> Champion | None:
-    """Take on the flags of the run that made the published lists, and return its champion."""
-    if champion := Champion.published(work):
-        work.adopt(champion.options)
-        needs_spark = any(ModelSpec.parse(text).model_class.needs_spark for text in work.settings.models)
+def adopt_published_flags(work: Workspace) -> list[tuple[Workspace, Champion]]:
+    """Give each published list the flags of the run that made it, and return those lists with their champions."""
+    published = [(one, champion) for one in work.all_lists() if (champion := Champion.published(one))]
+    for one, champion in published:
+        one.adopt(champion.options)
+        needs_spark = any(ModelSpec.parse(text).model_class.needs_spark for text in one.settings.models)
         if needs_spark and not work.settings.spark:  # otherwise the engine stays this run's
             work.overrides["spark"] = champion.options.get("spark")
             work.adopt({})
-    return champion
+    return published
+
+
+def adopt_shared_flags(work: Workspace) -> None:
+    """Take on the flags that hold for every list. They are those of the run that made the top-level one."""
+    if champion := Champion.published(work.main):
+        work.main.adopt(shared_flags(champion.options))
 
 
 def with_absolute_paths(flags: Mapping[str, Any]) -> Mapping[str, Any]:
@@ -57,7 +64,9 @@ def is_inbox_published(work: Workspace, stamps: set[str]) -> bool:
         if load.status not in ("landed", "retried", *TURNED_AWAY)
         or (load.status in TURNED_AWAY and load.details.settings == reading_settings(work.settings, load.table))
     }
-    if not (stamps <= decided and (champion := adopt_published_flags(work))):
+    if not (stamps <= decided and (published := adopt_published_flags(work))):
         return False
-    recipe = current_recipe(work)
-    return recipe == (champion.refreshed or champion.recipe) or recipe in champion.rejected
+    return all(
+        current_recipe(one) in (champion.refreshed or champion.recipe, *champion.rejected)
+        for one, champion in published
+    )

@@ -148,6 +148,8 @@ class Home:
 
         if overrides and "services" in overrides:
             raise InputError(f"Services belong to the home, not to one call. Set them in {self.config}.")
+        if overrides and "lists" in overrides:
+            raise InputError(f"Lists belong to the home, not to one call. Describe them in {self.config}.")
         self.services()
         written = self._written()
         try:

@@ -22,8 +22,8 @@ from deltalake import (
 from deltalake.exceptions import DeltaError
 from pyarrow.fs import FileSelector, FileSystem, FileType, LocalFileSystem, SubTreeFileSystem
 
+from shortlist.storage.list_tables import is_restricted, kind_of
 from shortlist.storage.s3 import S3Folder
-from shortlist.storage.schema import RESTRICTED
 
 if TYPE_CHECKING:
     import pyarrow.dataset as ds
@@ -76,6 +76,14 @@ class Lake:
         """The files in a folder of the lake, if there is such a folder."""
         found = self.files().get_file_info(FileSelector(folder, allow_not_found=True, recursive=recursive))
         return sorted(entry.path for entry in found if entry.is_file)
+
+    def folders(self) -> list[str]:
+        found = self.files().get_file_info(FileSelector("", allow_not_found=True))
+        return sorted(entry.path for entry in found if not entry.is_file)
+
+    def with_named_lists(self, tables: Collection[str]) -> list[str]:
+        """Some tables, and those of the same kinds that named lists have in the lake, whatever the settings now say."""
+        return [*tables, *(folder for folder in self.folders() if folder not in tables and kind_of(folder) in tables)]
 
     def exists(self, table: str) -> bool:
         if table in self.pinned:
@@ -185,7 +193,9 @@ class Lake:
     def prepare(self, folder: str) -> None:
         """Make a folder with the rights of its zone. S3 has no folders, and leaves rights to the bucket's policy."""
         if isinstance(self.root, Path):
-            (self.root / folder).mkdir(mode=0o700 if folder in (*RESTRICTED, STAGING) else 0o777, exist_ok=True)
+            (self.root / folder).mkdir(
+                mode=0o700 if is_restricted(folder) or folder == STAGING else 0o777, exist_ok=True
+            )
 
     @contextmanager
     def scratch(self) -> Iterator[str]:
@@ -240,8 +250,7 @@ class Lake:
 
     def recover(self) -> None:
         """Finish any `drop` whose process ended, and clear the staging folder."""
-        folders = [entry.path for entry in self.files().get_file_info(FileSelector("")) if not entry.is_file]
-        self.drop(*(table for table in folders if f"{table}/{_DROPPED}" in self.paths(f"{table}/{_LOG}")))
+        self.drop(*(table for table in self.folders() if f"{table}/{_DROPPED}" in self.paths(f"{table}/{_LOG}")))
         self.remove_folder(STAGING)
         self.prepare(STAGING)
 

@@ -1,4 +1,4 @@
-"""The `publications` table: which model and which table versions make up the published lists, now and before.
+"""The `publications` table: which model and which table versions make up each published list, now and before.
 
 A publication is entered as `pending` before any of its tables is written, and becomes `live` after the last.
 One that a crash left pending is undone.
@@ -13,8 +13,10 @@ from typing import Any, Literal, Self
 
 import pyarrow as pa
 
+from shortlist.config.list_names import DEFAULT_LIST
 from shortlist.storage.lake import Lake
-from shortlist.storage.schema import MOMENT, PUBLISHED
+from shortlist.storage.list_tables import published_tables
+from shortlist.storage.schema import MOMENT
 
 type Action = Literal["run", "refresh", "rollback"]
 
@@ -38,7 +40,7 @@ class Publication:
     """One row of the `publications` table."""
 
     publication: int
-    """Its number, counted from 1."""
+    """Its number, counted from 1 over all the lists."""
     action: Action
     model: str
     model_version: int
@@ -55,7 +57,7 @@ class Publication:
     replaced: datetime | None = None
     run: str = ""
     """The Dagster run that made it."""
-    list: str = "default"
+    list: str = DEFAULT_LIST
 
 
 @dataclass
@@ -81,12 +83,16 @@ class Publications:
         rows = [asdict(row) | {"details": json.dumps(row.details)} for row in self.rows]
         self.lake.put(_TABLE, pa.Table.from_pylist(rows, _SCHEMA))
 
+    def live(self, list_name: str = DEFAULT_LIST) -> Publication | None:
+        return next((row for row in self.all_live if row.list == list_name), None)
+
     @property
-    def live(self) -> Publication | None:
-        return next((row for row in self.rows if row.status == "live"), None)
+    def all_live(self) -> list[Publication]:
+        return [row for row in self.rows if row.status == "live"]
 
     @property
     def pending(self) -> Publication | None:
+        """Lists are published one after another, so there is one at most."""
         return next((row for row in self.rows if row.status == "pending"), None)
 
     @property
@@ -98,16 +104,13 @@ class Publications:
 
     def live_lake(self) -> Lake:
         """The lake without what a pending publication has written."""
-        if not self.pending:
-            return self.lake
-        versions = self.live.versions if self.live else {}
-        return replace(self.lake, pinned={table: versions.get(table) for table in PUBLISHED})
+        return replace(self.lake, pinned=self._live_versions(self.pending.list)) if self.pending else self.lake
 
     @contextmanager
     def publishing(self, new: Publication, retention_days: int) -> Iterator[None]:
-        """Make `new` live once the block has written the published tables, or undo it if the block fails."""
-        if live := self.live:
-            live.versions = {table: self.lake.retain(table, retention_days) for table in self.latest_versions()}
+        """Make `new` live once the block has written its list's tables, or undo it if the block fails."""
+        if live := self.live(new.list):
+            live.versions = {table: self.lake.retain(table, retention_days) for table in self.latest_versions(new.list)}
         self.rows.append(new)
         self.save()
         try:
@@ -115,7 +118,7 @@ class Publications:
         except BaseException:
             self.undo()
             raise
-        new.status, new.versions, new.published = "live", self.latest_versions(), datetime.now(UTC)
+        new.status, new.versions, new.published = "live", self.latest_versions(new.list), datetime.now(UTC)
         if live:
             live.status, live.replaced = "replaced", new.published
         self.save()
@@ -124,11 +127,11 @@ class Publications:
         """Put the tables back as they were before a pending publication, and remove its row."""
         if not (pending := self.pending):
             return
-        for table in PUBLISHED:
-            if self.live and table in self.live.versions:
-                self.lake.restore(table, self.live.versions[table], {})
-            else:
+        for table, version in self._live_versions(pending.list).items():
+            if version is None:
                 self.lake.drop(table)
+            else:
+                self.lake.restore(table, version, {})
         self.rows.remove(pending)
         self._save_with_latest_versions()
 
@@ -137,11 +140,20 @@ class Publications:
         self.rows = [row for row in self.rows if not (row.replaced and row.replaced < before)]
         self._save_with_latest_versions()
 
+    def remove_list(self, list_name: str) -> None:
+        self.rows = [row for row in self.rows if row.list != list_name]
+        self._save_with_latest_versions()
+
+    def _live_versions(self, list_name: str) -> dict[str, int | None]:
+        versions = live.versions if (live := self.live(list_name)) else {}
+        return {table: versions.get(table) for table in published_tables(list_name)}
+
     def _save_with_latest_versions(self) -> None:
-        if self.live:
-            self.live.versions = self.latest_versions()
+        for live in self.all_live:
+            live.versions = self.latest_versions(live.list)
         if self.lake.exists(_TABLE):
             self.save()
 
-    def latest_versions(self) -> dict[str, int]:
-        return {table: version for table in PUBLISHED if (version := self.lake.version(table)) is not None}
+    def latest_versions(self, list_name: str = DEFAULT_LIST) -> dict[str, int]:
+        versions = {table: self.lake.version(table) for table in published_tables(list_name)}
+        return {table: version for table, version in versions.items() if version is not None}

@@ -3,6 +3,7 @@
 import logging
 from functools import partial
 
+from shortlist.config.list_names import DEFAULT_LIST
 from shortlist.config.redaction import redact
 from shortlist.config.services import public_url
 from shortlist.errors import InputError, Unreachable
@@ -15,6 +16,11 @@ CHAMPION = "{}"
 """The registered model whose lists are published. The braces stand for `services.mlflow_name`."""
 RATING_CHAMPION = "{}-ratings"
 _OWNER = "shortlist.owner"
+
+
+def champion_model(list_name: str) -> str:
+    """As `CHAMPION`, for any list. No `services.mlflow_name` has a dot, so no other home has the name."""
+    return CHAMPION if list_name == DEFAULT_LIST else f"{CHAMPION}.{list_name}"
 
 
 def tracking_server(home: Home) -> str | None:
@@ -53,8 +59,9 @@ class Store:
             self.experiment = self._claim_experiment()
 
     def registered_models(self) -> list[str]:
-        names = (model.format(self.name) for model in (CHAMPION, RATING_CHAMPION))
-        return [name for name in names if self.client.search_registered_models(f"name = '{name}'")]
+        alike = [model.name for model in self.client.search_registered_models(f"name LIKE '{self.name}%'", 1000)]
+        own = [model.format(self.name) for model in (CHAMPION, RATING_CHAMPION)]
+        return [name for name in alike if name in own or name.startswith(champion_model("").format(self.name))]
 
     def _claim_experiment(self) -> str:
         """The id of the home's experiment, which is created, restored or relocated as needed."""

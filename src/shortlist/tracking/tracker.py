@@ -113,6 +113,13 @@ class Tracker(Store):
                 self.client.delete_model_version(name, stored.version)
         self._delete_artifacts()
 
+    def delete_registered_model(self, model: str) -> None:
+        """Delete one registered model, if there is such a one, with what is stored of all its versions."""
+        if (name := model.format(self.name)) in self.registered_models():
+            for stored in self.client.search_model_versions(f"name = '{name}'"):
+                self._delete_artifacts(stored.run_id)
+            self.client.delete_registered_model(name)
+
     def prune(self, retention_days: int, keep: Collection[str]) -> int:
         """Delete the models that were replaced before the retention period, except those of the runs in `keep`."""
         cutoff, pruned = (time.time() - retention_days * 86_400) * 1000, 0
@@ -150,6 +157,6 @@ def _signature() -> Any:
     from mlflow.types.schema import AnyType
 
     values = [column.name for column in EVENT_COLUMNS if not column.restricted]
-    optional: dict[str, Any] = {"item_id": "string", **dict.fromkeys(values, AnyType())}
+    optional: dict[str, Any] = {"item_id": "string", "within": "string", **dict.fromkeys(values, AnyType())}
     inputs = [ColSpec("string", "user_id"), *(ColSpec(kind, name, required=False) for name, kind in optional.items())]
     return ModelSignature(Schema([*inputs]), params=ParamSchema([ParamSpec("n", "long", 20)]))

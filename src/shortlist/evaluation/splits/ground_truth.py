@@ -1,6 +1,6 @@
 """The ground truth of one bucket of users: the held-out pairs that a model should find."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
 
@@ -47,6 +47,21 @@ class Truth:
         indptr = np.append(0, np.cumsum(new))[pairs.indptr].astype(pairs.indptr.dtype)
         ratings = np.full(indptr[-1], np.nan, np.float32) if later.rating is None else later.rating[new]
         return cls(csr_array((ratings, pairs.indices[new], indptr), shape=pairs.shape), data.has_history)
+
+    def only(self, wanted: np.ndarray) -> Self:
+        """The pairs that a mask of them picks out."""
+        indptr = np.append(0, np.cumsum(wanted))[self.pairs.indptr].astype(self.pairs.indptr.dtype)
+        pairs = csr_array((self.pairs.data[wanted], self.pairs.indices[wanted], indptr), shape=self.pairs.shape)
+        return replace(self, pairs=pairs, _gains={})
+
+    def repeats(self, data: Dataset) -> Self:
+        """The pairs whose users have had their items before."""
+        had = data.history
+        return self.only(~_absent_from(self.pairs.indptr, self.pairs.indices, had.indptr, had.indices))
+
+    def of_items(self, items: np.ndarray) -> Self:
+        """The pairs of the items in a mask."""
+        return self.only(items[self.pairs.indices])
 
     @cached_property
     def users(self) -> np.ndarray:

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple, Self
 
 import numpy as np
+import pyarrow as pa
 
 from shortlist.evaluation.splits.ground_truth import Truth
 from shortlist.models.buckets import Buckets
@@ -13,6 +14,7 @@ from shortlist.models.dataset import Dataset
 from shortlist.models.events import Events, count_codes
 from shortlist.models.kernels.hashing import id_hashes
 from shortlist.models.policy import Policy
+from shortlist.models.rules.scope import Scope
 
 
 class Context(NamedTuple):
@@ -45,6 +47,8 @@ class Holdout:
     """The users with truth."""
     context: Context
     cold_item_share: float
+    scope: Scope | None = None
+    """That of the lists which are measured."""
 
     @classmethod
     def build(cls, train: Events, test: Events, seed: int, policy: Policy) -> Self:
@@ -52,12 +56,24 @@ class Holdout:
         return cls.of(Dataset.under(policy, train.chosen_first()), test, seed)
 
     @classmethod
-    def of(cls, data: Dataset, test: Events, seed: int) -> Self:
-        truths = test.recoded(data.item_ids).buckets.map(Truth.of, data.buckets).cache()
+    def of(
+        cls, data: Dataset, test: Events, seed: int, scope: Scope | None = None, items: np.ndarray | None = None
+    ) -> Self:
+        """The truth is what the scope's purpose could find, and with `items`, of the item codes in that mask."""
+        own_items = scope is not None and scope.purpose == "again"
+        truths = test.recoded(data.item_ids).buckets.map(partial(_truth, own_items, items), data.buckets).cache()
         has_truth, per_item, most, scale = truths.map(_truth_stats, data.buckets).reduce(_merge_stats)
         context = Context(data.popularity, data.known_items, int(np.count_nonzero(data.per_user)), scale, most)
         cold = float(per_item[data.popularity == 0].sum() / max(per_item.sum(), 1))
-        return cls(data, truths, seed, np.flatnonzero(has_truth).astype(np.int32), context, cold)
+        return cls(
+            data,
+            truths,
+            seed,
+            np.flatnonzero(has_truth).astype(np.int32),
+            context,
+            cold,
+            scope and scope.known_from(data),
+        )
 
     def drop(self) -> None:
         """Delete its stored buckets, if it has any."""
@@ -86,6 +102,14 @@ class Holdout:
         return [part - span.start for part, span in zip(parts, spans, strict=True)]
 
     @cached_property
+    def places(self) -> list[pa.Array | None]:
+        """For each bucket, its users' places, if the scope has any."""
+        if self.scope is None or self.scope.sold is None:
+            return [None] * len(self.truths)
+        places = self.scope.places_of(self.data.user_ids)
+        return [pa.concat_arrays([places[span]]) for span in self.truths.spans]  # a slice is pickled whole
+
+    @cached_property
     def counts(self) -> dict[str, float]:
         """How much the metrics rest on, and how much of the truth no model could learn about."""
         cold = len(self.users) - len(self.known_users)
@@ -102,6 +126,12 @@ class Holdout:
 
     def _shuffled(self, users: np.ndarray) -> np.ndarray:
         return users[np.argsort(self._sampling_keys[users])]
+
+
+def _truth(own_items: bool, items: np.ndarray | None, events: Events, data: Dataset) -> Truth:
+    truth = Truth.of(events, data)
+    truth = truth.repeats(data) if own_items else truth
+    return truth if items is None else truth.of_items(items)
 
 
 def _truth_stats(truth: Truth, data: Dataset) -> _TruthStats:

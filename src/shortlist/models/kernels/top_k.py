@@ -52,6 +52,10 @@ class Best:
         """Keep the members of a row of groups from entering each user's list."""
         self._excluded = self._excluded.plus(groups.indptr, groups.indices, members.indptr, members.indices)
 
+    def keep_only(self, items: csr_array) -> None:
+        """Keep all but the columns of a row of `items` from entering each user's list."""
+        self._excluded = self._excluded.all_but(items)
+
     def offer(self, scores: np.ndarray, rows: np.ndarray, items: np.ndarray) -> None:
         """Consider a tile of scores for some rows of this block and some item codes. -inf and NaN never enter."""
         if scores.shape != (len(rows), len(items)):

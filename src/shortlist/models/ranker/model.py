@@ -78,6 +78,7 @@ class Ranker(Model[RankerConfig]):
     }
 
     learns_from_earlier_fits = reads_signals = True
+    learns_repeat_policy = True
     weights: dict[str, float] | None
     """Of the sources of candidates. Without them, all are merged on equal terms."""
     blend: tuple[np.ndarray, ...] | None

@@ -3,6 +3,7 @@
 from typing import NamedTuple, Self
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from shortlist.models.kernels.compiled import kernel
 
@@ -33,6 +34,18 @@ class Exclusions(NamedTuple):
         directory, pages = self.directory.copy(), np.empty((len(self.pages) + room, _PAGE_BYTES), np.uint8)
         pages[: len(self.pages)] = self.pages
         return type(self)(directory, pages[: _add(directory, pages, len(self.pages), bounds, sets, starts, members)])
+
+    def all_but(self, items: csr_array) -> Self:
+        """These exclusions, and for each user every item that is not in their row of `items`."""
+        users, shared = np.repeat(np.arange(items.shape[0]), np.diff(items.indptr)), self.directory.shape[1]
+        runs, places = np.divmod(items.indices >> 3, _PAGE_BYTES)
+        open_bits = ~self.pages[self.directory[users, runs], places] & (1 << (items.indices & 7)).astype(np.uint8)
+        cells, own_pages = np.unique(users * shared + runs, return_inverse=True)
+        pages = np.full((shared + len(cells), _PAGE_BYTES), 255, np.uint8)
+        np.bitwise_and.at(pages, (shared + own_pages, places), ~open_bits)
+        directory = np.tile(np.arange(shared, dtype=np.uint32), (len(self.directory), 1))
+        directory.flat[cells] = shared + np.arange(len(cells))
+        return type(self)(directory, pages)
 
 
 def as_bits(mask: np.ndarray) -> np.ndarray:

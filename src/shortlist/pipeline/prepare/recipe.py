@@ -4,6 +4,7 @@ from importlib.metadata import version
 from math import inf
 
 from shortlist.config.digests import digested
+from shortlist.config.lists import ListSettings
 from shortlist.config.settings import ABOUT_LOADING
 from shortlist.evaluation import SplitSpec
 from shortlist.pipeline.ingest.ledger import Ledger
@@ -22,8 +23,8 @@ def current_recipe(work: Workspace, *, ratings: bool = False, last_batch: float 
     settings = work.settings
     loads = [load for load in Ledger.open(work.lake).loads if load.status == "loaded" and load.kept]
     loads = [load for load in loads if load.batch <= last_batch]
-    unrelated = {*ABOUT_LOADING, "automation", "engine", "services"}
-    unrelated |= {"models", "split", "top", "features"} if ratings else {"rating_models"}
+    unrelated = {*ABOUT_LOADING, "automation", "engine", "services", "lists"}
+    unrelated |= {*ListSettings.model_fields, "split", "features"} - {"rules"} if ratings else {"rating_models"}
     split_file = SplitSpec.parse(settings.split).file if settings.split and not ratings else None
     dates = "" if ratings else dates_digest(settings.rules, today(work))
     recipe = digest(

@@ -35,9 +35,9 @@ def is_stored(work: Workspace, user_ids: Collection[str]) -> bool:
     """Whether any version of a restricted table, or any of their logs, names one of these customers."""
     wanted, quoted = Forgotten(work.home).only(user_ids), [json.dumps(user.strip())[1:33].encode() for user in user_ids]
     files = work.lake.files()
-    if _is_in(work.lake, RESTRICTED, wanted):
+    if _is_in(work.lake, restricted := work.lake.with_named_lists(RESTRICTED), wanted):
         return True
-    for table in RESTRICTED:
+    for table in restricted:
         for path in fnmatch.filter(work.lake.paths(f"{table}/_delta_log"), "*.json"):
             with files.open_input_stream(path) as commit:
                 text = commit.read().replace(b"\\", b"")
@@ -73,7 +73,8 @@ def erase(work: Workspace, forgotten: Forgotten) -> Counter[int]:
     """
     lake = work.lake
     forgotten.save(unfinished=True)
-    lost = _rebuild(lake, forgotten, ("interactions", "quarantine", "users", "recommendations", "shown"))
+    tables = lake.with_named_lists(("interactions", "quarantine", "users", "recommendations", "shown"))
+    lost = _rebuild(lake, forgotten, tables)
     Publications.open(lake).expire(datetime.now(UTC))
     _correct_counts(Ledger.open(lake))
     lake.drop(*DERIVED_FROM_CUSTOMERS)
@@ -163,7 +164,7 @@ def files_naming(work: Workspace, user_ids: Iterable[str], batches: Collection[i
     tables |= {str(file.path): table for table in ("interactions", "users") for file in inbox_files(work.home, table)}
     if work.settings.split and (split := SplitSpec.parse(work.settings.split).file):
         tables[split if "://" in split else str(Path(split).resolve())] = "split"
-    if exclusions := work.settings.rules.exclusions_file:
+    for exclusions in filter(None, (one.settings.rules.exclusions_file for one in work.all_lists())):
         tables[exclusions if "://" in exclusions else str((work.base / exclusions).resolve())] = "exclusions"
     had_them = {ledger[batch].details.path: ledger[batch].sha256 for batch in batches}
     hashes, found = ledger.hashes_by_stamp(), []

@@ -89,13 +89,16 @@ def count_faults(lists: pa.Table, customers: pa.Array, recommender: Recommender,
         )
         pairs = pairs[:, (pairs >= 0).all(axis=0)]
         barred = barred + csr_array((np.ones(pairs.shape[1], bool), tuple(pairs)), shape)
-    due = np.minimum(n, eligible.sum() - barred @ eligible.astype(np.int32))
+    due, strays = eligible.sum() - barred @ eligible.astype(np.int32), 0
+    if recommender.only_own_items:
+        own = data.own_items(codes)
+        due, strays = (own > barred) @ eligible.astype(np.int32), (listed.astype(bool) > own).nnz
     # Under a limit on groups, how long a list can be depends on what is on it.
     is_limited = rules is not None and (rules.settings.max_per_category or rules.settings.family)
     faults = {
-        "perhaps short" if is_limited else "complete": (np.diff(listed.indptr) < due).sum(),
+        "perhaps short" if is_limited else "complete": (np.diff(listed.indptr) < np.minimum(n, due)).sum(),
         "unique": len(who) - listed.nnz,
-        "eligible": listed.multiply(barred).count_nonzero() + (~eligible[item]).sum(),
+        "eligible": listed.multiply(barred).count_nonzero() + (~eligible[item]).sum() + strays,
         "finite": (~np.isfinite(lists["score"].to_numpy())).sum(),
     }
     return Counter({name: int(count) for name, count in faults.items()} | {"rows": len(who)})

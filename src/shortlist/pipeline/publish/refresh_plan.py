@@ -49,8 +49,14 @@ class _EveryList(Exception):
 def list_settings(settings: Settings) -> str:
     """A digest of the settings whose change concerns every list."""
     rules = settings.rules.model_dump(include={"repeat", "max_per_category", "family", "max_alike"})
+    shape = [value for name, value in settings.shape().items() if name != "columns"]
     return digest(
-        settings.top, settings.training.model_dump(), rules, version("shortlist"), *settings.events.named.items()
+        settings.top,
+        settings.training.model_dump(),
+        rules,
+        version("shortlist"),
+        *shape,
+        *settings.events.named.items(),
     )
 
 
@@ -65,6 +71,8 @@ def plan_refresh(work: Workspace, champion: Champion, rules: Rules | None) -> Re
 
 def _plan(work: Workspace, champion: Champion, rules: Rules | None) -> RefreshPlan:
     saved, people = champion.saved(work), identities(work)
+    if work.settings.per or work.settings.within:
+        raise _EveryList("the list has `per` or `within`")
     old_rules = Rules.restore(state) if (state := storage.load(saved, "rules")) else None
     if any(one and one.settings.uses_new_items for one in (old_rules, rules)):
         raise _EveryList("items stop being new as time passes")
@@ -76,7 +84,7 @@ def _plan(work: Workspace, champion: Champion, rules: Rules | None) -> RefreshPl
 
     tables, codes = work.tables, people["code"].to_numpy()
     with tables.staged(items) as staged:
-        lists = tables.read("identities"), tables.read("recommendations")
+        lists = tables.read("identities"), tables.read(work.table("recommendations"))
         by_item = collect_codes(jobs.with_outdated_lists(*lists, staged, work.settings.top, Popular.name))
     by_exclusion = codes[encode(people["customer"], _with_other_exclusions(old_rules, rules)) >= 0]
     found = reduce(np.union1d, (since_lists.codes, by_item, by_exclusion, _with_released_items(work, since_lists)))
@@ -193,6 +201,8 @@ def _with_released_items(work: Workspace, changes: EventChanges) -> np.ndarray:
 
 def _with_outdated_similar_items(work: Workspace, known: pa.Array, items: pa.Table) -> pa.Array:
     """The known items that have no similar items yet, or an outdated one."""
+    if work is not work.main:  # similar items are the top-level list's
+        return known[:0]
     rows = work.lake.get("similar_items", ["item_id", "similar_item_id"])
     outdated = items.filter(items["as_item"])["item_id"].combine_chunks()
     owners = pc.unique(rows["item_id"].filter(encode(rows["similar_item_id"], outdated) >= 0))

@@ -28,7 +28,8 @@ def rollback_target(work: Workspace) -> Champion:
 def needs_new_lists(work: Workspace, previous: Champion) -> bool:
     """Whether the rules or the stock have changed since a model's lists were made, or a date in the rules passed."""
     settings = work.settings
-    stock_changed = follows_stock(settings) and previous.item_batch != last_item_batch(work.lake)
+    reads_items = follows_stock(settings) or bool(settings.columns or settings.per or settings.within)
+    stock_changed = reads_items and previous.item_batch != last_item_batch(work.lake)
     date_passed = dates_digest(settings.rules, previous.today) != dates_digest(settings.rules, today(work))
     return stock_changed or date_passed or previous.rules != rules_digest(settings, work.base)
 
@@ -54,12 +55,13 @@ def roll_back(work: Workspace) -> Champion:
 
 def _just_finished(work: Workspace) -> Champion | None:
     """The model of an interrupted rollback that opening the home completed. The user is repeating that one."""
-    return Champion(**work.finished.details) if work.finished and work.finished.action == "rollback" else None
+    found = work.finished
+    return Champion(**found.details) if found and (found.action, found.list) == ("rollback", work.list_name) else None
 
 
 def _live_and_earlier(work: Workspace) -> tuple[Publication, Publication]:
     publications = Publications.open(work.lake)
-    if (live := publications.live) is None:
+    if (live := publications.live(work.list_name)) is None:
         raise InputError("No lists are published yet. `shortlist run` publishes them.")
     if live.previous is None:
         raise InputError("There are no earlier lists to go back to: these are the first.")

@@ -14,7 +14,6 @@ from shortlist.pipeline.publish.rules import today
 from shortlist.pipeline.workspace import Workspace
 from shortlist.spark_jobs.event_types import is_used
 from shortlist.spark_jobs.rotation import with_days_added, without_responses
-from shortlist.storage.publications import Publications
 
 MOST_RESTING = 20_000_000
 """The resting pairs are part of the rules, which the driver, every task and the saved model hold."""
@@ -22,12 +21,12 @@ MOST_RESTING = 20_000_000
 
 def record_shown(work: Workspace) -> None:
     """Count the days of the live lists, up to today. Repeating it changes nothing, so it may precede a failure."""
-    if not ((rotation := work.settings.rules.rotation) and (live := Publications.open(work.lake).live)):
+    if not ((rotation := work.settings.rules.rotation) and (live := work.live_publication())):
         return
-    tables, table, end = work.tables, "shown", today(work)
+    tables, table, end = work.tables, work.table("shown"), today(work)
     published = live.details.get("today") or live.published.date().isoformat()
     start = date.fromisoformat(max(published, work.lake.note(table).get("day", "")))
-    lists, shown = tables.read("recommendations"), None
+    lists, shown = tables.read(work.table("recommendations")), None
     if rotation.places:
         lists = lists.where(F.col("rank") <= rotation.places)
     if work.lake.exists(table):
@@ -48,7 +47,7 @@ def resting_pairs(work: Workspace) -> pa.Table | None:
             f"rules.rotation could rest {most:,} pairs of a customer and an item at once, and the limit is "
             f"{MOST_RESTING:,}. Lower its places or rest_days, or raise its after_days."
         )
-    if not work.lake.exists(table := "shown"):
+    if not work.lake.exists(table := work.table("shown")):
         return None
     released = today(work) - timedelta(rotation.rest_days)
     is_resting = (pc.field("days") >= rotation.after_days) & (pc.field("last_day") > released)

@@ -56,21 +56,24 @@ def check_rules(rules: RulesSettings, base: Path, top: int | None = None) -> Non
             raise InputError(f"rules.pins has '{both[0]}', which is in rules.{name} too. Take it out of one.")
 
 
-def check_rule_columns(rules: RulesSettings, item_tables: Callable[[], list[pa.Table]]) -> None:
-    """Raise `InputError` if a rule names a column that none of the item tables has, and that events cannot carry."""
-    if named := {f"rules.{setting}": name for setting in _COLUMNS if (name := getattr(rules, setting))}:
+def check_rule_columns(settings: Settings, item_tables: Callable[[], list[pa.Table]]) -> None:
+    """Raise `InputError` if a list names a column that none of the item tables has, and that events cannot carry."""
+    given = [(f"rules.{setting}", getattr(settings.rules, setting)) for setting in _COLUMNS]
+    given += [("per", settings.per), *(("columns", name) for name in settings.columns)]
+    if named := [(setting, name) for setting, name in given if name]:
         tables = [table.select(["item_id", "attributes"]) for table in item_tables() if len(table)]
         choices = sorted({name for table in tables for name in column_names(table)} | {*ITEM_DETAILS})
-        for setting, name in named.items():
+        for setting, name in named:
             if not (tables or name.casefold() in ITEM_DETAILS):
                 raise no_item_table(setting)
             find_column(name, choices, setting)
 
 
 def rules_digest(settings: Settings, base: Path) -> str:
-    """A digest of the rules as they are written, whatever the day."""
+    """A digest of the rules and the list's shape as they are written, whatever the day."""
     files = [hashlib.sha256(path.read_bytes()).hexdigest() for path in rule_files(settings.rules, base).values()]
-    return digest(digested(settings.rules), files + ["snapshot"] * (settings.items.mode == "snapshot"))
+    others = ["snapshot"] * (settings.items.mode == "snapshot") + list(map(str, settings.shape().items()))
+    return digest(digested(settings.rules), files + others)
 
 
 def dates_digest(rules: RulesSettings, day: date | None) -> str:

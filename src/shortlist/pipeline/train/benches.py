@@ -14,6 +14,7 @@ from shortlist.models.buckets import Buckets
 from shortlist.models.events import Events
 from shortlist.models.factorisation.mllib import MllibAls, Trainer
 from shortlist.models.rules.business_rules import Rules
+from shortlist.models.rules.scope import Scope
 from shortlist.readers import read_pairs
 from shortlist.storage.locations import locate
 
@@ -34,6 +35,7 @@ def make_bench(
     split: SplitSpec,
     settings: Settings,
     rules: Rules | None,
+    scope: Scope | None,
     trainer: Callable[[], Trainer] | None = None,
 ) -> Bench:
     def prepare(model: Model[Any]) -> None:
@@ -44,4 +46,4 @@ def make_bench(
 
     policy: dict[str, Any] = settings.training.model_dump() | {"repeat": settings.rules.repeat}
     measuring: dict[str, Any] = {"top": settings.top, "most_users": settings.evaluation_users}
-    return Bench(events, folds, seed=settings.seed, rules=rules, prepare=prepare, **measuring, **policy)
+    return Bench(events, folds, seed=settings.seed, rules=rules, scope=scope, prepare=prepare, **measuring, **policy)

@@ -2,11 +2,13 @@
 
 import re
 from collections import Counter
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from shortlist.config.lists import WITH_OWN_ITEMS, naming_list
 from shortlist.config.settings import Settings
 from shortlist.engine import check_engine, has_mllib
 from shortlist.errors import InputError, JobFailed, ShortlistError, Unreachable
@@ -17,7 +19,7 @@ from shortlist.models.fitting import fits_on_buckets, refusal
 from shortlist.models.registry import ModelSpec
 from shortlist.pipeline.publish.rules import check_rules
 from shortlist.pipeline.train.placement import too_large_to_gather
-from shortlist.pipeline.workspace import log
+from shortlist.pipeline.workspace import Workspace, log
 from shortlist.storage.locations import locate
 
 # Simplest first, since the first wins when there is too little data to choose by.
@@ -31,10 +33,9 @@ MODEL_FAILURES = (ShortlistError, MemoryError, ArithmeticError, ValueError)
 """What one model can raise while the others work. NumPy's `LinAlgError` is a `ValueError`."""
 
 
-def candidates(settings: Settings) -> dict[str, ModelSpec]:
-    """Each model under a key that can name an asset or a folder."""
-    defaults = (*DEFAULT_MODELS, *(["mllib-als"] if has_mllib(settings) else []))
-    specs = {str(spec): spec for spec in map(ModelSpec.parse, settings.models or defaults)}
+def candidates(*lists: Settings) -> dict[str, ModelSpec]:
+    """Each model that any of some lists compares, under a key that can name an asset or a folder."""
+    specs = {str(spec): spec for settings in lists for spec in map(ModelSpec.parse, _model_names(settings))}
     keyed: dict[str, ModelSpec] = {}
     uses: Counter[str] = Counter()
     for spec in specs.values():
@@ -42,6 +43,17 @@ def candidates(settings: Settings) -> dict[str, ModelSpec]:
         uses[key] += 1
         keyed[key if uses[key] == 1 else f"{key}_{uses[key]}"] = spec
     return keyed
+
+
+def list_candidates(work: Workspace) -> dict[str, ModelSpec]:
+    """One list's models, in its own order, under the keys that they have among those of all the home's lists."""
+    keys = {str(spec): key for key, spec in candidates(*(one.settings for one in work.all_lists())).items()}
+    return {keys[str(spec)]: spec for spec in candidates(work.settings).values()}
+
+
+def _model_names(settings: Settings) -> tuple[str, ...]:
+    baseline = ["frequent"] if settings.purpose in WITH_OWN_ITEMS else []
+    return settings.models or (*baseline, *DEFAULT_MODELS, *(["mllib-als"] if has_mllib(settings) else []))
 
 
 def why_left_out(spec: ModelSpec, data: Dataset, settings: Settings) -> str | None:
@@ -106,17 +118,27 @@ def rating_candidates(settings: Settings, data: Dataset) -> list[ModelSpec]:
     return [spec for spec in specs if not _why_it_cannot_learn(spec, data, is_named=False)] or [ModelSpec("sgd")]
 
 
-def check_settings(settings: Settings, base: Path) -> None:
-    """Raise `InputError` for whatever would stop a run halfway."""
+def _check_list(settings: Settings, base: Path) -> None:
+    try:
+        specs = candidates(settings).values()
+        needing_spark = [spec.name for spec in specs if spec.model_class.needs_spark]
+    except InputError as error:
+        raise InputError(f"models: {error}") from None
+    if needing_spark and not has_mllib(settings):
+        raise InputError(f"Model '{needing_spark[0]}' trains on Apache Spark. Add --spark local, or use 'als'.")
+    check_rules(settings.rules, base, settings.top)
+
+
+def check_settings(settings: Settings, base: Path, lists: Mapping[str, Settings] | None = None) -> None:
+    """Raise `InputError` for whatever would stop a run halfway. `lists` are those of the run, if not all."""
     check_engine(settings)
     check_tuning(settings.tuning)
-    for spec in candidates(settings).values():
-        if spec.model_class.needs_spark and not has_mllib(settings):
-            raise InputError(f"Model '{spec.name}' trains on Apache Spark. Add --spark local, or use 'als'.")
+    for name, own in (lists or {name: settings.for_list(name) for name in settings.list_names}).items():
+        with naming_list(name):
+            _check_list(own, base)
     for spec in map(ModelSpec.parse, settings.rating_models):
         if not spec.build().predicts_ratings:
             raise InputError(f"Model '{spec.name}' predicts no ratings. Use one that does, such as 'sgd'.")
-    check_rules(settings.rules, base, settings.top)
     if settings.split and (file := SplitSpec.parse(settings.split).file) and not locate(file, base).exists():
         raise InputError(f"The split's file {file} does not exist. Check its path.")
     if settings.validation.expectations:

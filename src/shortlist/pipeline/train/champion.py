@@ -1,10 +1,8 @@
 """Refits the best model on all the data, compares it with its rivals, and registers it."""
 
 import json
-import tempfile
 from datetime import UTC, date, datetime
 from pathlib import Path
-from time import perf_counter
 from typing import Any, Self
 
 from pydantic import BaseModel
@@ -13,10 +11,8 @@ from shortlist.config.credentials import recordable
 from shortlist.config.settings import ABOUT_LOADING
 from shortlist.engine import has_mllib
 from shortlist.errors import InputError
-from shortlist.evaluation import Bench
 from shortlist.models import storage
 from shortlist.models.base import Model
-from shortlist.models.dataset import Dataset
 from shortlist.models.events import Events, followed_by_others, sorted_ids
 from shortlist.models.recommender import Recommender
 from shortlist.models.registry import ModelSpec
@@ -27,13 +23,14 @@ from shortlist.pipeline.prepare.features import with_stored_histograms
 from shortlist.pipeline.publish.checks import ListCheck, check_against
 from shortlist.pipeline.train.candidates import MODEL_FAILURES, leave_out
 from shortlist.pipeline.train.placement import too_large_to_gather
-from shortlist.pipeline.train.training import bench, everything, lineage, rules_for
-from shortlist.pipeline.workspace import Workspace, log
+from shortlist.pipeline.train.registering import register, timed_fit
+from shortlist.pipeline.train.training import bench, everything, lineage, rules_for, splits_recipe
+from shortlist.pipeline.workspace import Workspace, digest, log
 from shortlist.storage.home import write_atomically
 from shortlist.storage.lake import Lake
-from shortlist.storage.publications import Action, Publication, Publications
+from shortlist.storage.publications import Action, Publication
 from shortlist.storage.schema import INTERACTIONS
-from shortlist.tracking import CHAMPION, Run, saved_model
+from shortlist.tracking import champion_model, saved_model
 
 
 class Comparison(BaseModel):
@@ -87,18 +84,18 @@ class Champion(BaseModel):
 
     @classmethod
     def published(cls, work: Workspace) -> Self | None:
-        live = Publications.open(work.lake).live
+        live = work.live_publication()
         return cls(**live.details) if live else None
 
     @classmethod
     def waiting(cls, work: Workspace) -> Self:
-        if not (record := work.home.work / "champion" / "champion.json").exists():
+        if not (record := _waiting_record(work)).exists():
             raise InputError("There is no champion yet. Materialise `champion` first, or use `shortlist run`.")
         return cls.model_validate_json(record.read_text())
 
     @staticmethod
     def discard_waiting(work: Workspace) -> None:
-        (work.home.work / "champion" / "champion.json").unlink(missing_ok=True)
+        _waiting_record(work).unlink(missing_ok=True)
 
     def saved(self, work: Workspace) -> Path:
         if not (folder := saved_model(work.home, self.mlflow_run)).exists():
@@ -107,7 +104,7 @@ class Champion(BaseModel):
 
     def recommender(self, work: Workspace) -> Recommender:
         folder = self.saved(work)
-        return work.keep("champion", self.model_version, lambda: Recommender.load(folder))
+        return work.keep(f"champion of {work.list_name}", self.model_version, lambda: Recommender.load(folder))
 
     def todays_rules(self, work: Workspace) -> Rules | None:
         """The rules of the settings, for the model's items and the catalogue's."""
@@ -120,22 +117,26 @@ class Champion(BaseModel):
         return Publication(number, action, self.model, self.model_version, self.rules, details, previous, run=run)
 
 
+def _waiting_record(work: Workspace) -> Path:
+    return work.folder / "champion" / "champion.json"
+
+
 def last_item_batch(lake: Lake) -> int:
     return max((load.batch for load in Ledger.open(lake).having("loaded", table="items") if load.kept), default=0)
 
 
 def select_champion(work: Workspace, accept: bool) -> Champion:
-    lake = work.lake
-    if lake.note("leaderboard").get("splits") != lake.version("splits") or not lake.exists("splits"):
+    lake, board = work.lake, work.table("leaderboard")
+    if lake.note(board).get("splits") != lake.version("splits") or not lake.exists("splits"):
         raise InputError("The leaderboard is older than the splits. Materialise the models and the leaderboard first.")
-    rows = lake.get("leaderboard").sort_by("place").to_pylist()
+    rows = lake.get(board).sort_by("place").to_pylist()
     spec, settings = ModelSpec.parse(rows[0]["model"]), json.loads(rows[0]["settings"])
     findings = _compare(work, rows, waived=accept or bool(work.settings.models))
     maps = {row["model"]: row.get(f"map@{work.settings.top}") for row in rows}
     comparison = Comparison(
         time=datetime.now(UTC),
         events=lake.rows("interactions"),
-        recipe=lake.note("splits")["recipe"],
+        recipe=splits_recipe(work),
         lift=(maps[rows[0]["model"]] or 0) / maps["popular"] if maps.get("popular") else 1,
     )
     return train_champion(work, spec, settings, spec.build(**settings), findings, comparison, accept)
@@ -149,23 +150,24 @@ def train_champion(
     findings: list[ListCheck],
     comparison: Comparison | None,
     accept: bool,
+    *,
+    is_refit: bool = False,
 ) -> Champion:
     """Fit a model on all the data, register it, and leave it waiting to be published."""
     lake = work.lake
     tags = {"model": spec.name, "stage": "champion", "override": accept, **lineage(work)}
     bench(work).forget_holdouts()
-    log.info("Fitting %s on all the data", spec)
     with work.tracker.run(f"champion {spec}", tags) as run:
-        model = with_stored_histograms(work, model)
-        recommender, version = fit_and_register(work, run, bench(work), model, everything(work))
+        recommender, seconds = _shared_fit(work, spec, model, is_refit)
+        version = register(work, run, recommender, seconds, champion_model(work.list_name), bench(work).scope)
     champion = Champion(
         model=str(spec),
         settings=settings,
         model_version=version,
         mlflow_run=run.id,
         interactions=lake.note("splits")["interactions"],
-        recipe=lake.note("splits")["recipe"],
-        options={key: value for key, value in recordable(work.overrides).items() if key not in ABOUT_LOADING},
+        recipe=splits_recipe(work),
+        options={key: value for key, value in recordable(work.flags).items() if key not in ABOUT_LOADING},
         findings=findings,
         non_products=work.settings.rules.non_products,
         variety=variety_effect(recommender, work.settings.top),
@@ -175,26 +177,30 @@ def train_champion(
     if (incumbent := Champion.published(work)) and (lapsed := incumbent.options.keys() - {*champion.options, "spark"}):
         names = ", ".join(sorted(lapsed))
         log.warning("The last run had flags that this one lacks (%s). To keep them, set them in shortlist.toml.", names)
-    (work.home.work / "champion").mkdir(exist_ok=True)
-    write_atomically(work.home.work / "champion" / "champion.json", champion.model_dump_json())
-    work.keep("champion", version, lambda: recommender)
-    work.drop("bench", "splits", "everything")
+    _waiting_record(work).parent.mkdir(parents=True, exist_ok=True)
+    write_atomically(_waiting_record(work), champion.model_dump_json())
+    work.keep(f"champion of {work.list_name}", version, lambda: recommender)
     log.info("Registered it as version %s", version)
     return champion
 
 
-def fit_and_register(
-    work: Workspace, run: Run, on: Bench, model: Model[Any], data: Dataset, name: str = CHAMPION
-) -> tuple[Recommender, int]:
-    started = perf_counter()
-    recommender = on.refit(model, data)
-    run.log(model.config.model_dump(mode="json"), {"fit_seconds": perf_counter() - started})
-    loads = [load for load in Ledger.open(work.lake).loads if load.status == "loaded"]
-    inputs = [load.model_dump(include={"batch", "table", "file", "sha256", "kept"}) for load in loads]
-    work.tracker.client.log_dict(run.id, {"files": inputs}, "inputs.json")
-    with tempfile.TemporaryDirectory(dir=work.home.work) as scratch:
-        recommender.save(saved := Path(scratch) / "recommender")
-        return recommender, work.tracker.register(run, saved, name)
+def _shared_fit(work: Workspace, spec: ModelSpec, model: Model[Any], is_refit: bool) -> tuple[Recommender, float]:
+    """The model on all the data under the list's rules, and the seconds of its fit. Lists share equal fits."""
+    fits: dict[str, tuple[Recommender, float]] = work.keep("fits", work.lake.version("splits"), dict)
+    repeat = work.settings.rules.repeat
+    key = digest(spec.name, model.config.model_dump(), model.learns_repeat_policy and repeat, is_refit)
+    if key in fits:
+        log.info("Sharing another list's fit of %s", spec)
+    else:
+        log.info("Fitting %s on all the data", spec)
+        fits[key] = timed_fit(bench(work), with_stored_histograms(work, model), everything(work))
+    recommender, seconds = fits[key]
+    return recommender.with_repeat(repeat).with_rules(bench(work).rules), seconds
+
+
+def release_training_data(work: Workspace) -> None:
+    """Free the memory that only training needs."""
+    work.drop("bench", "splits", "everything", "fits")
 
 
 def _compare(work: Workspace, rows: list[dict[str, Any]], waived: bool) -> list[ListCheck]:
@@ -211,7 +217,7 @@ def _compare(work: Workspace, rows: list[dict[str, Any]], waived: bool) -> list[
         except InputError:  # it was someone's own model, and has been uninstalled
             log.warning("The published model, %s, cannot be refitted for comparison", incumbent.model)
     measured = [(ModelSpec.parse(row["model"]).name, json.loads(row["settings"])) for row in rows]
-    objective = work.lake.note("leaderboard")["objective"]
+    objective = work.lake.note(work.table("leaderboard"))["objective"]
     findings = [] if "holds_up" in rivals else [ListCheck("holds_up", skipped="no published model could be refitted")]
     for check, (called, spec, settings) in rivals.items():
         rival = spec.build(**settings)

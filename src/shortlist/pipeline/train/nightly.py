@@ -8,7 +8,6 @@ import numpy as np
 from shortlist.errors import InputError
 from shortlist.evaluation.metrics.definitions import PerUser
 from shortlist.evaluation.scoring import score_all
-from shortlist.evaluation.splits.holdout import Holdout
 from shortlist.models import storage
 from shortlist.models.events import Events
 from shortlist.models.fitting import scores_on_buckets
@@ -32,7 +31,7 @@ _USERS_TO_CHECK_BY = 30
 
 def refit_check(work: Workspace) -> ListCheck | None:
     """The published model's check on the new events, if this run need only refit it. None calls for a comparison."""
-    return work.keep("refit check", work.lake.version("splits"), partial(_decide, work))
+    return work.keep(f"refit check of {work.list_name}", work.lake.version("splits"), partial(_decide, work))
 
 
 def refit_champion(work: Workspace, check: ListCheck, accept: bool) -> Champion:
@@ -45,7 +44,7 @@ def refit_champion(work: Workspace, check: ListCheck, accept: bool) -> Champion:
         storage.load(folder, "data", "item_ids"),
     )
     findings = [check, ListCheck("holds_up", skipped="the published model was refitted with the same settings")]
-    return train_champion(work, spec, published.settings, model, findings, published.comparison, accept)
+    return train_champion(work, spec, published.settings, model, findings, published.comparison, accept, is_refit=True)
 
 
 def _decide(work: Workspace) -> ListCheck | None:
@@ -81,7 +80,7 @@ def _check_on_new_events(work: Workspace, published: Champion, lift: float) -> L
         model = Recommender.refreshed(folder, on.policy, earlier).with_rules(rules)
     except InputError as error:  # it is someone's own model, and has been uninstalled
         return ListCheck("beats_popularity", f"the published model cannot be loaded ({error})")
-    holdout = Holdout.of(model.data, on.sampled(later), on.seed)
+    holdout = on.holdout_of(model.data, on.sampled(later))
     try:
         if len(holdout.known_users) < _USERS_TO_CHECK_BY:
             return ListCheck("beats_popularity", skipped="too few customers have new events")

@@ -20,7 +20,7 @@ from shortlist.pipeline.prepare.events import pseudonymous, read_events
 from shortlist.pipeline.prepare.identities import pseudonyms
 from shortlist.pipeline.prepare.recipe import current_recipe
 from shortlist.pipeline.train.candidates import MODEL_FAILURES, leave_out, rating_candidates
-from shortlist.pipeline.train.champion import fit_and_register
+from shortlist.pipeline.train.registering import register, timed_fit
 from shortlist.pipeline.train.training import bench_for, track_trial
 from shortlist.pipeline.workspace import Workspace, log
 from shortlist.storage.home import write_atomically
@@ -67,7 +67,7 @@ def build(work: Workspace) -> RatingChampion | None:
         labels = {"model": spec.name, "stage": "rating champion", **tags}
         try:
             with work.tracker.run(f"rating champion {spec}", labels) as run:
-                _, version = fit_and_register(work, run, bench, model, data, RATING_CHAMPION)
+                version = register(work, run, *timed_fit(bench, model, data), RATING_CHAMPION)
         except MODEL_FAILURES as error:
             leave_out(spec, error, is_named=is_named)
         else:

@@ -1,6 +1,8 @@
 """Tunes and measures each model on the splits, and ranks them."""
 
 import json
+from collections.abc import Hashable, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -10,21 +12,26 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from shortlist.config.rules import Repeat
 from shortlist.errors import InputError
-from shortlist.evaluation import Assessment, Bench, SplitSpec, Trial, assess, leaderboard
+from shortlist.evaluation import Assessment, Bench, SplitSpec, Trial, leaderboard
+from shortlist.evaluation.assessing import assess_for_lists
 from shortlist.models.dataset import Dataset
 from shortlist.models.events import Events
 from shortlist.models.registry import ModelSpec
 from shortlist.models.rules.business_rules import Rules
+from shortlist.models.rules.scope import Scope
 from shortlist.pipeline.prepare.events import read_events
 from shortlist.pipeline.prepare.identities import pseudonyms
+from shortlist.pipeline.prepare.recipe import current_recipe
 from shortlist.pipeline.prepare.splits import Folds, read_splits
 from shortlist.pipeline.privacy.forgotten import Forgotten
 from shortlist.pipeline.publish.rotation import resting_pairs
 from shortlist.pipeline.publish.rules import build_rules, today
+from shortlist.pipeline.publish.scope import scope_for
 from shortlist.pipeline.train.benches import make_bench
 from shortlist.pipeline.train.candidates import tuning_for
-from shortlist.pipeline.workspace import Workspace, log
+from shortlist.pipeline.workspace import Workspace, log, logging_for
 from shortlist.spark_jobs import mllib
 from shortlist.storage.home import write_atomically
 from shortlist.tracking import Run
@@ -37,17 +44,21 @@ class Measured:
 
 
 def bench(work: Workspace) -> Bench:
-    """The bench of the current splits."""
+    """The list's bench on the current splits. All the lists' benches share their training sets."""
+    benches: dict[str, Bench] = work.keep("bench", work.lake.version("splits"), dict)
+    if work.list_name not in benches:
+        (events, folds), settings, scope = read_splits(work), work.settings, scope_for(work)
+        if first := next(iter(benches.values()), None):
+            own = first.for_list(settings.top, settings.rules.repeat, rules_for(work, events), scope)
+        else:
+            own = bench_for(work, events, folds, SplitSpec.parse(work.lake.note("splits")["split"]), scope)
+        benches[work.list_name] = own
+    return benches[work.list_name]
 
-    def build() -> Bench:
-        return bench_for(work, *read_splits(work), SplitSpec.parse(work.lake.note("splits")["split"]))
 
-    return work.keep("bench", work.lake.version("splits"), build)
-
-
-def bench_for(work: Workspace, events: Events, folds: Folds, split: SplitSpec) -> Bench:
+def bench_for(work: Workspace, events: Events, folds: Folds, split: SplitSpec, scope: Scope | None = None) -> Bench:
     rules = rules_for(work, events)
-    return make_bench(events, folds, split, work.settings, rules, lambda: partial(mllib.train, work.tables))
+    return make_bench(events, folds, split, work.settings, rules, scope, lambda: partial(mllib.train, work.tables))
 
 
 def rules_for(work: Workspace, events: Events) -> Rules | None:
@@ -63,8 +74,11 @@ def rules_for(work: Workspace, events: Events) -> Rules | None:
 
 
 def everything(work: Workspace) -> Dataset:
-    """All the data, with nothing held out."""
-    return work.keep("everything", work.lake.version("splits"), bench(work).everything)
+    """All the data, with nothing held out, under the list's repeat policy."""
+    by_repeat: dict[Repeat, Dataset] = work.keep("everything", work.lake.version("splits"), dict)
+    if (repeat := work.settings.rules.repeat) not in by_repeat:
+        by_repeat[repeat] = (next(iter(by_repeat.values()), None) or bench(work).everything()).with_repeat(repeat)
+    return by_repeat[repeat]
 
 
 def lineage(work: Workspace) -> dict[str, Any]:
@@ -74,30 +88,58 @@ def lineage(work: Workspace) -> dict[str, Any]:
         "interactions_delta_version": note["interactions"],
         "splits_delta_version": work.lake.version("splits"),
         "split": note["split"],
+        "list": work.list_name,
         "engine": (work.settings.spark or "sail").partition(";")[0],
         "dagster_run_id": work.run_id,
     }
 
 
-def measure(work: Workspace, key: str, spec: ModelSpec) -> Measured:
-    """Tune and measure one model, track it, and leave its results for the leaderboard."""
-    folder = results_folder(work, key)
-    rmtree(folder, ignore_errors=True)
+def splits_recipe(work: Workspace) -> str:
+    """The list's recipe, if the splits are current. If they are not, one that differs from it."""
+    recipe = work.lake.note("splits")["recipe"]
+    return current_recipe(work) if work is not work.main and recipe == current_recipe(work.main) else str(recipe)
+
+
+def sharing_fits(spec: ModelSpec, lists: Sequence[Workspace]) -> list[list[Workspace]]:
+    """The lists in groups that one search and one fit of a model can serve."""
+    groups: dict[Hashable, list[Workspace]] = {}
+    for work in lists:
+        settings, tuning = work.settings, tuning_for(spec, everything(work), work.settings)
+        is_tuned = spec.name in tuning.grid or bool(tuning.trials and spec.model_class.space)
+        repeat = settings.rules.repeat if is_tuned or spec.model_class.learns_repeat_policy else None
+        groups.setdefault((repeat, settings.purpose if is_tuned else None), []).append(work)
+    return list(groups.values())
+
+
+def measure(lists: Sequence[Workspace], key: str, spec: ModelSpec) -> list[Measured]:
+    """Tune and measure a model for some lists that share its fits, track it, and leave results for the leaderboards."""
+    first, tracker = lists[0], lists[0].tracker
+    for work in lists:
+        rmtree(results_folder(work, key), ignore_errors=True)
     log.info("Measuring %s", spec)
-    with work.tracker.run(str(spec), {"model": spec.name, "stage": "evaluation", **lineage(work)}) as run:
-        storage, tuning = work.home.root / "tuning", tuning_for(spec, everything(work), work.settings)
-        result = assess(spec, bench(work), tuning, on_trial=partial(track_trial, run), storage=storage)
-        validation = {f"validation_{name}": value for name, value in result.validation.items()}
-        times = {"fit_seconds": result.fit_seconds, "score_seconds": result.score_seconds}
-        run.log(result.settings | {"seed": work.settings.seed}, result.test | validation | times)
-        for number, fold in enumerate(result.folds if len(result.folds) > 1 else ()):
-            run.log(metrics={f"fold_{name}": value for name, value in fold.test.items()}, step=number + 1)
-    result.save(folder)
+    with ExitStack() as stack:
+        tags = [{"model": spec.name, "stage": "evaluation", **lineage(work)} for work in lists]
+        runs = [stack.enter_context(tracker.run(str(spec), own)) for own in tags]
+        storage = first.home.root / "tuning" / ("" if first is first.main else first.list_name)
+        tuning, benches = tuning_for(spec, everything(first), first.settings), [bench(work) for work in lists]
+        results = assess_for_lists(spec, benches, tuning, on_trial=partial(track_trial, runs[0]), storage=storage)
+        for work, run, result in zip(lists, runs, results, strict=True):
+            _record(work, key, run, result)
+    return [Measured(*pair) for pair in zip(results, runs, strict=True)]
+
+
+def _record(work: Workspace, key: str, run: Run, result: Assessment) -> None:
+    validation = {f"validation_{name}": value for name, value in result.validation.items()}
+    times = {"fit_seconds": result.fit_seconds, "score_seconds": result.score_seconds}
+    run.log(result.settings | {"seed": work.settings.seed}, result.test | validation | times)
+    for number, fold in enumerate(result.folds if len(result.folds) > 1 else ()):
+        run.log(metrics={f"fold_{name}": value for name, value in fold.test.items()}, step=number + 1)
+    result.save(folder := results_folder(work, key))
     write_atomically(folder / "origin.json", json.dumps({"splits": work.lake.version("splits"), "run": run.id}))
     figure = result.validation.get(result.objective)
     verdict = "too little data to validate on" if figure is None else f"{result.objective} {figure:.4f} on validation"
-    log.info("%s: %s", spec, verdict)
-    return Measured(result, run)
+    with logging_for(work):
+        log.info("%s: %s", result.model, verdict)
 
 
 def track_trial(parent: Run, trial: Trial) -> None:
@@ -129,10 +171,12 @@ def write_leaderboard(work: Workspace, specs: dict[str, ModelSpec]) -> list[dict
     ]
     rows = [{"place": place, **row} for place, row in enumerate(rows, 1)]
     columns = dict.fromkeys(name for row in rows for name in row)
-    note = {"splits": splits, "objective": next(iter(results.values())).objective, "split": work.lake.note("splits")}
-    work.lake.put("leaderboard", pa.table({name: [row.get(name) for row in rows] for name in columns}), note=note)
+    split = work.lake.note("splits") | {"recipe": splits_recipe(work)}
+    note = {"splits": splits, "objective": next(iter(results.values())).objective, "split": split}
+    table = pa.table({name: [row.get(name) for row in rows] for name in columns})
+    work.lake.put(work.table("leaderboard"), table, note=note)
     return rows
 
 
 def results_folder(work: Workspace, key: str) -> Path:
-    return work.home.work / "models" / key
+    return work.folder / "models" / key
