@@ -27,6 +27,7 @@ DEFAULT_MODELS = ("popular", "als", "rp3beta", "ease", "ranker", "als-explicit",
 _QUICK_TO_TUNE, _TRIALS, _PAIRS_TO_TUNE_ON = ("als", "rp3beta", "ease"), 8, 50_000
 _LARGEST_QUICK_EASE = 5000
 _PAIRS_FOR_ALSO_RANS = 2_000_000
+_LIGHTER = {"als": "als:rank=64,iterations=6"}
 DEFAULT_RATING_MODELS = ("biases", "item-based", "bpmf")
 _MANY_RATINGS = 3_000_000
 MODEL_FAILURES = (ShortlistError, MemoryError, ArithmeticError, ValueError)
@@ -95,6 +96,15 @@ def _why_not_worth_it(model: Model[Any], data: Dataset, settings: Settings) -> s
     if not for_ratings and (model.predicts_ratings or model.needs_spark) and data.n_pairs > _PAIRS_FOR_ALSO_RANS:
         return "seldom makes the best lists, and is slow at this size"
     return None
+
+
+def lighter(spec: ModelSpec) -> ModelSpec:
+    """A default model with the settings that it has as a part of `ranker` on large data."""
+    return ModelSpec.parse(_LIGHTER.get(str(spec), str(spec)))
+
+
+def can_be_lighter(data: Dataset, settings: Settings) -> bool:
+    return not settings.models and settings.tuning == TuningSettings() and data.n_pairs > _PAIRS_FOR_ALSO_RANS
 
 
 def tuning_for(spec: ModelSpec, data: Dataset, settings: Settings) -> TuningSettings:

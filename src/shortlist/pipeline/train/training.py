@@ -30,7 +30,7 @@ from shortlist.pipeline.publish.rotation import resting_pairs
 from shortlist.pipeline.publish.rules import build_rules, today
 from shortlist.pipeline.publish.scope import scope_for
 from shortlist.pipeline.train.benches import make_bench
-from shortlist.pipeline.train.candidates import tuning_for
+from shortlist.pipeline.train.candidates import can_be_lighter, lighter, tuning_for
 from shortlist.pipeline.workspace import Workspace, log, logging_for
 from shortlist.spark_jobs import mllib
 from shortlist.storage.home import write_atomically
@@ -116,6 +116,8 @@ def measure(lists: Sequence[Workspace], key: str, spec: ModelSpec) -> list[Measu
     first, tracker = lists[0], lists[0].tracker
     for work in lists:
         rmtree(results_folder(work, key), ignore_errors=True)
+    if all(can_be_lighter(everything(work), work.settings) for work in lists):
+        spec = lighter(spec)
     log.info("Measuring %s", spec)
     with ExitStack() as stack:
         tags = [{"model": spec.name, "stage": "evaluation", **lineage(work)} for work in lists]
@@ -161,7 +163,8 @@ def write_leaderboard(work: Workspace, specs: dict[str, ModelSpec]) -> list[dict
     for key, spec in specs.items():
         origin_file = results_folder(work, key) / "origin.json"
         origin = json.loads(origin_file.read_text()) if origin_file.exists() else {}
-        if origin and origin["splits"] == splits and (result := Assessment.load(origin_file.parent)).model == str(spec):
+        names = {str(spec), str(spec if work.settings.models else lighter(spec))}
+        if origin and origin["splits"] == splits and (result := Assessment.load(origin_file.parent)).model in names:
             results[result.model], runs[result.model] = result, origin["run"]
     if not results:
         raise InputError("No model has been measured on the current splits. Materialise the models first.")
