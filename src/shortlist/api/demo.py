@@ -45,7 +45,7 @@ def demo(home: PathLike | None = None, **options: Any) -> RunResult:
     if not _is_demo(place):
         write_atomically(place.create().config, _SETTINGS)
     log.info("Generating a town's card transactions. The customers and merchants are made up.")
-    files = generate_transactions(place.root / "generated", signals=True)
+    files = generate_transactions(place.root / "generated", customers=1500, signals=True)
     earlier = [load for load in Ledger.open(lake_of(place)).having("loaded") if load.file == files.transactions.name]
     options["replace"] = [load.batch for load in earlier if "event_type" not in load.details.mapping]
     return run(files.transactions, items=files.merchants, users=files.customers, home=place.root, **options)

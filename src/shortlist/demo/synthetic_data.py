@@ -35,6 +35,7 @@ _OCCUPATIONS = (
 )
 # For each first visit: the chance that such an event led to it, and how many more led to nothing.
 _SIGNALS = {"view": (0.15, 0.15), "wishlist": (0.05, 0.02), "dislike": (0.0, 0.01)}
+_DAYS_AHEAD = 40  # the most by which a signal precedes its visit
 _STYLES = 6
 _FIRST_DAY, _DAYS = np.datetime64("2024-01-01T00:00:00"), 364
 
@@ -130,15 +131,19 @@ def _transactions(chance: np.random.Generator, shops: pd.DataFrame, people: pd.D
 
 
 def _with_signals(chance: np.random.Generator, visits: pd.DataFrame, shops: pd.DataFrame) -> pd.DataFrame:
+    """The last weeks are cut off, so that the latest signals are of visits that are yet to come."""
     firsts = visits.drop_duplicates(["customer_id", "merchant", "town"]).drop(columns="amount")
     parts = [visits.assign(event_type=np.where(visits["amount"].str.startswith("-"), "refund", "purchase"))]
     for event_type, (before_a_visit, in_passing) in _SIGNALS.items():
         idle = firsts.sample(frac=in_passing, random_state=chance)
         idle[["merchant", "town"]] = shops[["merchant", "town"]].to_numpy()[chance.integers(len(shops), size=len(idle))]
         rows = pd.concat([firsts.sample(frac=before_a_visit, random_state=chance), idle])
-        times = pd.to_datetime(rows["timestamp"]) - chance.integers(3600, 40 * 86_400, len(rows)).astype("m8[s]")
+        times = pd.to_datetime(rows["timestamp"]) - chance.integers(3600, _DAYS_AHEAD * 86_400, len(rows)).astype(
+            "m8[s]"
+        )
         parts.append(rows.assign(event_type=event_type, amount="", timestamp=times.astype(str))[times >= _FIRST_DAY])
-    return pd.concat(parts).sort_values("timestamp", kind="stable").reset_index(drop=True)
+    events, end = pd.concat(parts), str(_FIRST_DAY.astype("M8[D]") + np.timedelta64(_DAYS - _DAYS_AHEAD, "D"))
+    return events[events["timestamp"] < end].sort_values("timestamp", kind="stable").reset_index(drop=True)
 
 
 def _soil(chance: np.random.Generator, visits: pd.DataFrame) -> pd.DataFrame:
