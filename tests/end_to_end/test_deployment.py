@@ -67,7 +67,9 @@ def test_the_documented_project_depends_on_our_assets(tmp_path, monkeypatch):
     for language, name in {"yaml": "workspace.yaml", "python": "shop.py"}.items():
         (tmp_path / name).write_text(re.search(rf"```{language}\n(.*?)```", page, re.DOTALL)[1])
     monkeypatch.setenv("SHORTLIST_HOME", str(tmp_path / "home"))
-    Lake(Home.at().create().lake).put("recommendations", pa.table({"user_id": ["a", "a", "b"], "rank": [1, 2, 1]}))
+    Lake(Home.at().create().lake).put(
+        "recommendations", pa.table({"user_id": ["a", "a", "b"], "item_id": [*"xyx"], "rank": [1, 2, 1]})
+    )
 
     target = WorkspaceFileTarget([str(tmp_path / "workspace.yaml")])
     with dg.instance_for_test() as instance, WorkspaceProcessContext(instance, target) as workspace:

@@ -5,7 +5,8 @@ from pathlib import Path
 import pyarrow as pa
 import pytest
 
-from shortlist.config.source import ItemTableSettings, SourceSettings, UserTableSettings
+from shortlist.config.settings import Settings
+from shortlist.config.source import ItemTableSettings, UserTableSettings
 from shortlist.errors import InputError
 from shortlist.readers import ITEM_SCHEMA, read_items, read_users
 from shortlist.readers.attributes import read_days
@@ -103,9 +104,8 @@ def test_attributes_can_be_chosen_and_keep_their_first_spelling(read):
     "path", sorted(Path(__file__).parents[2].glob("examples/*/shortlist.toml")), ids=lambda p: p.parent.name
 )
 def test_the_examples_hold_valid_settings(path):
-    sections = {"source": SourceSettings, "items": ItemTableSettings, "users": UserTableSettings}
-    parsed = [sections[name].parse(values, str(path)) for name, values in tomllib.loads(path.read_text()).items()]
-    assert isinstance(parsed[0], SourceSettings)
+    settings = Settings.parse(tomllib.loads(path.read_text()), str(path))
+    assert "source" in settings.model_fields_set
 
 
 def test_an_email_or_a_vendor_is_an_attribute_beside_an_id(read):

@@ -12,8 +12,8 @@ from shortlist.config.list_names import DEFAULT_LIST, suffixed
 from shortlist.config.settings import ABOUT_LOADING, Settings
 from shortlist.errors import InputError
 from shortlist.evaluation import Bench, SplitSpec, assess, leaderboard
+from shortlist.models.rules.scope import build_scope
 from shortlist.pipeline.publish.rules import build_rules
-from shortlist.pipeline.publish.scope import build_scope
 from shortlist.pipeline.train.benches import make_bench, split_events
 from shortlist.pipeline.train.candidates import candidates, check_settings, tuning_for, why_left_out
 from shortlist.pipeline.workspace import Workspace, log

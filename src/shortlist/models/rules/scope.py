@@ -11,11 +11,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy.sparse import csr_array
 
-from shortlist.config.lists import WITH_OWN_ITEMS, Purpose
+from shortlist.config.lists import WITH_OWN_ITEMS, ListSettings, Purpose, column_name
+from shortlist.errors import InputError
 from shortlist.models.dataset import Dataset
 from shortlist.models.events import encode, sorted_ids
 from shortlist.models.reasons import had_before
 from shortlist.models.recommender import Recommender
+from shortlist.models.rules.item_columns import item_column
 
 
 class ScopePart(NamedTuple):
@@ -27,6 +29,9 @@ class ScopePart(NamedTuple):
     group: str | None
     in_group: np.ndarray | None
     """A mask of the group's item codes."""
+
+
+MOST_GROUPS = 1000
 
 
 @dataclass(frozen=True, eq=False)
@@ -152,3 +157,17 @@ def _pattern(rows: np.ndarray, columns: np.ndarray, shape: tuple[int, int]) -> c
     """A matrix that is true for these pairs, but those with a -1."""
     real = (rows >= 0) & (columns >= 0)
     return csr_array((np.ones(np.count_nonzero(real), bool), (rows[real], columns[real])), shape=shape)
+
+
+def build_scope(settings: ListSettings, item_ids: pa.Array, catalogue: pa.Table | None) -> Scope | None:
+    """The scope of a `purpose` and of `per`, if the list needs one. `catalogue` has a row for each of `item_ids`."""
+    if not settings.per:
+        return Scope(settings.purpose) if settings.within or settings.purpose in WITH_OWN_ITEMS else None
+    values = item_column(catalogue, settings.per, "per")
+    scope = Scope(settings.purpose, pa.table({"item_id": item_ids, column_name(settings.per): values}).drop_null())
+    if not 0 < scope.lists_each <= MOST_GROUPS:
+        raise InputError(
+            f"per: the column '{settings.per}' has {scope.lists_each:,} values, and each customer can have from 1 to "
+            f"{MOST_GROUPS:,} lists. Name a column of broader groups."
+        )
+    return scope

@@ -5,11 +5,11 @@ from dataclasses import replace
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from shortlist.config.lists import WITH_OWN_ITEMS, ListSettings, column_name
+from shortlist.config.lists import column_name
 from shortlist.errors import InputError, suggest
 from shortlist.models.events import encode
 from shortlist.models.rules.item_columns import column_names, item_column
-from shortlist.models.rules.scope import Scope
+from shortlist.models.rules.scope import Scope, build_scope
 from shortlist.pipeline.prepare.encoding import encoded_events
 from shortlist.pipeline.prepare.identities import identities
 from shortlist.pipeline.workspace import Workspace, log
@@ -17,23 +17,8 @@ from shortlist.spark_jobs import places as jobs
 from shortlist.spark_jobs.event_types import is_target
 from shortlist.spark_jobs.joins import matching
 
-MOST_GROUPS = 1000
 _PLACES = pa.schema({"user_id": pa.string(), "within": pa.string()})
 _SOLD = pa.schema({"within": pa.string(), "item_id": pa.string()})
-
-
-def build_scope(settings: ListSettings, item_ids: pa.Array, catalogue: pa.Table | None) -> Scope | None:
-    """The scope of a `purpose` and of `per`, if the list needs one. `catalogue` has a row for each of `item_ids`."""
-    if not settings.per:
-        return Scope(settings.purpose) if settings.within or settings.purpose in WITH_OWN_ITEMS else None
-    values = item_column(catalogue, settings.per, "per")
-    scope = Scope(settings.purpose, pa.table({"item_id": item_ids, column_name(settings.per): values}).drop_null())
-    if not 0 < scope.lists_each <= MOST_GROUPS:
-        raise InputError(
-            f"per: the column '{settings.per}' has {scope.lists_each:,} values, and each customer can have from 1 to "
-            f"{MOST_GROUPS:,} lists. Name a column of broader groups."
-        )
-    return scope
 
 
 def scope_for(work: Workspace) -> Scope | None:
