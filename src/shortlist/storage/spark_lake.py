@@ -62,6 +62,12 @@ class SparkLake:
         writer = frame.write.partitionBy(partition_by) if partition_by else frame.write
         writer.format("delta").mode("overwrite").options(**options).save(f"{self.location}/{table}")
 
+    def append(self, table: str, frame: DataFrame, *, note: Note | None, partition_by: str) -> None:
+        """Add rows to a table that exists."""
+        options = {"userMetadata": json.dumps(note)} if note else {}
+        writer = frame.write.partitionBy(partition_by).format("delta").mode("append")
+        writer.options(**options).save(f"{self.location}/{table}")
+
     @contextmanager
     def parts(self) -> Iterator[Parts]:
         with self.lake.scratch() as folder:

@@ -62,6 +62,25 @@ def test_only_what_changed_is_encoded(shop, spark, monkeypatch):
     assert encoded(shop) == first and codes(shop) == first_codes
 
 
+def test_a_large_table_is_written_in_steps_and_one_that_was_cut_short_starts_again(shop, monkeypatch):
+    monkeypatch.setattr(encoding, "EVENTS_PER_BUCKET", 40)
+    monkeypatch.setattr(encoding, "BUCKETS_PER_WRITE", 2)
+    shop.ingest(shop.file("a.csv", shop.sales(0, 100)))
+    append = SparkLake.append
+
+    def fail_at_the_last(*arguments, note, **options):
+        assert note is None, "cut short"
+        append(*arguments, note=note, **options)
+
+    with monkeypatch.context() as patch, pytest.raises(AssertionError, match="cut short"):
+        patch.setattr(SparkLake, "append", fail_at_the_last)
+        encoded(shop)
+    whole = encoded(shop)
+    assert sorted(shop.column("encoded_events", "row")) == sorted(shop.column("interactions", "row"))
+    shop.ingest(shop.file("b.csv", shop.sales(100, 120)))
+    assert encoded(shop) > whole
+
+
 def test_upkeep_growth_and_a_new_secret(shop, monkeypatch):
     for day in range(2):
         shop.ingest(shop.file(f"{day}.csv", shop.sales(30 * day, 30 * day + 30)))

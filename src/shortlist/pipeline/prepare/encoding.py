@@ -1,7 +1,7 @@
 """Keeps `encoded_events` and `item_codes` in step with `interactions`, a batch at a time.
 
-Each table is written in one commit, with a note of the version of `interactions` that it stands for. So after a crash
-each catches up by itself. The dictionaries come first, and a new dictionary has all the events encoded again.
+The last commit of each write has a note of the version of `interactions` that it stands for. So after a crash each
+table catches up by itself. The dictionaries come first, and a new dictionary has all the events encoded again.
 """
 
 from collections.abc import Mapping
@@ -26,6 +26,8 @@ from shortlist.storage.schema import ENCODED_EVENTS, EVENT_COLUMNS, NO_TIME, PRE
 
 EVENTS_PER_BUCKET = 4_000_000
 """The most that a bucket holds on average. Beyond it the buckets double, and the table is written again."""
+BUCKETS_PER_WRITE = 8
+"""Sail holds all the rows of a partitioned write in memory."""
 _LAYOUT = ("dictionary", "schema", "buckets")
 _NO_ITEMS = pa.schema({"item_id": pa.string(), "code": pa.int32(), "events": pa.int64()}).empty_table()
 
@@ -57,13 +59,20 @@ def write_encoded_events(work: Workspace) -> dict[str, Any]:
     if changes and not changes.batches:  # upkeep has added a version
         lake.retain("encoded_events", work.settings.automation.retention_days, note)
         return note
-    if not same_layout:
+    in_steps = not (changes or work.settings.spark) and note["buckets"] > BUCKETS_PER_WRITE
+    if in_steps or not same_layout:
         lake.drop("encoded_events")
         lake.ensure("encoded_events", ENCODED_EVENTS, partition_by="bucket")
     tables = work.tables
     events = tables.read("interactions").where(among(changes.batches)) if changes else tables.read("interactions")
     rows = encode.encode(events, tables.read("identities"), tables.read("item_codes"), note["buckets"])
-    tables.write("encoded_events", rows, batches=changes.batches if changes else None, note=note, partition_by="bucket")
+    if not in_steps:
+        batches = changes.batches if changes else None
+        tables.write("encoded_events", rows, batches=batches, note=note, partition_by="bucket")
+        return note
+    for first in reversed(range(0, note["buckets"], BUCKETS_PER_WRITE)):
+        some = rows.where(rows["bucket"].between(first, first + BUCKETS_PER_WRITE - 1))
+        tables.append("encoded_events", some, note=None if first else note, partition_by="bucket")
     return note
 
 
