@@ -1,4 +1,4 @@
-"""How the time of `shortlist run --model als` grows with the rows: `python -m benchmarks.growth [ROWS...]`."""
+"""How the time of a default `shortlist run` grows with the rows: `python -m benchmarks.growth [ROWS...]`."""
 
 import sys
 import tempfile
@@ -35,9 +35,7 @@ def main() -> None:
             file = Path(folder, "ratings.csv")
             with ProcessPoolExecutor(1) as apart:  # so that its memory is free again for the run
                 apart.submit(write_ratings, size, file).result()
-            run = command(
-                [sys.executable, "-m", "shortlist", "run", file, "--model", "als", "--home", f"{folder}/home"]
-            )
+            run = command([sys.executable, "-m", "shortlist", "run", file, "--home", f"{folder}/home"])
         cells = (
             f"{size.rows:,}",
             f"{size.users:,}",
