@@ -3,6 +3,8 @@
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
+from shortlist.spark_jobs.joins import counted
+
 
 def with_places(events: DataFrame, key: str) -> DataFrame:
     """The events whose context has a key, with its value."""
@@ -20,5 +22,15 @@ def usual_places(events: DataFrame) -> DataFrame:
 
 
 def items_sold(purchases: DataFrame) -> DataFrame:
-    """Each place and `item_id` that is bought there. A refund does not count, as it may be made anywhere."""
-    return purchases.where(F.coalesce("amount", F.lit(0)) >= 0).select("within", "item_id").distinct()
+    """Each place and `item_id` that is bought there."""
+    return _without_refunds(purchases).select("within", "item_id").distinct()
+
+
+def buyers(purchases: DataFrame) -> DataFrame:
+    """Each place, and the number `n` of customers who have bought there."""
+    return counted(_without_refunds(purchases).select("within", "user_id").distinct(), "within")
+
+
+def _without_refunds(purchases: DataFrame) -> DataFrame:
+    """A refund may be made anywhere."""
+    return purchases.where(F.coalesce("amount", F.lit(0)) >= 0)

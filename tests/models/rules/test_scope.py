@@ -70,5 +70,5 @@ def test_frequent_orders_own_items_by_count_and_then_by_time(dataset_of):
 def test_what_a_few_customers_bought_is_not_shared(is_observed, places):
     customers = table([("a", "big"), ("b", "big"), ("c", "small")], "user_id", "within")
     sold = table([("big", "x"), ("small", "y")], "within", "item_id")
-    shared = Scope("discover", None, sold, customers, is_observed).shareable(k=2)
+    shared = Scope("discover", None, sold, customers, is_observed, {"big": 2, "small": 1}).shareable(k=2)
     assert shared.sold["within"].to_pylist() == places and shared.customers is None

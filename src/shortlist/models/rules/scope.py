@@ -1,7 +1,7 @@
 """Which lists each customer gets, and which items those may hold: by purpose, by group of items and by place."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from functools import partial
 from hashlib import sha256
 from typing import Any, NamedTuple, Self
@@ -47,6 +47,8 @@ class Scope:
     """`user_id, within`. It holds raw attributes, so it is never saved."""
     is_observed: bool = False
     """Whether `sold` comes from the events, and not from the item table."""
+    buyers: Mapping[str, int] = field(default_factory=dict)
+    """For each place that `sold` was observed in, how many customers bought there."""
 
     @property
     def lists_each(self) -> int:
@@ -64,12 +66,11 @@ class Scope:
         return replace(self, customers=None)
 
     def shareable(self, k: int) -> Self:
-        """What may leave the restricted tables. What a place of under `k` customers sells is what they bought."""
-        if not self.is_observed or self.sold is None or self.customers is None:
+        """What may leave the restricted tables. What a place of under `k` buyers sells is what they bought."""
+        if not self.is_observed or self.sold is None:
             return self.without_customers()
-        counts = pc.value_counts(self.customers["within"])
-        large = counts.field("values").filter(pc.greater_equal(counts.field("counts"), k))
-        return replace(self, sold=self.sold.filter(pc.is_in(self.sold["within"], large)), customers=None)
+        large = pa.array([place for place, count in self.buyers.items() if count >= k], pa.string())
+        return replace(self, sold=self.sold.filter(pc.is_in(self.sold["within"], large)), customers=None, buyers={})
 
     def known_from(self, data: Dataset) -> Self:
         """The scope for a hold-out. An item must not count as sold in a place because of a held-out purchase there."""

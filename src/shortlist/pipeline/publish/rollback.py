@@ -28,7 +28,9 @@ def rollback_target(work: Workspace) -> Champion:
 def needs_new_lists(work: Workspace, previous: Champion) -> bool:
     """Whether the rules or the stock have changed since a model's lists were made, or a date in the rules passed."""
     settings = work.settings
-    reads_items = follows_stock(settings) or bool(settings.columns or settings.per or settings.within)
+    if settings.within:  # any load may have moved a customer to another place
+        return True
+    reads_items = follows_stock(settings) or bool(settings.columns or settings.per)
     stock_changed = reads_items and previous.item_batch != last_item_batch(work.lake)
     date_passed = dates_digest(settings.rules, previous.today) != dates_digest(settings.rules, today(work))
     return stock_changed or date_passed or previous.rules != rules_digest(settings, work.base)

@@ -11,6 +11,7 @@ from shortlist.errors import InputError
 from shortlist.models.policy import DAY
 from shortlist.pipeline.prepare.identities import pseudonyms
 from shortlist.pipeline.publish.rules import today
+from shortlist.pipeline.publish.scope import scope_for
 from shortlist.pipeline.workspace import Workspace
 from shortlist.spark_jobs.event_types import is_used
 from shortlist.spark_jobs.rotation import with_days_added, without_responses
@@ -32,6 +33,7 @@ def record_shown(work: Workspace) -> None:
     if work.lake.exists(table):
         shown = tables.read(table).where(F.col("last_day") > F.lit(end - timedelta(rotation.rest_days)))
     used = tables.read("encoded_events").where(is_used(work.settings.events))  # an impression is no response
+    used = used.withColumn("timestamp", F.from_utc_timestamp("timestamp", work.settings.automation.timezone))
     events = used, tables.read("identities"), tables.read("item_codes")
     rows = without_responses(with_days_added(shown, lists, start, end), *events)
     tables.write(table, rows, note={"day": max(start, end).isoformat()})
@@ -41,7 +43,8 @@ def resting_pairs(work: Workspace) -> pa.Table | None:
     """The `user_id` (a pseudonym) and `item_id` of each pair that rests today, and the time `since` which it has."""
     if not (rotation := work.settings.rules.rotation):
         return None
-    places = min(rotation.places or work.settings.top, work.settings.top)
+    lists_each = scope.lists_each if work.settings.per and (scope := scope_for(work)) else 1
+    places = min(rotation.places or work.settings.top, work.settings.top) * lists_each
     if (most := work.lake.rows("identities") * places * ceil(rotation.rest_days / rotation.after_days)) > MOST_RESTING:
         raise InputError(
             f"rules.rotation could rest {most:,} pairs of a customer and an item at once, and the limit is "

@@ -14,7 +14,7 @@ from shortlist.pipeline.prepare.encoding import encoded_events
 from shortlist.pipeline.prepare.identities import identities
 from shortlist.pipeline.workspace import Workspace, log
 from shortlist.spark_jobs import places as jobs
-from shortlist.spark_jobs.event_types import is_target
+from shortlist.spark_jobs.event_types import is_target, is_used
 from shortlist.spark_jobs.joins import matching
 
 _PLACES = pa.schema({"user_id": pa.string(), "within": pa.string()})
@@ -56,11 +56,12 @@ def _with_places(work: Workspace, scope: Scope, name: str, catalogue: pa.Table) 
         raise InputError(f"within: neither the customer table nor source.context has a column '{name}'. {hint}")
     customers = _places_in_table(users, attribute) if attribute else _PLACES.empty_table()
     if key:
-        usual = jobs.usual_places(jobs.with_places(work.tables.read("interactions"), key)).toArrow().cast(_PLACES)
+        events = work.tables.read("interactions").where(is_used(work.settings.events))
+        usual = jobs.usual_places(jobs.with_places(events, key)).toArrow().cast(_PLACES)
         others = usual.filter(encode(usual["user_id"], customers["user_id"].combine_chunks()) < 0)
         customers = pa.concat_tables([customers, others])
     column = _find(name, column_names(catalogue))
-    sold = _sold_in_table(catalogue, column) if column else _sold_in_events(work, customers, key)
+    sold, buyers = (_sold_in_table(catalogue, column), {}) if column else _sold_in_events(work, customers, key)
     people, served = identities(work), encode(customers["within"], pc.unique(sold["within"])) >= 0
     if not served.any():
         source = f"the item table's '{column}'" if column else "any purchase"
@@ -72,7 +73,8 @@ def _with_places(work: Workspace, scope: Scope, name: str, catalogue: pa.Table) 
     if not served.all():
         log.warning("%s customers get no list, as their '%s' is not known to sell anything", (~served).sum(), name)
     pseudonyms = people["customer"].chunk(0).take(encode(customers["user_id"], people["user_id"].chunk(0)))
-    return replace(scope, sold=sold, customers=customers.set_column(0, "user_id", pseudonyms), is_observed=not column)
+    customers = customers.set_column(0, "user_id", pseudonyms)
+    return replace(scope, sold=sold, customers=customers, is_observed=not column, buyers=buyers)
 
 
 def _find(name: str, choices: list[str]) -> str | None:
@@ -91,10 +93,10 @@ def _sold_in_table(catalogue: pa.Table, column: str) -> pa.Table:
     return pa.table({"within": pc.list_flatten(places), "item_id": items}).cast(_SOLD).filter(pc.field("within") != "")
 
 
-def _sold_in_events(work: Workspace, customers: pa.Table, key: str | None) -> pa.Table:
-    """What was bought in each place or, if the events do not say where, by its customers."""
+def _sold_in_events(work: Workspace, customers: pa.Table, key: str | None) -> tuple[pa.Table, dict[str, int]]:
+    """What was bought in each place or, if the events do not say where, by its customers. Also by how many."""
     purchases = work.tables.read("interactions").where(is_target(encoded_events(work).types))
-    if key:
-        return jobs.items_sold(jobs.with_places(purchases, key)).toArrow().cast(_SOLD)
     with work.tables.staged(customers) as places:
-        return jobs.items_sold(matching(purchases, places, "user_id")).toArrow().cast(_SOLD)
+        placed = jobs.with_places(purchases, key) if key else matching(purchases, places, "user_id")
+        buyers = {row["within"]: row["n"] for row in jobs.buyers(placed).collect()}
+        return jobs.items_sold(placed).toArrow().cast(_SOLD), buyers
